@@ -1,0 +1,93 @@
+package resp
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"strconv"
+)
+
+// A Reply is a decoded reply, for the parts of Millrace that act as a client.
+type Reply struct {
+	Kind     byte    // the type byte, such as '+' or '*'
+	Null     bool    // any of the three nulls
+	Text     string  // of every type that has no Elements, numbers included
+	Elements []Reply // of an array, set or push; a map's keys and values alternate
+}
+
+// Err returns the server's error, if the reply is one.
+func (r Reply) Err() error {
+	if r.Kind == '-' || r.Kind == '!' {
+		return Error(r.Text)
+	}
+	return nil
+}
+
+// An Error is an error reply. It starts with its code, such as ERR.
+type Error string
+
+func (e Error) Error() string { return string(e) }
+
+const maxReplyDepth = 1000
+
+// ReadReply reads one reply in either protocol.
+func ReadReply(in *bufio.Reader) (Reply, error) { return readReply(in, 0) }
+
+func readReply(in *bufio.Reader, depth int) (Reply, error) {
+	line, err := in.ReadBytes('\n')
+	if err != nil {
+		return Reply{}, err
+	}
+	if len(line) < 3 || line[len(line)-2] != '\r' || depth > maxReplyDepth {
+		return Reply{}, fmt.Errorf("malformed reply %.40q", line)
+	}
+	reply, text := Reply{Kind: line[0]}, string(line[1:len(line)-2])
+	switch reply.Kind {
+	case '+', '-', ':', ',', '#', '(', '_':
+		reply.Text, reply.Null = text, reply.Kind == '_'
+		return reply, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 48)
+	if err != nil || n < -1 {
+		return Reply{}, fmt.Errorf("malformed reply %.40q", line)
+	}
+	reply.Null = n == -1
+	switch reply.Kind {
+	case '$', '=', '!':
+		if !reply.Null {
+			reply.Text, err = readBulk(in, n)
+		}
+	case '%':
+		reply.Elements, err = readElements(in, 2*n, depth)
+	case '*', '~', '>':
+		reply.Elements, err = readElements(in, n, depth)
+	default:
+		err = fmt.Errorf("malformed reply %.40q", line)
+	}
+	return reply, err
+}
+
+func readBulk(in *bufio.Reader, n int64) (string, error) {
+	var body bytes.Buffer
+	if _, err := io.CopyN(&body, in, n+2); err != nil {
+		return "", err
+	}
+	text, ok := bytes.CutSuffix(body.Bytes(), []byte("\r\n"))
+	if !ok {
+		return "", fmt.Errorf("bulk string of %d bytes has no line end", n)
+	}
+	return string(text), nil
+}
+
+func readElements(in *bufio.Reader, n int64, depth int) ([]Reply, error) {
+	var elements []Reply
+	for range n {
+		element, err := readReply(in, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		elements = append(elements, element)
+	}
+	return elements, nil
+}
