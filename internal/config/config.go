@@ -66,6 +66,7 @@ type Config struct {
 	LogLevel                 LogLevel
 	LogFile                  string // empty: standard error
 	LogFormat                LogFormat
+	PidFile                  string
 
 	// inert holds the values given to directives that change nothing, so that
 	// CONFIG GET can show them again.

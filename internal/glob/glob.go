@@ -20,6 +20,10 @@ func IsLiteral(pattern string) bool { return !strings.ContainsAny(pattern, `*?[\
 // match goes back only to the latest star: whatever an earlier star could take
 // in addition, the latest can take instead.
 func match(pattern, text string, fold bool) bool {
+	if text == "" {
+		// As in Redis, where "**" does not match the empty key.
+		return pattern == "" || pattern == "*"
+	}
 	p, t := 0, 0
 	afterStar, starEnd := -1, 0
 	for t < len(text) {

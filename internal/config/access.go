@@ -1,0 +1,171 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/glob"
+)
+
+// A Setting is a directive's name and its value as text.
+type Setting struct{ Name, Value string }
+
+// index maps each of the directives' names, old ones too, to its directive.
+func (c *Config) index() map[string]directive {
+	index := make(map[string]directive)
+	for _, d := range c.directives() {
+		for name := range strings.FieldsSeq(d.name) {
+			index[name] = d
+		}
+	}
+	return index
+}
+
+// assign sets the directive. One that takes several words also takes them as one.
+func (d directive) assign(words ...string) error {
+	switch {
+	case len(words) == 0 && d.traits&bare != 0:
+		words = []string{"yes"}
+	case len(words) == 0:
+		return errors.New("a value is missing")
+	case len(words) == 1 && d.value.many:
+		words = strings.Fields(words[0])
+	case len(words) > 1 && !d.value.many:
+		return fmt.Errorf("takes one value, not %d; quote a value that has spaces", len(words))
+	}
+	return d.value.set(words)
+}
+
+// Apply sets one directive before the server starts, as a flag or a line of a
+// configuration file does. The caller says in its error which one it was.
+func (c *Config) Apply(name string, words ...string) error {
+	d, ok := c.index()[strings.ToLower(name)]
+	if !ok {
+		return errors.New("unknown directive")
+	}
+	return d.assign(words...)
+}
+
+// ApplyFlags applies a command line in redis-server's form: each --name takes the
+// words up to the next one. It also takes --name=value.
+func (c *Config) ApplyFlags(args []string) error {
+	isFlag := func(arg string) bool { return strings.HasPrefix(arg, "--") }
+	if len(args) > 0 && !isFlag(args[0]) {
+		return errors.New("the first argument is neither a command nor a flag such as --port")
+	}
+	for len(args) > 0 {
+		end := 1
+		for end < len(args) && !isFlag(args[end]) {
+			end++
+		}
+		name, words := args[0][len("--"):], args[1:end]
+		if i := strings.IndexAny(name, "= "); i >= 0 {
+			name, words = name[:i], slices.Concat([]string{name[i+1:]}, words)
+		}
+		if err := c.Apply(name, words...); err != nil {
+			return fmt.Errorf("--%s: %w", name, err)
+		}
+		args = args[end:]
+	}
+	return nil
+}
+
+// Check reports directives that contradict each other.
+func (c *Config) Check() error {
+	t := c.TLS
+	switch {
+	case c.UnixSocket == "" && (len(c.Bind) == 0 || c.Port == 0 && t.Port == 0):
+		return errors.New("there is nowhere to listen: set bind and port or tls-port, or unixsocket")
+	case c.ACLFile != "" && len(c.Users) > 0:
+		return errors.New("aclfile and user can't be used together: move the users into the file")
+	case t.Port == 0:
+		return nil
+	case t.Port == c.Port:
+		return errors.New("port and tls-port are the same: for TLS alone, set port to 0")
+	case t.CertFile == "" || t.KeyFile == "":
+		return errors.New("tls-port needs tls-cert-file and tls-key-file")
+	case t.AuthClients != ClientAuthNone && t.CACertFile == "" && t.CACertDir == "":
+		return errors.New("checking clients' certificates needs tls-ca-cert-file or tls-ca-cert-dir; or set tls-auth-clients to no")
+	}
+	return nil
+}
+
+// Get answers CONFIG GET: the settings whose names match any of the patterns,
+// each once. A name given in full comes back spelled as it was given.
+func (c *Config) Get(patterns ...string) []Setting {
+	var found []Setting
+	unseen := c.index()
+	take := func(spelling string) {
+		name := strings.ToLower(spelling)
+		if d, ok := unseen[name]; ok && d.traits&hidden == 0 {
+			found = append(found, Setting{spelling, d.value.get()})
+		}
+		delete(unseen, name)
+	}
+	for _, pattern := range patterns {
+		if glob.IsLiteral(pattern) {
+			take(pattern)
+			continue
+		}
+		for name := range unseen {
+			if glob.MatchFold(pattern, name) {
+				take(name)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b Setting) int { return strings.Compare(a.Name, b.Name) })
+	return found
+}
+
+// Set answers CONFIG SET: it changes all of the settings or none. Its errors are
+// worded as Redis's.
+func (c *Config) Set(settings ...Setting) error {
+	trial := *c
+	if err := trial.set(settings); err != nil {
+		return err
+	}
+	// Copying the trial back would also write the fields that are fixed at the
+	// start, which other goroutines may read.
+	return c.set(settings)
+}
+
+func (c *Config) set(settings []Setting) error {
+	failed := func(name string, reason error) error {
+		return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", name, reason)
+	}
+	index, seen := c.index(), make(map[string]bool)
+	for _, s := range settings {
+		name := strings.ToLower(s.Name)
+		switch d, ok := index[name]; {
+		case !ok || d.traits&hidden != 0:
+			return fmt.Errorf("Unknown option or number of arguments for CONFIG SET - '%s'", s.Name)
+		case d.traits&startOnly != 0:
+			return failed(s.Name, errors.New("can't set immutable config"))
+		case d.traits&protected != 0:
+			return failed(s.Name, errors.New("can't set protected config"))
+		case seen[name]:
+			return failed(s.Name, errors.New("duplicate parameter"))
+		}
+		seen[name] = true
+	}
+	for _, s := range settings {
+		name := strings.ToLower(s.Name)
+		if err := index[name].assign(s.Value); err != nil {
+			return failed(name, err)
+		}
+	}
+	return nil
+}
+
+// Secrets returns the names of the directives whose values must stay out of logs.
+func Secrets() []string {
+	var names []string
+	for name, d := range Default().index() {
+		if d.traits&secret != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}

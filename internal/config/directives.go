@@ -1,0 +1,199 @@
+package config
+
+import (
+	"math"
+	"slices"
+)
+
+// A directive is a named setting, bound to one Config.
+type directive struct {
+	name   string // then any older names, after spaces
+	value  value
+	traits traits
+	help   string // for a directive that is refused, the reason
+}
+
+type traits uint8
+
+const (
+	live traits = 0 // CONFIG SET may change it
+
+	startOnly traits = 1 << iota
+	protected        // like startOnly, with another error
+	secret           // its value is kept out of logs
+	hidden           // unknown to CONFIG
+	bare             // as a flag without a value, it means yes
+)
+
+// A section is a group of directives in help and documentation.
+type section struct {
+	title      string
+	directives []directive
+}
+
+// directives returns the whole table.
+func (c *Config) directives() []directive {
+	var all []directive
+	for _, s := range c.sections() {
+		all = append(all, s.directives...)
+	}
+	return slices.Concat(all, limitedDirectives(), c.inertDirectives())
+}
+
+// sections returns the directives that have an effect.
+func (c *Config) sections() []section {
+	return []section{
+		{"Network", c.networkDirectives()},
+		{"Storage", c.storageDirectives()},
+		{"Access", c.accessDirectives()},
+		{"TLS", c.tlsDirectives()},
+		{"Limits", c.limitDirectives()},
+		{"Commands", c.commandDirectives()},
+		{"Logging", c.logDirectives()},
+	}
+}
+
+func (c *Config) networkDirectives() []directive {
+	return []directive{
+		{"port", integer(&c.Port, 0, math.MaxUint16), startOnly,
+			"TCP port; 0 turns plain TCP off"},
+		{"bind", wordList(&c.Bind, "ADDRESS ..."), startOnly,
+			"Addresses to listen on; * is every IPv4 address, and a leading - marks one that may be unavailable"},
+		{"unixsocket", text(&c.UnixSocket, "PATH"), startOnly,
+			"Unix socket to listen on as well"},
+		{"unixsocketperm", permissions(&c.UnixSocketPerm), startOnly,
+			"Octal permissions of that socket; 0 leaves them to the umask"},
+		{"timeout", integer(&c.Timeout, 0, math.MaxInt32), live,
+			"Seconds after which an idle client is closed; 0 is never"},
+		{"tcp-keepalive", integer(&c.TCPKeepAlive, 0, math.MaxInt32), live,
+			"Seconds of silence before TCP probes a new client; 0 is never"},
+	}
+}
+
+func (c *Config) storageDirectives() []directive {
+	fsync := []choice[Fsync]{{"everysec", FsyncEverySec}, {"always", FsyncAlways}, {"no", FsyncEverySec}}
+	return []directive{
+		{"dir", text(&c.Dir, "PATH"), protected,
+			"Folder in which millrace-data is kept"},
+		{"ephemeral", boolean(&c.Ephemeral), startOnly | bare,
+			"Keep everything in memory and lose it at exit, for tests"},
+		{"appendfsync", enum(&c.AppendFsync, fsync), live,
+			"Sync before every reply, or once a second; no means everysec"},
+		{"databases", integer(&c.Databases, 1, 1<<16), startOnly,
+			"Number of databases"},
+		{"maxmemory", size(&c.MaxMemory, 0, math.MaxInt64), live,
+			"Data in memory past which commands that add to it are refused; 0 is half of the container's or machine's memory"},
+		{"cache-size", size(&c.CacheSize, 0, math.MaxInt), startOnly,
+			"Memory for stream entries read back from disk"},
+		{"block-size", size(&c.BlockSize, 64, 16*MiB), startOnly,
+			"Size of a block of stream entries, before compression"},
+		{"checkpoint-size", size(&c.CheckpointSize, 1, GiB), startOnly,
+			"Log written between checkpoints"},
+		{"disk-reserve", size(&c.DiskReserve, 0, math.MaxInt64), live,
+			"Free disk space below which commands that add data are refused"},
+	}
+}
+
+func (c *Config) accessDirectives() []directive {
+	channels := []choice[ChannelAccess]{{"allchannels", AllChannels}, {"resetchannels", ResetChannels}}
+	return []directive{
+		{"requirepass", text(&c.RequirePass, "PASSWORD"), secret,
+			"Password of the default user"},
+		{"protected-mode", boolean(&c.ProtectedMode), live,
+			"Refuse clients from other hosts while the default user has no password"},
+		{"user", users(&c.Users), startOnly | secret | hidden,
+			"Define a user with the rules of ACL SETUSER; may be repeated"},
+		{"aclfile", text(&c.ACLFile, "PATH"), startOnly,
+			"File of users, in place of user directives"},
+		{"acllog-max-len", integer(&c.ACLLogMaxLen, 0, math.MaxInt), live,
+			"Entries that ACL LOG keeps"},
+		{"acl-pubsub-default", enum(&c.ACLPubSubDefault, channels), live,
+			"Channels that a new user may use"},
+	}
+}
+
+func (c *Config) tlsDirectives() []directive {
+	t := &c.TLS
+	auth := []choice[ClientAuth]{{"no", ClientAuthNone}, {"yes", ClientAuthRequired}, {"optional", ClientAuthOptional}}
+	user := []choice[CertUser]{{"CN", CertUserCommonName}, {"off", CertUserOff}}
+	return []directive{
+		{"tls-port", integer(&t.Port, 0, math.MaxUint16), startOnly,
+			"TLS port; 0 turns TLS off"},
+		{"tls-cert-file", text(&t.CertFile, "PATH"), startOnly,
+			"The server's certificate, in PEM"},
+		{"tls-key-file", text(&t.KeyFile, "PATH"), startOnly,
+			"Its private key, in PEM"},
+		{"tls-ca-cert-file", text(&t.CACertFile, "PATH"), startOnly,
+			"Authorities that sign clients' certificates, in PEM"},
+		{"tls-ca-cert-dir", text(&t.CACertDir, "PATH"), startOnly,
+			"Folder of such authorities"},
+		{"tls-auth-clients", enum(&t.AuthClients, auth), startOnly,
+			"Whether clients must show a certificate"},
+		{"tls-auth-clients-user", enum(&t.AuthClientsUser, user), startOnly,
+			"Sign a client in as the user that its certificate's common name names"},
+		{"tls-protocols", tlsProtocols(t), startOnly,
+			"Versions to offer"},
+		{"tls-ciphers", tlsCiphers(&t.Ciphers), startOnly,
+			"TLS 1.2 suites to offer, by their OpenSSL names: ECDHE with AES-GCM or ChaCha20"},
+		{"tls-session-caching", boolean(&t.SessionCaching), startOnly,
+			"Let clients resume TLS sessions"},
+	}
+}
+
+func (c *Config) limitDirectives() []directive {
+	return []directive{
+		{"maxclients", integer(&c.MaxClients, 1, min(math.MaxUint32, math.MaxInt)), live,
+			"Clients connected at once"},
+		{"proto-max-bulk-len", size(&c.ProtoMaxBulkLen, MiB, math.MaxInt), live,
+			"Largest argument or string"},
+		{"max-command-size", size(&c.MaxCommandSize, KiB, GiB), live,
+			"Largest command or transaction"},
+		{"client-query-buffer-limit", size(&c.ClientQueryBufferLimit, MiB, math.MaxInt), live,
+			"Input waiting to be run, past which a client is closed"},
+		{"client-output-buffer-limit", outputLimits(&c.ClientOutputBufferLimit), live,
+			"Unsent output that closes a normal or pubsub client: HARD at once, SOFT after SECONDS; 0 is no limit"},
+		{"max-reply-size", size(&c.MaxReplySize, KiB, math.MaxInt), live,
+			"Largest reply that has to be built in memory"},
+		{"max-delivery-size", size(&c.MaxDeliverySize, 1, GiB), live,
+			"Reply size at which XREADGROUP stops handing out new entries"},
+		{"tracking-table-max-keys", integer(&c.TrackingTableMaxKeys, 0, math.MaxInt), live,
+			"Keys remembered for client-side caching; 0 is no limit"},
+	}
+}
+
+func (c *Config) commandDirectives() []directive {
+	return []directive{
+		{"notify-keyspace-events", single(&c.NotifyKeyspaceEvents, "LETTERS", Events.String, parseEvents), live,
+			"Keyspace notifications to publish, in Redis's letters"},
+		{"stream-idmp-duration", integer(&c.StreamIdmpDuration, 1, 86400), live,
+			"Seconds for which a new stream remembers an idempotent ID"},
+		{"stream-idmp-maxsize", integer(&c.StreamIdmpMaxSize, 1, 10000), live,
+			"Idempotent IDs that a new stream remembers for each producer"},
+		{"busy-reply-threshold lua-time-limit", integer(&c.BusyReplyThreshold, 0, math.MaxInt), live,
+			"Milliseconds that a script runs before other clients get BUSY"},
+	}
+}
+
+func (c *Config) logDirectives() []directive {
+	levels := []choice[LogLevel]{
+		{"debug", LogDebug}, {"verbose", LogVerbose}, {"notice", LogNotice}, {"warning", LogWarning}, {"nothing", LogNothing},
+	}
+	return []directive{
+		{"loglevel", enum(&c.LogLevel, levels), live,
+			"Least important messages to log"},
+		{"logfile", text(&c.LogFile, "PATH"), startOnly,
+			"File to append the log to, in place of standard error"},
+		{"log-format", enum(&c.LogFormat, []choice[LogFormat]{{"text", LogText}, {"json", LogJSON}}), startOnly,
+			"Form of log lines"},
+		{"pidfile", text(&c.PidFile, "PATH"), startOnly,
+			"File that holds the process ID while the server runs"},
+		{"slowlog-log-slower-than", integer(&c.SlowlogLogSlowerThan, -1, math.MaxInt64), live,
+			"Microseconds from which a command enters the slow log; -1 is never"},
+		{"slowlog-max-len", integer(&c.SlowlogMaxLen, 0, math.MaxInt), live,
+			"Entries that the slow log keeps"},
+		{"slowlog-entry-max-argc", integer(&c.SlowlogEntryMaxArgc, 2, math.MaxInt32), live,
+			"Arguments that an entry keeps"},
+		{"slowlog-entry-max-string-len", integer(&c.SlowlogEntryMaxStringLen, 1, math.MaxInt), live,
+			"Bytes that an entry keeps of each argument"},
+	}
+}

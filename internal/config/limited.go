@@ -1,0 +1,53 @@
+package config
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// limitedDirectives returns Redis's directives that can ask for something that
+// Millrace does not do. To ignore them would leave an operator trusting a
+// behaviour or a protection that is not there.
+func limitedDirectives() []directive {
+	const noReplication = "replication is not supported"
+	return []directive{
+		only("maxmemory-policy", live, "Millrace never evicts: past maxmemory it refuses to add data", "noeviction"),
+		only("maxmemory-clients", live,
+			"clients are limited one by one: use client-query-buffer-limit and client-output-buffer-limit", "0", "0%"),
+		only("cluster-enabled", startOnly, "Redis Cluster is not supported", "no"),
+		only("replicaof slaveof", startOnly, noReplication, "", "no one"),
+		only("min-replicas-to-write min-slaves-to-write", live, noReplication, "0"),
+		only("daemonize", startOnly, "Millrace stays in the foreground: run it under a service manager", "no"),
+		only("supervised", startOnly, "Millrace does not signal readiness: run it as a simple service", "no", "auto"),
+		only("syslog-enabled", startOnly, "Millrace logs to standard error or to logfile", "no"),
+		only("socket-mark-id", startOnly, "sockets are not marked for the firewall", "0"),
+		only("tls-key-file-pass", startOnly|secret, "encrypted keys are not supported: decrypt the key file", ""),
+		only("tls-client-key-file-pass", startOnly|secret, "encrypted keys are not supported: decrypt the key file", ""),
+		only("tls-ciphersuites", startOnly, "the TLS 1.3 suites can't be chosen: all three standard ones are offered", ""),
+		only("rename-command", hidden, "commands can't be renamed: take them from users with ACL rules"),
+		only("loadmodule", hidden, "modules are not supported"),
+		only("include", hidden, "configuration files are not supported: give directives as flags"),
+	}
+}
+
+// only returns a directive that refuses all but the accepted values. These all
+// mean the same, and the first is shown.
+func only(name string, traits traits, reason string, accepted ...string) directive {
+	v := value{
+		many: true,
+		get: func() string {
+			if len(accepted) == 0 {
+				return ""
+			}
+			return accepted[0]
+		},
+		set: func(words []string) error {
+			if !slices.Contains(accepted, strings.ToLower(strings.Join(words, " "))) {
+				return errors.New(reason)
+			}
+			return nil
+		},
+	}
+	return directive{name, v, traits, reason}
+}
