@@ -1,0 +1,273 @@
+// Package list is Redis's list: a deque of chunks of packed elements.
+//
+// Both ends take constant time and an index takes a binary search. No chunk is
+// empty. How elements are divided among chunks is invisible to callers.
+//
+// Elements that methods return or yield are read-only and valid until the next
+// change. They must not be passed back to a mutator of the same list.
+package list
+
+import (
+	"bytes"
+	"iter"
+	"math"
+	"sort"
+)
+
+// An End is one end of a list.
+type End byte
+
+// Left is the end with index 0.
+const (
+	Left End = iota
+	Right
+)
+
+// chunkOverhead estimates the bytes that a chunk costs beside its entries.
+const chunkOverhead = 80
+
+// A List is a sequence of byte strings. The zero value is empty.
+type List struct {
+	chunks deque[*chunk]
+	length int
+	memory int    // of the chunks
+	spare  []byte // an emptied chunk's buffer, so that a busy queue allocates none
+	lastID uint64
+	ledger *ledger // nil while the checkpoint holds no chunks
+}
+
+// Len returns the number of elements.
+func (l *List) Len() int { return l.length }
+
+// Memory estimates the heap bytes in use.
+func (l *List) Memory() int { return l.memory + cap(l.spare) }
+
+// Compact reports whether the list fits in one chunk of ordinary size.
+func (l *List) Compact() bool {
+	chunks := l.chunks.items()
+	return len(chunks) == 0 || (len(chunks) == 1 && chunks[0].entries.len() <= chunkBytes)
+}
+
+// Clone returns a copy that has never been saved.
+func (l *List) Clone() *List {
+	clone := new(List)
+	for _, c := range l.chunks.items() {
+		clone.appendChunk(clone.newChunk(bytes.Clone(c.entries.items()), c.count))
+	}
+	return clone
+}
+
+// Peek returns the element at one end of a list that is not empty.
+func (l *List) Peek(end End) (element []byte) {
+	entries := l.chunks.items()[l.chunkAt(end)].entries.items()
+	if end == Left {
+		element, _ = entryAt(entries, 0)
+	} else {
+		element, _ = entryBefore(entries, len(entries))
+	}
+	return element
+}
+
+// At returns the element with index i, where 0 <= i < Len.
+func (l *List) At(i int) []byte {
+	k, within := l.locate(i)
+	c := l.chunks.items()[k]
+	element, _ := entryAt(c.entries.items(), c.offset(within))
+	return element
+}
+
+// Walk yields indexes and elements, moving away from one end and starting
+// after skip elements. The list must not change meanwhile.
+func (l *List) Walk(from End, skip int) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		switch {
+		case skip >= l.length:
+		case from == Left:
+			l.walkRight(skip, yield)
+		default:
+			l.walkLeft(l.length-1-skip, yield)
+		}
+	}
+}
+
+func (l *List) walkRight(i int, yield func(int, []byte) bool) {
+	k, within := l.locate(i)
+	for _, c := range l.chunks.items()[k:] {
+		entries := c.entries.items()
+		for offset := c.offset(within); offset < len(entries); i++ {
+			var element []byte
+			if element, offset = entryAt(entries, offset); !yield(i, element) {
+				return
+			}
+		}
+		within = 0
+	}
+}
+
+func (l *List) walkLeft(i int, yield func(int, []byte) bool) {
+	chunks := l.chunks.items()
+	for k, _ := l.locate(i); k >= 0; k-- {
+		c := chunks[k]
+		entries := c.entries.items()
+		for offset := c.offset(i + 1 - (c.position - chunks[0].position)); offset > 0; i-- {
+			var element []byte
+			if element, offset = entryBefore(entries, offset); !yield(i, element) {
+				return
+			}
+		}
+	}
+}
+
+// Index returns the index of the match that is nearest to one end, or -1.
+func (l *List) Index(target []byte, from End) int {
+	for i, element := range l.Walk(from, 0) {
+		if bytes.Equal(element, target) {
+			return i
+		}
+	}
+	return -1
+}
+
+// Push adds an element at one end.
+func (l *List) Push(end End, element []byte) {
+	size := entrySize(element)
+	if l.length == 0 || l.chunks.items()[l.chunkAt(end)].entries.len()+size > chunkBytes {
+		l.extend(end, size)
+	}
+	c, offset := l.chunks.items()[l.chunkAt(end)], 0
+	if end == Left {
+		c.position--
+	} else {
+		offset = c.entries.len()
+	}
+	putEntry(l.spliceEntries(c, offset, offset, size), element)
+	c.count++
+	l.length++
+}
+
+// extend adds an empty chunk at one end, for entries of about the given size.
+func (l *List) extend(end End, size int) {
+	if l.length == 0 {
+		l.appendChunk(l.newChunk(nil, 0))
+		return
+	}
+	var buf []byte
+	if wanted := max(size, chunkBytes/size*size); cap(l.spare) >= wanted {
+		buf, l.spare = l.spare[:cap(l.spare)], nil
+	} else {
+		buf = allocate[byte](wanted)
+	}
+	if end == Right {
+		l.appendChunk(l.newChunk(buf[:0], 0))
+		return
+	}
+	c := l.newChunk(buf, 0)
+	c.entries.start, c.position = len(buf), l.chunks.items()[0].position
+	l.spliceChunks(0, 0, c)
+}
+
+// Drop removes n elements from one end, where 0 <= n <= Len.
+func (l *List) Drop(end End, n int) {
+	l.length -= n
+	for n > 0 {
+		k := l.chunkAt(end)
+		c := l.chunks.items()[k]
+		if c.count <= n {
+			n -= c.count
+			l.release(c)
+			l.spliceChunks(k, k+1)
+			if cap(c.entries.buf) <= chunkBytes {
+				l.spare = c.entries.buf
+			}
+			continue
+		}
+		if end == Left {
+			l.spliceEntries(c, 0, c.offset(n), 0)
+			c.position += n
+		} else {
+			l.spliceEntries(c, c.offset(c.count-n), c.entries.len(), 0)
+		}
+		c.count -= n
+		break
+	}
+	if l.chunks.len() == 1 {
+		l.shrinkLoneChunk()
+	}
+}
+
+// shrinkLoneChunk keeps a list that has drained from holding on to its buffers.
+func (l *List) shrinkLoneChunk() {
+	if c := l.chunks.items()[0]; c.entries.len() < chunkBytes/16 {
+		l.spare = nil
+		l.shrink(c)
+	}
+}
+
+func (l *List) chunkAt(end End) int {
+	if end == Left {
+		return 0
+	}
+	return l.chunks.len() - 1
+}
+
+// locate returns the chunk that holds index i, and i's place within it.
+func (l *List) locate(i int) (k, within int) {
+	chunks := l.chunks.items()
+	position := chunks[0].position + i
+	k = sort.Search(len(chunks), func(k int) bool { return chunks[k].position > position }) - 1
+	return k, position - chunks[k].position
+}
+
+// newChunk takes over entries. The caller puts the chunk in its place.
+func (l *List) newChunk(entries []byte, count int) *chunk {
+	l.lastID++
+	l.memory += chunkOverhead + cap(entries)
+	return &chunk{entries: deque[byte]{buf: entries}, count: count, id: l.lastID}
+}
+
+// release accounts for a chunk that the caller takes out of the list.
+func (l *List) release(c *chunk) {
+	l.memory -= chunkOverhead + cap(c.entries.buf)
+	l.ledger.forget(c)
+}
+
+func (l *List) appendChunk(c *chunk) {
+	n := l.chunks.len()
+	if n > 0 {
+		last := l.chunks.items()[n-1]
+		c.position = last.position + last.count
+	}
+	l.spliceChunks(n, n, c)
+	l.length += c.count
+}
+
+// spliceChunks replaces chunks[from:to], and notes whose successor has changed.
+func (l *List) spliceChunks(from, to int, chunks ...*chunk) {
+	copy(l.chunks.splice(from, to, len(chunks), math.MaxInt), chunks)
+	l.chunks.shrink()
+	for _, c := range l.chunks.items()[max(from-1, 0) : from+len(chunks)] {
+		l.ledger.touch(c)
+	}
+}
+
+// spliceEntries replaces a range of c's bytes with n bytes for the caller to fill.
+func (l *List) spliceEntries(c *chunk, from, to, n int) []byte {
+	l.markChanged(c)
+	before := cap(c.entries.buf)
+	room := c.entries.splice(from, to, n, chunkBytes)
+	l.memory += cap(c.entries.buf) - before
+	return room
+}
+
+func (l *List) markChanged(c *chunk) {
+	if c.saved {
+		c.saved = false
+		l.ledger.touch(c)
+	}
+}
+
+func (l *List) shrink(c *chunk) {
+	before := cap(c.entries.buf)
+	c.entries.shrink()
+	l.memory += cap(c.entries.buf) - before
+}
