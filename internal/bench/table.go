@@ -1,0 +1,229 @@
+package bench
+
+import (
+	"crypto/sha1" //nolint:gosec // the protocol names scripts by SHA-1
+	"fmt"
+	"slices"
+)
+
+// Workloads returns the table of workloads.
+func Workloads() []Workload {
+	return slices.Concat(
+		suite("streams", coreStreamWorkloads()),
+		suite("streams-more", furtherStreamWorkloads()),
+		suite("types", append(withPipelined(typeWorkloads()), listQueueWorkload())),
+		suite("lua", withPipelined(luaWorkloads())),
+		suite("pubsub", pubSubWorkloads()),
+	)
+}
+
+func suite(name string, workloads []Workload) []Workload {
+	for i := range workloads {
+		workloads[i].Suite, workloads[i].Duration = name, defaultDuration
+	}
+	return workloads
+}
+
+// withPipelined gives each workload 50 clients without pipelining, and a twin with 16 that pipeline.
+func withPipelined(workloads []Workload) (both []Workload) {
+	for _, w := range workloads {
+		w.Unit, w.Clients, w.Pipeline = "commands", 50, 1
+		twin := w
+		twin.Name, twin.Clients, twin.Pipeline = w.Name+"-pipelined", 16, 64
+		both = append(both, w, twin)
+	}
+	return both
+}
+
+const (
+	xadd        = "XADD @stream * {entry}"
+	createGroup = "XGROUP CREATE @stream workers 0 MKSTREAM"
+)
+
+func readGroup(options string) job {
+	return job{
+		take:        "XREADGROUP GROUP workers worker-{client} COUNT {count} " + options + " STREAMS @stream >",
+		acknowledge: "XACK @stream workers",
+		depth:       readIDs,
+	}
+}
+
+func adding(name, summary string, p Params) Workload {
+	return Workload{
+		Name: name, Summary: summary, Unit: "entries", Params: p,
+		roles: []role{send(request{xadd, entryID})}, audit: streamHoldsAll,
+	}
+}
+
+func queueing(name string, p Params) Workload {
+	return Workload{
+		Name: name, Summary: "producers XADD; workers XREADGROUP BLOCK, then XACK", Unit: "entries", Params: p,
+		setup: []step{once(createGroup)},
+		roles: []role{produce(request{xadd, entryID}), consume(readGroup("BLOCK 0"))}, audit: streamHoldsAll,
+	}
+}
+
+func coreStreamWorkloads() []Workload {
+	return []Workload{
+		adding("xadd-pipelined", "XADD to one stream", Params{Clients: 16, Pipeline: 64, Size: entrySize}),
+		queueing("queue-batched", Params{Clients: 8, Pipeline: 64, Size: entrySize, Count: 100}),
+		{
+			Name: "drain", Summary: "workers empty a backlog: XREADGROUP, then XACK", Unit: "entries",
+			Params: Params{Clients: 16, Size: entrySize, Count: 100, Items: 1_500_000},
+			setup:  []step{once(createGroup), perItem(xadd)},
+			roles:  []role{drain(readGroup(""))}, audit: backlogDrained,
+		},
+		adding("xadd", "XADD to one stream", Params{Clients: 50, Pipeline: 1, Size: entrySize}),
+	}
+}
+
+func furtherStreamWorkloads() []Workload {
+	deliverAll := step{readGroup("").take, func(p Params) int { return (p.Items + p.Count - 1) / p.Count }}
+	return []Workload{
+		{
+			Name: "xadd-maxlen", Summary: "XADD with MAXLEN ~ 100000", Unit: "entries",
+			Params: Params{Clients: 16, Pipeline: 64, Size: entrySize},
+			roles:  []role{send(request{"XADD @stream MAXLEN ~ 100000 * {entry}", entryID})},
+		},
+		{
+			Name: "xautoclaim", Summary: "XAUTOCLAIM through the pending entries", Unit: "entries",
+			Params: Params{Clients: 1, Size: entrySize, Count: 100, Items: 500_000},
+			setup:  []step{once(createGroup), perItem(xadd), deliverAll},
+			roles:  []role{walk("XAUTOCLAIM @stream workers heir-{client} 0 {cursor} COUNT {count}")},
+		},
+		{
+			Name: "xrange", Summary: "XRANGE through a stream", Unit: "entries",
+			Params: Params{Clients: 1, Size: entrySize, Count: 1000, Items: 1_500_000},
+			setup:  []step{perItem(xadd)},
+			roles:  []role{walk("XRANGE @stream {cursor} + COUNT {count}")},
+		},
+		{
+			Name: "xadd-many-streams", Summary: "XADD to streams chosen at random", Unit: "entries",
+			Params: Params{Clients: 16, Pipeline: 64, Size: entrySize, Items: 10_000},
+			roles:  []role{send(request{"XADD @stream:{item} * {entry}", entryID})},
+		},
+		adding("xadd-4k", "XADD of large entries", Params{Clients: 16, Pipeline: 64, Size: 4 << 10}),
+		queueing("queue-single", Params{Clients: 25, Pipeline: 1, Size: entrySize, Count: 1}),
+		adding("xadd-one-client", "XADD to one stream", Params{Clients: 1, Pipeline: 1, Size: entrySize}),
+		{
+			Name: "xadd-paced", Summary: "XADD at a steady rate", Unit: "entries",
+			Params: Params{Size: entrySize, Rate: 20_000},
+			roles:  []role{pace("XADD @paced * {entry}", false)},
+		},
+		{
+			Name: "delivery", Summary: "time from XADD to a reader in XREAD BLOCK", Unit: "entries",
+			Params: Params{Size: entrySize, Rate: 10_000},
+			roles:  []role{pace(xadd, true), follow("XREAD BLOCK 0 STREAMS @stream {cursor}")}, audit: streamHoldsAll,
+		},
+	}
+}
+
+// commands makes a workload of requests sent in rotation, after fill has run once for each item.
+func commands(name, summary string, p Params, fill string, requests ...request) Workload {
+	w := Workload{Name: name, Summary: summary, Params: p, roles: []role{send(requests...)}}
+	if fill != "" {
+		w.setup = []step{perItem(fill)}
+	}
+	return w
+}
+
+func typeWorkloads() []Workload {
+	const items = 100_000
+	small, sized := Params{Items: items}, Params{Items: items, Size: entrySize}
+	const fillSortedSet = "ZADD @zset {number} member:{next}"
+	return []Workload{
+		commands("set", "SET", sized, "", request{"SET @string:{item} {value}", status}),
+		commands("get", "GET", sized, "SET @string:{next} {value}", request{"GET @string:{item}", value}),
+		commands("incr", "INCR", small, "", request{"INCR @counter:{item}", integer}),
+		commands("setbit", "SETBIT and BITFIELD INCRBY", Params{}, "",
+			request{"SETBIT @bits {number} 1", integer}, request{"BITFIELD @bits INCRBY u8 {number} 1", present}),
+		commands("getbit", "GETBIT and BITCOUNT of 1 KiB", small, "SETBIT @bits {number} 1",
+			request{"GETBIT @bits {number}", integer}, request{"BITCOUNT @bits 20000 21023", integer}),
+		commands("lpush-rpop", "LPUSH and RPOP", sized, "LPUSH @list {value}",
+			request{"LPUSH @list {value}", integer}, request{"RPOP @list", value}),
+		commands("lrange", "LRANGE at the head", Params{Items: items, Size: entrySize, Count: 10}, "LPUSH @list {value}",
+			request{"LRANGE @list 1 {count}", page}),
+		commands("hset", "HSET of four fields", sized, "", request{"HSET @hash:{item} {entry}", integer}),
+		commands("hget", "HGET and HGETALL", sized, "HSET @hash:{next} {entry}",
+			request{"HGET @hash:{item} payload", present}, request{"HGETALL @hash:{item}", allFields}),
+		commands("sadd-srem", "SADD and SREM", small, "SADD @set member:{next}",
+			request{"SADD @set member:{item}", integer}, request{"SREM @set member:{item}", integer}),
+		commands("sismember", "SISMEMBER", small, "SADD @set member:{next}", request{"SISMEMBER @set member:{item}", one}),
+		commands("zadd", "ZADD that changes a score", small, fillSortedSet,
+			request{"ZADD @zset {number} member:{item}", integer}),
+		commands("zadd-zpopmin", "ZADD and ZPOPMIN", small, fillSortedSet,
+			request{"ZADD @zset {number} job:{next}", one}, request{"ZPOPMIN @zset", pair}),
+		commands("zrank", "ZRANK and ZSCORE", small, fillSortedSet,
+			request{"ZRANK @zset member:{item}", integer}, request{"ZSCORE @zset member:{item}", present}),
+		commands("zrange", "ZRANGE BYSCORE with LIMIT", Params{Items: items, Count: 10}, fillSortedSet,
+			request{"ZRANGE @zset {number} +inf BYSCORE LIMIT 0 {count}", withinCount}),
+	}
+}
+
+func listQueueWorkload() Workload {
+	return Workload{
+		Name: "blmove-queue", Summary: "producers LPUSH; workers BLMOVE, then LREM", Unit: "jobs",
+		Params: Params{Clients: 25, Pipeline: 1, Size: entrySize},
+		roles: []role{produce(request{"LPUSH @waiting {value}", integer}), consume(job{
+			take:        "BLMOVE @waiting @active:{client} RIGHT LEFT 0",
+			acknowledge: "LREM @active:{client} 1",
+			depth:       wholeReply,
+		})},
+	}
+}
+
+const (
+	lockScript = `
+if redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return 1 end
+return 0`
+	unlockScript = `
+if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end
+return 0`
+	enqueueScript = `
+local id = redis.call('INCR', KEYS[1])
+redis.call('HSET', KEYS[2], id, ARGV[1])
+redis.call('LPUSH', KEYS[3], id)
+return id`
+	dequeueScript = `
+local id = redis.call('RPOP', KEYS[2])
+local job = redis.call('HGET', KEYS[1], id)
+redis.call('HDEL', KEYS[1], id)
+redis.call('XADD', KEYS[3], 'MAXLEN', '~', 10000, '*', 'event', 'taken', 'job', id)
+return job`
+)
+
+func evalsha(script, arguments string) string {
+	return fmt.Sprintf("EVALSHA %x %s", sha1.Sum([]byte(script)), arguments) //nolint:gosec // as above
+}
+
+func luaWorkloads() []Workload {
+	return []Workload{
+		{
+			Name: "lua-lock", Summary: "scripts that take and release a lock",
+			scripts: []string{lockScript, unlockScript},
+			roles: []role{send(
+				request{evalsha(lockScript, "1 @lock:{client} owner-{client} 600000"), one},
+				request{evalsha(unlockScript, "1 @lock:{client} owner-{client}"), one},
+			)},
+		},
+		{
+			Name: "lua-queue", Summary: "scripts that add and take a job", Params: Params{Size: entrySize},
+			scripts: []string{enqueueScript, dequeueScript},
+			roles: []role{send(
+				request{evalsha(enqueueScript, "3 @id @jobs @waiting {value}"), integer},
+				request{evalsha(dequeueScript, "3 @jobs @waiting @events"), value},
+			)},
+		},
+	}
+}
+
+func pubSubWorkloads() []Workload {
+	w := Workload{
+		Name: "publish", Summary: "publishers PUBLISH to as many subscribers", Unit: "deliveries",
+		Params: Params{Clients: 8, Pipeline: 1, Size: entrySize},
+		roles:  []role{publish("PUBLISH @channel {value}"), subscribe("SUBSCRIBE @channel")},
+	}
+	twin := w
+	twin.Name, twin.Pipeline = "publish-pipelined", 64
+	return []Workload{w, twin}
+}

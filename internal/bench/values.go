@@ -1,0 +1,73 @@
+package bench
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+)
+
+// corpus returns the text that values are cut from: JSON records with fixed names and random values.
+// It is far longer than any server's compression window, so values compress as such records do.
+var corpus = sync.OnceValue(func() []byte {
+	const size = 1 << 20
+	random := rand.New(rand.NewPCG(1, 2))
+	cities := []string{"Lisbon", "Oslo", "Nairobi", "Osaka", "Quito", "Toronto", "Pune", "Perth", "Lyon", "Accra"}
+	var text []byte
+	for len(text) < size {
+		text = fmt.Appendf(text, `{"sku":"%c%c-%05d","qty":%d,"price":%d.%02d,"city":"%s"}`,
+			'A'+random.IntN(26), 'A'+random.IntN(26), random.IntN(100_000), 1+random.IntN(12),
+			random.IntN(500), random.IntN(100), cities[random.IntN(len(cities))])
+	}
+	return text
+})
+
+// eventTypes are of one length, as everything in a template must be.
+var eventTypes = [...]string{"order.created", "order.updated", "order.shipped", "payment.taken"}
+
+// values fills the slots of templates. Every load starts from the same seed, so that servers under
+// comparison get the same data.
+type values struct {
+	random   rand.PCG
+	items    uint64
+	sequence uint32
+	text     []byte // what is left of the corpus
+}
+
+func (v *values) fill(kind slotKind, dst []byte) {
+	switch kind {
+	case slotItem:
+		putHex(dst, uint32(v.random.Uint64()>>32*v.items>>32))
+	case slotSequence:
+		putHex(dst, v.sequence)
+		v.sequence++
+	case slotNumber:
+		n := uint32(v.random.Uint64()>>32*900_000>>32) + 100_000
+		for i := len(dst) - 1; i >= 0; i-- {
+			dst[i], n = byte('0'+n%10), n/10
+		}
+	case slotTrace:
+		n := v.random.Uint64()
+		putHex(dst, uint32(n))
+		putHex(dst[hexWidth:], uint32(n>>32))
+	case slotEventType:
+		copy(dst, eventTypes[v.random.Uint64()%uint64(len(eventTypes))])
+	case slotText:
+		for len(dst) > 0 {
+			if len(v.text) == 0 {
+				v.text = corpus()
+			}
+			n := copy(dst, v.text)
+			dst, v.text = dst[n:], v.text[n:]
+		}
+	}
+}
+
+const hexWidth = 8
+
+func putHex(dst []byte, n uint32) {
+	var raw [4]byte
+	binary.BigEndian.PutUint32(raw[:], n)
+	hex.Encode(dst, raw[:])
+}
