@@ -128,7 +128,11 @@ func (c *Config) Set(settings ...Setting) error {
 	}
 	// Copying the trial back would also write the fields that are fixed at the
 	// start, which other goroutines may read.
-	return c.set(settings)
+	err := c.set(settings)
+	if c.logLevel != nil {
+		c.logLevel.Set(c.LogLevel.Level())
+	}
+	return err
 }
 
 func (c *Config) set(settings []Setting) error {

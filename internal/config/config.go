@@ -71,6 +71,9 @@ type Config struct {
 	// inert holds the values given to directives that change nothing, so that
 	// CONFIG GET can show them again.
 	inert map[string]string
+
+	// logLevel repeats LogLevel for loggers on other goroutines.
+	logLevel *slog.LevelVar
 }
 
 // TLS is the settings of the tls-* directives.
@@ -146,7 +149,7 @@ const (
 	LogJSON
 )
 
-// LogLevel is one of Redis's log levels. It is a slog.Leveler.
+// LogLevel is one of Redis's log levels.
 type LogLevel int
 
 // The values of loglevel.
@@ -170,4 +173,14 @@ func (l LogLevel) Level() slog.Level {
 	default:
 		return slog.LevelError + 1
 	}
+}
+
+// Leveler returns a level that follows CONFIG SET loglevel, and that any goroutine
+// may read. Call it before the server starts.
+func (c *Config) Leveler() slog.Leveler {
+	if c.logLevel == nil {
+		c.logLevel = new(slog.LevelVar)
+	}
+	c.logLevel.Set(c.LogLevel.Level())
+	return c.logLevel
 }

@@ -1,0 +1,53 @@
+// Millrace is a durable message broker that speaks the Redis protocol. Run
+// millrace --help for its commands and flags.
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/version"
+)
+
+func main() {
+	root := newRootCommand()
+	root.SetArgs(withDefaultCommand(os.Args[1:]))
+	if err := root.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "millrace:", err)
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use: "millrace",
+		Long: `Millrace is a durable message broker that speaks the Redis protocol.
+
+Without a command it runs the server; "millrace serve --help" lists the server's flags.`,
+		Example: `  millrace                                   serve on 127.0.0.1:6379, with data in ./millrace-data
+  millrace --port 7000 --dir /var/lib/queue  choose the port and the folder
+  millrace --ephemeral                       keep nothing on disk, for tests`,
+		Version:           fmt.Sprintf("%s (answers as Redis %s)", version.Millrace, version.Redis),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	return root
+}
+
+// withDefaultCommand names the serve command when args name none. Left to cobra,
+// a flag's value could be taken for a command, as in --ephemeral --dir backup.
+func withDefaultCommand(args []string) []string {
+	rootFlags := []string{"-h", "--help", "-v", "--version"}
+	if len(args) == 0 || strings.HasPrefix(args[0], "-") && !slices.Contains(rootFlags, args[0]) {
+		return slices.Concat([]string{"serve"}, args)
+	}
+	return args
+}
