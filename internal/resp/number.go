@@ -1,6 +1,8 @@
 package resp
 
 import (
+	"bytes"
+	"errors"
 	"math"
 	"strconv"
 )
@@ -29,15 +31,98 @@ func ParseInt(text []byte) (int64, bool) {
 	return int64(n), n <= math.MaxInt64
 }
 
-// AppendFloat appends the shortest text that reads back as f.
+// ParseFloat reads a double as Redis reads a score: C's decimal, hexadecimal
+// and infinity forms with nothing around them. NaN is refused, and so is a
+// number too large for a double or too small to be told from zero.
+func ParseFloat(text []byte) (float64, bool) {
+	if n, ok := ParseInt(text); ok {
+		return float64(n), true
+	}
+	f, err := parseCFloat(text)
+	return f, err == nil && (f != 0 || !hasNonzeroMantissa(text))
+}
+
+// ParseLooseFloat reads a double as Redis reads the bound of a score range.
+// Unlike ParseFloat it skips leading space, stops at a NUL, takes empty text
+// as 0, and rounds a number out of range to infinity or 0.
+func ParseLooseFloat(text []byte) (float64, bool) {
+	if n, ok := ParseInt(text); ok {
+		return float64(n), true
+	}
+	if text, _, _ = bytes.Cut(text, []byte{0}); len(text) == 0 {
+		return 0, true
+	}
+	f, err := parseCFloat(bytes.TrimLeft(text, " \t\n\v\f\r"))
+	return f, err == nil || errors.Is(err, strconv.ErrRange)
+}
+
+// parseCFloat bridges Go's syntax and C's, which has no underscores and lets a
+// hexadecimal number go without an exponent.
+func parseCFloat(text []byte) (float64, error) {
+	if bytes.IndexByte(text, '_') >= 0 {
+		return 0, strconv.ErrSyntax
+	}
+	f, err := strconv.ParseFloat(string(text), 64)
+	if errors.Is(err, strconv.ErrSyntax) && bytes.ContainsAny(text, "xX") {
+		f, err = strconv.ParseFloat(string(text)+"p0", 64)
+	}
+	if math.IsNaN(f) {
+		return 0, strconv.ErrSyntax
+	}
+	return f, err
+}
+
+func hasNonzeroMantissa(number []byte) bool {
+	exponentMarks := "eE"
+	if bytes.ContainsAny(number, "xX") {
+		exponentMarks = "pP"
+	}
+	if i := bytes.IndexAny(number, exponentMarks); i >= 0 {
+		number = number[:i]
+	}
+	return len(bytes.Trim(number, "+-0.xX")) > 0
+}
+
+// AppendFloat appends f as Redis prints a double, in at most 25 bytes that
+// read back as f.
 func AppendFloat(dst []byte, f float64) []byte {
+	if math.IsNaN(f) {
+		return append(dst, "nan"...)
+	}
+	if math.Signbit(f) {
+		dst, f = append(dst, '-'), -f
+	}
 	switch {
 	case math.IsInf(f, 1):
 		return append(dst, "inf"...)
-	case math.IsInf(f, -1):
-		return append(dst, "-inf"...)
-	case math.IsNaN(f):
-		return append(dst, "nan"...)
+	case f <= 1<<62 && f == math.Trunc(f):
+		return strconv.AppendInt(dst, int64(f), 10)
 	}
-	return strconv.AppendFloat(dst, f, 'g', -1, 64)
+	var buf [20]byte
+	digits, scale := grisu2(buf[:0], f)
+	return appendDecimal(dst, digits, scale)
+}
+
+// appendDecimal lays out digits × 10^scale, switching to an exponent where
+// Redis does.
+func appendDecimal(dst, digits []byte, scale int) []byte {
+	const zeros = "0000000"
+	point := len(digits) + scale
+	exponent := point - 1
+	switch plain := scale <= len(zeros) && (scale > -7 || (-4 < exponent && exponent < 4)); {
+	case plain && scale >= 0:
+		return append(append(dst, digits...), zeros[:scale]...)
+	case plain && point > 0:
+		return append(append(append(dst, digits[:point]...), '.'), digits[point:]...)
+	case plain:
+		return append(append(append(dst, "0."...), zeros[:-point]...), digits...)
+	}
+	dst = append(dst, digits[0])
+	if len(digits) > 1 {
+		dst = append(append(dst, '.'), digits[1:]...)
+	}
+	if dst = append(dst, 'e'); exponent >= 0 {
+		dst = append(dst, '+')
+	}
+	return strconv.AppendInt(dst, int64(exponent), 10)
 }
