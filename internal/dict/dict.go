@@ -7,8 +7,9 @@
 package dict
 
 import (
+	"hash/maphash"
 	"iter"
-	"maps"
+	"unsafe"
 )
 
 // pageSize keeps growth from ever copying more than one page of entries.
@@ -16,7 +17,7 @@ const pageSize = 1024
 
 // EntryOverhead estimates the bytes that an entry costs beside its key's
 // bytes and its value.
-const EntryOverhead = 56
+const EntryOverhead = 36
 
 type entry[V any] struct {
 	key   string
@@ -25,37 +26,56 @@ type entry[V any] struct {
 
 // A Dict maps strings to values. The zero value is empty and ready for use.
 type Dict[V any] struct {
-	indexes map[string]uint32
-	pages   [][]entry[V]
-	peak    int // the most entries that indexes has held
+	pages [][]entry[V]
+	count int
+	seed  maphash.Seed // random, so that clients cannot choose keys that collide
+	slots directory
 }
 
 // Len returns the number of entries.
-func (d *Dict[V]) Len() int { return len(d.indexes) }
+func (d *Dict[V]) Len() int { return d.count }
+
+// Index returns the index of key's entry, or -1.
+func (d *Dict[V]) Index(key []byte) int {
+	return d.index(unsafe.String(unsafe.SliceData(key), len(key))) //nolint:gosec // index does not keep the string
+}
+
+func (d *Dict[V]) index(key string) int {
+	if d.count == 0 {
+		return -1
+	}
+	hash := d.hash(key)
+	slots := d.slots.segmentOf(hash).slots
+	for p := home(slots, hash); slots[p].taken(); p = next(slots, p) {
+		if s := slots[p]; s.hash == hash && d.at(s.index()).key == key {
+			return s.index()
+		}
+	}
+	return -1
+}
+
+func (d *Dict[V]) hash(key string) uint32 { return uint32(maphash.String(d.seed, key)) }
 
 // Find returns the place of key's value, or nil. It is valid until the next
 // Add or Delete.
-func (d *Dict[V]) Find(key []byte) *V {
-	if i, ok := d.indexes[string(key)]; ok {
-		return &d.at(int(i)).value
-	}
-	return nil
-}
+func (d *Dict[V]) Find(key []byte) *V { return d.place(d.Index(key)) }
 
 // FindString is Find for a string.
-func (d *Dict[V]) FindString(key string) *V {
-	if i, ok := d.indexes[key]; ok {
-		return &d.at(int(i)).value
+func (d *Dict[V]) FindString(key string) *V { return d.place(d.index(key)) }
+
+func (d *Dict[V]) place(i int) *V {
+	if i < 0 {
+		return nil
 	}
-	return nil
+	return &d.at(i).value
 }
 
 // Add inserts a key that is not present.
 func (d *Dict[V]) Add(key string, value V) {
-	if d.indexes == nil {
-		d.indexes = map[string]uint32{}
+	if d.pages == nil {
+		d.seed = maphash.MakeSeed()
 	}
-	i := len(d.indexes)
+	i := d.count
 	if i/pageSize == len(d.pages) {
 		d.pages = append(d.pages, nil)
 	}
@@ -64,43 +84,40 @@ func (d *Dict[V]) Add(key string, value V) {
 		*page = make([]entry[V], 0, pageSize)
 	}
 	*page = append(*page, entry[V]{key, value})
-	d.indexes[key] = uint32(i)
-	d.peak = max(d.peak, i+1)
+	d.slots.add(newSlot(d.hash(key), i))
+	d.count++
 }
 
 // Delete removes key and reports whether it was present.
 func (d *Dict[V]) Delete(key string) bool {
-	i, ok := d.indexes[key]
-	if !ok {
-		return false
+	i := d.index(key)
+	if i >= 0 {
+		d.DeleteAt(i)
 	}
-	delete(d.indexes, key)
-	last := len(d.indexes)
-	if int(i) != last {
-		moved := *d.at(last)
-		*d.at(int(i)) = moved
-		d.indexes[moved.key] = i
-	}
-	*d.at(last) = entry[V]{}
-	d.pages[last/pageSize] = d.pages[last/pageSize][:last%pageSize]
-	d.shrink()
-	return true
+	return i >= 0
 }
 
-// shrink gives memory back. One empty page is spared, so that a size which
-// hovers at a page boundary does not allocate each time.
-func (d *Dict[V]) shrink() {
-	if keep := d.Len()/pageSize + 2; len(d.pages) > keep {
+// DeleteAt removes the entry with index i, which the last entry then takes.
+func (d *Dict[V]) DeleteAt(i int) {
+	d.count--
+	gap, last := d.at(i), d.at(d.count)
+	d.slots.remove(newSlot(d.hash(gap.key), i))
+	if gap != last {
+		d.slots.renumber(newSlot(d.hash(last.key), d.count), i)
+		*gap = *last
+	}
+	*last = entry[V]{}
+	d.pages[d.count/pageSize] = d.pages[d.count/pageSize][:d.count%pageSize]
+	// One empty page is spared, so that a size which hovers at a page boundary
+	// does not allocate each time.
+	if keep := d.count/pageSize + 2; len(d.pages) > keep {
 		clear(d.pages[keep:])
 		d.pages = d.pages[:keep]
 	}
-	// Go's maps never shrink by themselves.
-	if d.peak > pageSize && d.Len() < d.peak/16 {
-		smaller := make(map[string]uint32, d.Len())
-		maps.Copy(smaller, d.indexes)
-		d.indexes, d.peak = smaller, d.Len()
-	}
 }
+
+// SetAt replaces the value of the entry with index i.
+func (d *Dict[V]) SetAt(i int, value V) { d.at(i).value = value }
 
 // At returns the entry with index i, where 0 <= i < Len.
 func (d *Dict[V]) At(i int) (string, V) {

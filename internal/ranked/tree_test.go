@@ -1,0 +1,71 @@
+package ranked
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sort"
+	"strconv"
+	"testing"
+)
+
+func TestTreeMatchesASortedSlice(t *testing.T) {
+	for name, score := range map[string]func(random *rand.Rand, step int) int{
+		"random":  func(random *rand.Rand, _ int) int { return random.IntN(500) },
+		"rising":  func(_ *rand.Rand, step int) int { return step },
+		"falling": func(_ *rand.Rand, step int) int { return -step },
+	} {
+		t.Run(name, func(t *testing.T) {
+			random := rand.New(rand.NewPCG(1, 1))
+			var tree Tree
+			var model []Entry
+			for step := range 40_000 {
+				// It grows to three levels, drains, and starts again.
+				if insertPercent := []int{90, 50, 5, 60}[step/10_000]; len(model) == 0 || random.IntN(100) < insertPercent {
+					e := Entry{float64(score(random, step)), strconv.Itoa(step)}
+					model = slices.Insert(model, sort.Search(len(model), func(i int) bool { return e.Before(model[i]) }), e)
+					tree.Insert(e)
+				} else {
+					rank := []int{0, len(model) - 1, random.IntN(len(model))}[random.IntN(3)]
+					if got, e := tree.Rank(model[rank]), tree.DeleteAt(rank); got != rank || e != model[rank] {
+						t.Fatalf("step %d: found rank %d and removed %v, want %d and %v", step, got, e, rank, model[rank])
+					}
+					model = slices.Delete(model, rank, rank+1)
+				}
+				if step%250 == 0 {
+					checkTree(t, &tree, model, random)
+				}
+			}
+		})
+	}
+}
+
+func checkTree(t *testing.T, tree *Tree, model []Entry, random *rand.Rand) {
+	t.Helper()
+	if got := leavesOf(t, &tree.root); tree.Len() != len(model) || !slices.Equal(got, model) {
+		t.Fatalf("%d entries differ from the model's %d", len(got), len(model))
+	}
+	to := random.IntN(len(model) + 1)
+	from := random.IntN(to + 1)
+	backward := slices.Collect(tree.Range(from, to, true))
+	slices.Reverse(backward)
+	if !slices.Equal(slices.Collect(tree.Range(from, to, false)), model[from:to]) || !slices.Equal(backward, model[from:to]) {
+		t.Fatalf("ranks %d to %d differ from the model", from, to)
+	}
+}
+
+// leavesOf returns the entries under n, and checks n's summary of them.
+func leavesOf(t *testing.T, n *node) []Entry {
+	t.Helper()
+	if n.children == nil {
+		return n.entries
+	}
+	var all []Entry
+	for i, c := range n.children {
+		below := leavesOf(t, c.node)
+		if len(below) != c.size || below[0] != n.entries[i] || len(c.entries) > fanout {
+			t.Fatalf("a child of %d from %v is described as %d from %v", len(below), below[0], c.size, n.entries[i])
+		}
+		all = append(all, below...)
+	}
+	return all
+}
