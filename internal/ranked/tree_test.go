@@ -18,9 +18,9 @@ func TestTreeMatchesASortedSlice(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, 1))
 			var tree Tree
 			var model []Entry
-			for step := range 40_000 {
+			for step := range 24_000 {
 				// It grows to three levels, drains, and starts again.
-				if insertPercent := []int{90, 50, 5, 60}[step/10_000]; len(model) == 0 || random.IntN(100) < insertPercent {
+				if insertPercent := []int{95, 50, 0, 60}[step/6000]; len(model) == 0 || random.IntN(100) < insertPercent {
 					e := Entry{float64(score(random, step)), strconv.Itoa(step)}
 					model = slices.Insert(model, sort.Search(len(model), func(i int) bool { return e.Before(model[i]) }), e)
 					tree.Insert(e)

@@ -49,7 +49,7 @@ func TestSetMatchesAModelAcrossCheckpoints(t *testing.T) {
 			if err := store.Load(s); err != nil || !slices.Equal(membersOf(s), before) {
 				t.Fatalf("loaded %v (%v), want %v", membersOf(s), err, before)
 			}
-			if s.layout == hashed {
+			if c.encoding == "hashtable" {
 				slices.SortFunc(before, c.order)
 			}
 			if slices.SortStableFunc(want, c.order); !slices.Equal(before, want) {
