@@ -140,7 +140,7 @@ func (h *Hash) Expiry(field []byte) (expiry int64, found bool) {
 // field is present.
 func (h *Hash) SetExpiry(field []byte, expiry int64) bool {
 	i := h.layout().index(field)
-	if i >= 0 && h.layout().expiryAt(i) != expiry {
+	if i >= 0 && (expiry != 0 || h.layout().expiryAt(i) != 0) {
 		h.layout().setExpiry(i, expiry)
 	}
 	return i >= 0

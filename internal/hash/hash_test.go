@@ -33,7 +33,7 @@ type model []row
 
 func (m model) withExpiry(i int, expiry int64) model {
 	r := m[i]
-	if r.expiry == expiry {
+	if r.expiry == 0 && expiry == 0 {
 		return m
 	}
 	m, r.expiry = slices.Delete(m, i, i+1), expiry

@@ -111,3 +111,16 @@ func TestLexRangesIgnoreScoresThatAreGone(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkQueue adds a member and pops the lowest, in a set of 100,000.
+func BenchmarkQueue(b *testing.B) {
+	random := rand.New(rand.NewPCG(1, 1))
+	var s Set
+	var member []byte
+	for i := 0; b.Loop(); i++ {
+		member = strconv.AppendInt(member[:0], int64(i), 10)
+		if s.Put(member, float64(i+random.IntN(100_000))); s.Len() > 100_000 {
+			s.RemoveSpan(Span{0, 1})
+		}
+	}
+}
