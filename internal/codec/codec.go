@@ -162,6 +162,9 @@ func (r *Reader) Bytes() []byte { return r.take(r.Size()) }
 // Text reads a length-prefixed value into a new string.
 func (r *Reader) Text() string { return string(r.Bytes()) }
 
+// Raw reads n bytes that have no length before them. The result aliases the input.
+func (r *Reader) Raw(n int) []byte { return r.take(n) }
+
 func (r *Reader) take(n int) []byte {
 	if n > len(r.rest) {
 		r.Fail()

@@ -1,0 +1,157 @@
+package consensus
+
+import (
+	"fmt"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/millrace/millrace/internal/wal"
+)
+
+// storage is the log as raft sees it.
+type storage struct {
+	log     *wal.Log
+	state   wal.HardState // its Commit may be ahead of the log's
+	members Membership
+
+	// unapplied is the end of the log, kept until it is applied so that a commit
+	// reads nothing back.
+	unapplied   []*raftpb.Entry
+	scratch     []wal.Entry
+	readFailure error
+}
+
+// openStorage lines the log up with the checkpoint.
+func openStorage(log *wal.Log, dir string, checkpoint Position, members Membership) (*storage, error) {
+	s := &storage{log: log, state: log.State(), members: members}
+	s.state.Commit = max(s.state.Commit, checkpoint.Index)
+	if s.state.Term < checkpoint.Term {
+		s.state.Term, s.state.Vote = checkpoint.Term, raft.None
+	}
+	continues, err := continuesFrom(log.Reader, dir, checkpoint)
+	if err == nil && !continues {
+		err = log.Reset(s.state, checkpoint.id())
+	}
+	return s, err
+}
+
+// continuesFrom reports whether the log holds the checkpoint's entry. It may
+// rightly end sooner: a backup has no log, and under lazy syncs a checkpoint can
+// reach the disk first.
+func continuesFrom(log *wal.Reader, dir string, checkpoint Position) (bool, error) {
+	term, held := log.Term(checkpoint.Index)
+	switch {
+	case log.Empty() && len(checkpoint.Members.Voters) > 0:
+		return false, fmt.Errorf("the log in %s is missing: it should continue from entry %d", dir, checkpoint.Index)
+	case checkpoint.Index < log.Base().Index:
+		return false, fmt.Errorf("the log in %s continues from entry %d, but the checkpoint ends at entry %d",
+			dir, log.Base().Index, checkpoint.Index)
+	case held && term != checkpoint.Term:
+		return false, fmt.Errorf("the log in %s does not belong to the checkpoint: entry %d has term %d in one and %d in the other",
+			dir, checkpoint.Index, term, checkpoint.Term)
+	}
+	return held, nil
+}
+
+// save stores what must outlive a crash before raft may go on.
+func (s *storage) save(ready raft.Ready, sync bool) error {
+	if state := ready.HardState; !raft.IsEmptyHardState(state) {
+		s.state = wal.HardState{Term: state.GetTerm(), Vote: state.GetVote(), Commit: state.GetCommit()}
+	}
+	if !ready.MustSync {
+		return nil
+	}
+	for _, e := range ready.Entries {
+		s.scratch = append(s.scratch, fromRaft(e))
+	}
+	err := s.log.Append(s.state, s.scratch, sync)
+	s.scratch = slices.Delete(s.scratch, 0, len(s.scratch))
+	if len(ready.Entries) > 0 {
+		s.unapplied = append(s.unapplied[:s.unappliedBefore(ready.Entries[0].GetIndex())], ready.Entries...)
+	}
+	return err
+}
+
+// unappliedBefore counts the entries in memory that come before index.
+func (s *storage) unappliedBefore(index uint64) int {
+	if len(s.unapplied) == 0 || index < s.unapplied[0].GetIndex() {
+		return 0
+	}
+	return min(int(index-s.unapplied[0].GetIndex()), len(s.unapplied))
+}
+
+// release lets the entries up to applied leave memory.
+func (s *storage) release(applied uint64) {
+	s.unapplied = slices.Delete(s.unapplied, 0, s.unappliedBefore(applied+1))
+}
+
+func fromRaft(e *raftpb.Entry) wal.Entry {
+	return wal.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Type: byte(e.GetType()), Data: e.GetData()}
+}
+
+func toRaft(e *wal.Entry) *raftpb.Entry {
+	return &raftpb.Entry{Index: &e.Index, Term: &e.Term, Type: raftpb.EntryType(e.Type).Enum(), Data: e.Data}
+}
+
+// InitialState implements raft.Storage.
+func (s *storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
+	state := s.state
+	return &raftpb.HardState{Term: &state.Term, Vote: &state.Vote, Commit: &state.Commit}, s.members.confState(), nil
+}
+
+// Entries implements raft.Storage.
+func (s *storage) Entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
+	switch {
+	case lo <= s.log.Base().Index:
+		return nil, raft.ErrCompacted
+	case hi > s.log.Last().Index+1:
+		return nil, raft.ErrUnavailable
+	case len(s.unapplied) > 0 && lo >= s.unapplied[0].GetIndex():
+		return slices.Clone(limitBytes(s.unapplied[s.unappliedBefore(lo):s.unappliedBefore(hi)], maxBytes)), nil
+	}
+	stored, err := s.log.Entries(lo, hi, maxBytes)
+	if err != nil {
+		s.readFailure = err
+		return nil, err
+	}
+	entries := make([]*raftpb.Entry, len(stored))
+	for i := range stored {
+		entries[i] = toRaft(&stored[i])
+	}
+	return entries, nil
+}
+
+// limitBytes returns the first entry and as many more as fit in maxBytes.
+func limitBytes(entries []*raftpb.Entry, maxBytes uint64) []*raftpb.Entry {
+	var size uint64
+	for i, e := range entries {
+		if size += uint64(len(e.GetData())); size > maxBytes && i > 0 {
+			return entries[:i]
+		}
+	}
+	return entries
+}
+
+// Term implements raft.Storage.
+func (s *storage) Term(index uint64) (uint64, error) {
+	if term, ok := s.log.Term(index); ok {
+		return term, nil
+	}
+	if index < s.log.Base().Index {
+		return 0, raft.ErrCompacted
+	}
+	return 0, raft.ErrUnavailable
+}
+
+// FirstIndex implements raft.Storage.
+func (s *storage) FirstIndex() (uint64, error) { return s.log.Base().Index + 1, nil }
+
+// LastIndex implements raft.Storage.
+func (s *storage) LastIndex() (uint64, error) { return s.log.Last().Index, nil }
+
+// Snapshot implements raft.Storage. Raft asks only on behalf of a peer.
+func (s *storage) Snapshot() (*raftpb.Snapshot, error) {
+	return nil, raft.ErrSnapshotTemporarilyUnavailable
+}

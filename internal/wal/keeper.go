@@ -1,0 +1,181 @@
+package wal
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+const (
+	// firstSegmentBytes keeps a start quick and an idle server small. Each
+	// segment is twice the one before, up to the full size.
+	firstSegmentBytes = 256 << 10
+	// maxSpares is how many dropped segments are kept for reuse.
+	maxSpares = 4
+)
+
+// A keeper does the file system work that must not hold up commits: it keeps
+// one segment ready, recycles dropped ones and maintains the manifest.
+type keeper struct {
+	folder
+	fullSize int
+	worker   *worker
+	failure  *failure
+	ready    chan *openSegment // nil stands for a failure
+
+	// The rest belongs to the worker.
+	manifest   manifest
+	spares     []uint32
+	lastNumber uint32
+	nextSize   int
+}
+
+// startKeeper takes charge of the files of a recovered log.
+func startKeeper(r *Reader, segmentBytes int, f *failure) (*keeper, error) {
+	files, err := r.listSegments()
+	if err != nil {
+		return nil, err
+	}
+	k := &keeper{folder: r.folder, failure: f, ready: make(chan *openSegment, 1)}
+	k.fullSize = max(roundUpToBlock(cmp.Or(segmentBytes, DefaultSegmentBytes)), 2*blockBytes)
+	k.nextSize = min(firstSegmentBytes, k.fullSize)
+	k.manifest.synced = r.end
+	for _, s := range r.segments {
+		k.manifest.segments = append(k.manifest.segments, s.number)
+	}
+	var unused []uint32
+	for _, number := range files {
+		k.lastNumber = number
+		if !slices.Contains(k.manifest.segments, number) {
+			unused = append(unused, number)
+		}
+	}
+	if err := k.retire(unused); err != nil {
+		return nil, err
+	}
+	k.worker = startWorker(f)
+	return k, nil
+}
+
+// change runs job in the background, unless the log has failed.
+func (k *keeper) change(synced mark, job func() error) {
+	k.worker.do(func() error {
+		if err := k.failure.get(); err != nil {
+			return err
+		}
+		k.manifest.synced = synced
+		return job()
+	})
+}
+
+// prepare gets a segment ready for the next call of take.
+func (k *keeper) prepare(synced mark) {
+	var next *openSegment
+	k.change(synced, func() (err error) {
+		next, err = k.addSegment()
+		return err
+	})
+	k.worker.do(func() error { k.ready <- next; return nil })
+}
+
+// take returns the prepared segment, waiting for it if need be.
+func (k *keeper) take() (*openSegment, error) {
+	if s := <-k.ready; s != nil {
+		return s, nil
+	}
+	return nil, k.failure.get()
+}
+
+func (k *keeper) addSegment() (*openSegment, error) {
+	k.lastNumber++
+	s := &openSegment{path: k.path(k.lastNumber)}
+	written, err := k.reuseSpare(s.path)
+	if err == nil {
+		s.file, err = k.fs.OpenReadWrite(s.path, writeCategory)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("creating %s: %w", s.path, err)
+	}
+	s.number, s.size = k.lastNumber, max(k.nextSize, written)
+	k.nextSize = min(2*k.nextSize, k.fullSize)
+
+	// The file's name must be on disk before a manifest that lists it can be.
+	if err = s.format(written); err == nil {
+		err = syncDir(k.fs, k.dir)
+	}
+	if err == nil {
+		k.manifest.segments = append(k.manifest.segments, s.number)
+		err = k.writeManifest(k.manifest)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.file.Close())
+	}
+	return s, nil
+}
+
+// reuseSpare moves a spare, if there is one, to path. It returns how many bytes
+// there have been written before.
+func (k *keeper) reuseSpare(path string) (int, error) {
+	if len(k.spares) == 0 {
+		return 0, nil
+	}
+	spare := k.path(k.spares[0])
+	k.spares = k.spares[1:]
+	info, err := k.fs.Stat(spare)
+	if err != nil {
+		return 0, err
+	}
+	return int(info.Size()) &^ (blockBytes - 1), k.fs.Rename(spare, path)
+}
+
+// retireBefore takes the segments older than first out of the log.
+func (k *keeper) retireBefore(first uint32, synced mark) {
+	k.change(synced, func() error {
+		listed := k.manifest.segments
+		n := slices.Index(listed, first)
+		k.manifest.segments = listed[n:]
+		return k.retire(listed[:n])
+	})
+}
+
+// retire writes the manifest, which no longer lists these segments, and then
+// keeps them as spares or removes them.
+func (k *keeper) retire(segments []uint32) error {
+	if len(segments) == 0 {
+		return nil
+	}
+	if err := k.writeManifest(k.manifest); err != nil {
+		return err
+	}
+	for _, number := range segments {
+		path := k.path(number)
+		info, err := k.fs.Stat(path)
+		switch {
+		case err != nil:
+		case len(k.spares) < maxSpares && info.Size() <= int64(k.fullSize):
+			k.spares = append(k.spares, number)
+		default:
+			err = k.fs.Remove(path)
+		}
+		if err != nil {
+			return fmt.Errorf("retiring %s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+// recordSynced notes in the manifest how far the log is on disk.
+func (k *keeper) recordSynced(synced mark) {
+	k.change(synced, func() error { return k.writeManifest(k.manifest) })
+}
+
+// stop finishes the work in hand and closes the segment that was not taken.
+func (k *keeper) stop() error {
+	k.worker.stop()
+	close(k.ready)
+	if s := <-k.ready; s != nil {
+		return s.file.Close()
+	}
+	return nil
+}

@@ -1,0 +1,295 @@
+// Package wal is a Raft log on disk: entries and the hard state, in a chain of
+// checksummed frames that runs through recycled segment files.
+// docs/log-format.md draws the bytes.
+//
+// Its invariants:
+//   - The manifest lists the segments. Each was written in full and synced
+//     before it was listed, so one that is absent or short is damage, and a
+//     commit changes no file system metadata.
+//   - A frame counts only if it bears its segment's random salt and names the
+//     end of the frame before it, so stale bytes never pass for data.
+//   - A block that holds synced frames is never written again, nor is a segment
+//     of an earlier run, so a torn write can only harm unsynced frames.
+//   - Each frame says how far the log was synced when it was written. A break in
+//     the chain before any such point is damage; any other is a torn tail.
+//   - After a failed write or sync, every later one fails.
+package wal
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	// MaxEntryBytes is the most data that one entry may hold.
+	MaxEntryBytes = 1 << 30
+	// DefaultSegmentBytes is the size to which segments grow.
+	DefaultSegmentBytes = 8 << 20
+
+	// maxBatchBytes bounds a frame of several entries, and so the memory that
+	// reading one of them back can take.
+	maxBatchBytes = 4 << 20
+)
+
+// An Entry is one element of the log.
+type Entry struct {
+	Index, Term uint64
+	Type        byte
+	Data        []byte
+}
+
+// An EntryID identifies an entry across servers.
+type EntryID struct {
+	Index, Term uint64
+}
+
+// HardState is what Raft must remember besides the entries.
+type HardState struct {
+	Term, Vote, Commit uint64
+}
+
+// Options say where a log lives.
+type Options struct {
+	FS  vfs.FS
+	Dir string // the log's own folder, created if absent
+	// SegmentBytes is the size to which segments grow. Zero means the default.
+	SegmentBytes int
+}
+
+// A Log is a Reader that can also be written. It is not safe for concurrent use.
+type Log struct {
+	*Reader
+	out    frameWriter
+	keeper *keeper
+
+	// syncer syncs what was appended without waiting, in order.
+	syncer  *worker
+	syncing atomic.Bool   // a StartSync is under way
+	synced  atomic.Uint64 // the mark up to which the log is on disk
+	failure failure
+}
+
+// Open recovers the log in opts.Dir, or creates it. It leaves out a torn tail,
+// and returns a *DamageError if anything that was synced cannot be read.
+func Open(opts Options) (*Log, error) {
+	if err := ensureManifest(opts.FS, opts.Dir); err != nil {
+		return nil, err
+	}
+	r, err := Verify(opts.FS, opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	// After a mere process crash, what was just read may be in the page cache only.
+	for _, s := range r.segments {
+		if err := syncFile(r.fs, r.path(s.number)); err != nil {
+			return nil, err
+		}
+	}
+	l := &Log{Reader: r}
+	l.synced.Store(uint64(r.end))
+	if l.keeper, err = startKeeper(r, opts.SegmentBytes, &l.failure); err != nil {
+		return nil, err
+	}
+	l.syncer = startWorker(&l.failure)
+	l.out.buf = alignedBuffer(min(l.keeper.fullSize, writeBufferBytes))
+	l.keeper.prepare(r.end)
+	if err := l.rotate(); err != nil {
+		return nil, errors.Join(err, l.release())
+	}
+	return l, nil
+}
+
+// Append records state and entries, which must be consecutive. They replace any
+// entries from the first one's index on. When Append returns they have reached
+// the operating system and, if sync is set, the disk. It keeps no reference.
+func (l *Log) Append(state HardState, entries []Entry, sync bool) error {
+	after, err := l.predecessor(entries)
+	if err != nil {
+		return err
+	}
+	for {
+		batch := entries[:batchLength(entries)]
+		entries = entries[len(batch):]
+		partial := state
+		partial.Commit = min(state.Commit, after.Index+uint64(len(batch)))
+		if err := l.write(frame{state: partial, after: after, entries: batch}, sync); err != nil {
+			return err
+		}
+		if len(entries) == 0 {
+			break
+		}
+		after = l.Last()
+	}
+	if sync {
+		return l.Sync()
+	}
+	return nil
+}
+
+// predecessor checks that entries can be appended, and returns what they follow.
+func (l *Log) predecessor(entries []Entry) (EntryID, error) {
+	if len(entries) == 0 {
+		return l.Last(), nil
+	}
+	first := entries[0].Index
+	for i, e := range entries {
+		if e.Index != first+uint64(i) {
+			return EntryID{}, fmt.Errorf("log entry %d is out of sequence", e.Index)
+		}
+		if len(e.Data) > MaxEntryBytes {
+			return EntryID{}, fmt.Errorf("log entry of %d bytes exceeds the limit of %d", len(e.Data), MaxEntryBytes)
+		}
+	}
+	term, ok := l.Term(first - 1)
+	if !ok {
+		return EntryID{}, fmt.Errorf("entry %d cannot join a log of (%d, %d]", first, l.Base().Index, l.Last().Index)
+	}
+	return EntryID{Index: first - 1, Term: term}, nil
+}
+
+// batchLength says how many of entries go into the next frame.
+func batchLength(entries []Entry) int {
+	size := 0
+	for i, e := range entries {
+		if size += len(e.Data); size > maxBatchBytes && i > 0 {
+			return i
+		}
+	}
+	return len(entries)
+}
+
+// Reset durably makes last the end of the log, for a state machine that got
+// there by a checkpoint. Unless the log holds that entry, all its entries go.
+func (l *Log) Reset(state HardState, last EntryID) error {
+	if err := l.write(frame{state: state, after: last}, true); err != nil {
+		return err
+	}
+	return l.Sync()
+}
+
+// write hands f to the operating system. A frame that is about to be synced
+// bypasses the page cache, which shortens the sync.
+func (l *Log) write(f frame, direct bool) error {
+	if err := l.Err(); err != nil {
+		return err
+	}
+	size := l.out.stage(f)
+	if !l.out.fits(size) {
+		if err := l.rotate(); err != nil {
+			return err
+		}
+	}
+	at, err := l.out.write(f, l.end, l.syncedMark(), direct)
+	if err != nil {
+		return l.failure.set(fmt.Errorf("writing %s: %w", l.out.segment.path, err))
+	}
+	l.add(f, at, size)
+	return nil
+}
+
+// rotate moves on to the segment that the keeper has prepared.
+func (l *Log) rotate() error {
+	next, err := l.keeper.take()
+	if err != nil {
+		return err
+	}
+	if old, end := l.out.segment, l.end; old != nil {
+		l.syncer.do(func() error {
+			if l.syncedMark() >= end {
+				return old.file.Close()
+			}
+			return errors.Join(l.syncTo(end, old.sync), old.file.Close())
+		})
+	}
+	l.out.start(next)
+	l.keeper.prepare(l.syncedMark())
+	return nil
+}
+
+// Sync returns once everything appended is on disk.
+func (l *Log) Sync() error {
+	if !l.Unsynced() {
+		return l.Err()
+	}
+	if l.syncedMark() < l.out.enteredAt || l.syncing.Load() {
+		l.syncer.wait()
+	}
+	l.out.closeBlock()
+	return l.syncTo(l.end, l.out.segment.sync)
+}
+
+// StartSync begins to sync what has been appended, unless an earlier call is
+// still at it, and does not wait. Err and later writes report a failure.
+func (l *Log) StartSync() {
+	if !l.Unsynced() || l.syncing.Swap(true) {
+		return
+	}
+	l.out.closeBlock()
+	end, path := l.end, l.out.segment.path
+	l.syncer.do(func() error {
+		defer l.syncing.Store(false)
+		// A vfs.File may not be written and synced at once, so this opens another.
+		return l.syncTo(end, func() error { return syncFile(l.fs, path) })
+	})
+}
+
+// syncTo runs sync, which covers the log up to end, unless anything has failed:
+// a later sync that succeeds says nothing of the data that an earlier one lost.
+func (l *Log) syncTo(end mark, sync func() error) error {
+	if err := l.Err(); err != nil {
+		return err
+	}
+	if err := sync(); err != nil {
+		return l.failure.set(err)
+	}
+	l.synced.Store(uint64(end))
+	return nil
+}
+
+func (l *Log) syncedMark() mark { return mark(l.synced.Load()) }
+
+// Unsynced reports whether a power cut could lose anything that was appended.
+func (l *Log) Unsynced() bool { return l.syncedMark() < l.end }
+
+// Err returns the first failure to write or sync, in the background too.
+func (l *Log) Err() error { return l.failure.get() }
+
+// Drop forgets the entries up to index, which must be committed and stored
+// elsewhere. Whole segments are recycled in the background, so some of those
+// entries may be back after the next Open.
+func (l *Log) Drop(index uint64) {
+	index = min(index, l.Last().Index)
+	l.dropThrough(index)
+	synced := l.syncedMark()
+	for i, s := range slices.Backward(l.segments) {
+		// The oldest segment kept must have a frame on disk to carry the state.
+		if i > 0 && s.after <= index && s.number <= synced.segment() {
+			l.segments = slices.Delete(l.segments, 0, i)
+			l.keeper.retireBefore(s.number, synced)
+			return
+		}
+	}
+}
+
+// Close syncs the log and records its end, so that from then on damage even to
+// the last frame is told from a torn write.
+func (l *Log) Close() error {
+	if l.Sync() == nil {
+		l.keeper.recordSynced(l.end)
+	}
+	err := l.release()
+	return errors.Join(l.Err(), err)
+}
+
+func (l *Log) release() error {
+	l.syncer.stop()
+	err := l.keeper.stop()
+	if l.out.segment != nil {
+		err = errors.Join(err, l.out.segment.file.Close())
+	}
+	return err
+}
