@@ -55,7 +55,7 @@ func (s *Session) newLoad(stage string, p Params) *load {
 		timeout:  s.target.Timeout,
 		progress: s.Progress,
 		quota:    math.MaxInt64,
-		values:   values{items: uint64(p.Items), text: corpus()},
+		values:   values{items: uint64(max(p.Items, 1)), text: corpus()},
 	}
 }
 

@@ -72,22 +72,29 @@ func (s *Session) Prepare(ctx context.Context, w Workload) error {
 			return err
 		}
 	}
+	p := w.Params
+	p.Pipeline = 0
 	for _, step := range w.setup {
-		if err := s.Repeat(ctx, step.command, step.times(w.Params), w.Params); err != nil {
+		if err := s.Repeat(ctx, step.times(p), p, step.command); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Repeat sends a command many times over one pipelined connection. See template for its placeholders.
-func (s *Session) Repeat(ctx context.Context, command string, times int, p Params) error {
+// Repeat sends commands in rotation over one pipelined connection, until it has sent the given total.
+// See template for their placeholders. If p.Pipeline is 0, a long pipeline is chosen.
+func (s *Session) Repeat(ctx context.Context, total int, p Params, commands ...string) error {
 	const maxPipeline, maxPipelineBytes = 1000, 1 << 20
 	p.Clients, p.Duration = 1, 0
-	p.Pipeline = max(1, min(maxPipeline, maxPipelineBytes/max(p.Size, 1)))
+	p.Pipeline = cmp.Or(p.Pipeline, max(1, min(maxPipeline, maxPipelineBytes/max(p.Size, 1))))
 	l := s.newLoad("preparing", p)
-	l.quota = int64(times)
-	return s.drive(ctx, l, []role{send(request{command, anything})})
+	l.quota = int64(total)
+	requests := make([]request, len(commands))
+	for i, command := range commands {
+		requests[i] = request{command, anything}
+	}
+	return s.drive(ctx, l, []role{send(requests...)})
 }
 
 // Measure runs w's clients against the keys that Prepare made.

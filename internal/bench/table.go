@@ -130,10 +130,10 @@ func commands(name, summary string, p Params, fill string, requests ...request) 
 func typeWorkloads() []Workload {
 	const items = 100_000
 	small, sized := Params{Items: items}, Params{Items: items, Size: entrySize}
-	const fillSortedSet = "ZADD @zset {number} member:{next}"
+	const fillSortedSet = "ZADD @zset {number} member:{each}"
 	return []Workload{
 		commands("set", "SET", sized, "", request{"SET @string:{item} {value}", status}),
-		commands("get", "GET", sized, "SET @string:{next} {value}", request{"GET @string:{item}", value}),
+		commands("get", "GET", sized, "SET @string:{each} {value}", request{"GET @string:{item}", value}),
 		commands("incr", "INCR", small, "", request{"INCR @counter:{item}", integer}),
 		commands("setbit", "SETBIT and BITFIELD INCRBY", Params{}, "",
 			request{"SETBIT @bits {number} 1", integer}, request{"BITFIELD @bits INCRBY u8 {number} 1", present}),
@@ -144,15 +144,15 @@ func typeWorkloads() []Workload {
 		commands("lrange", "LRANGE at the head", Params{Items: items, Size: entrySize, Count: 10}, "LPUSH @list {value}",
 			request{"LRANGE @list 1 {count}", page}),
 		commands("hset", "HSET of four fields", sized, "", request{"HSET @hash:{item} {entry}", integer}),
-		commands("hget", "HGET and HGETALL", sized, "HSET @hash:{next} {entry}",
+		commands("hget", "HGET and HGETALL", sized, "HSET @hash:{each} {entry}",
 			request{"HGET @hash:{item} payload", present}, request{"HGETALL @hash:{item}", allFields}),
-		commands("sadd-srem", "SADD and SREM", small, "SADD @set member:{next}",
+		commands("sadd-srem", "SADD and SREM", small, "SADD @set member:{each}",
 			request{"SADD @set member:{item}", integer}, request{"SREM @set member:{item}", integer}),
-		commands("sismember", "SISMEMBER", small, "SADD @set member:{next}", request{"SISMEMBER @set member:{item}", one}),
+		commands("sismember", "SISMEMBER", small, "SADD @set member:{each}", request{"SISMEMBER @set member:{item}", one}),
 		commands("zadd", "ZADD that changes a score", small, fillSortedSet,
 			request{"ZADD @zset {number} member:{item}", integer}),
 		commands("zadd-zpopmin", "ZADD and ZPOPMIN", small, fillSortedSet,
-			request{"ZADD @zset {number} job:{next}", one}, request{"ZPOPMIN @zset", pair}),
+			request{"ZADD @zset {number} job:{unique}", one}, request{"ZPOPMIN @zset", pair}),
 		commands("zrank", "ZRANK and ZSCORE", small, fillSortedSet,
 			request{"ZRANK @zset member:{item}", integer}, request{"ZSCORE @zset member:{item}", present}),
 		commands("zrange", "ZRANGE BYSCORE with LIMIT", Params{Items: items, Count: 10}, fillSortedSet,

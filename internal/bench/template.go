@@ -18,7 +18,8 @@ import (
 // and these, at the end of a word, for each request:
 //
 //	{item}    one of Params.Items names, at random
-//	{next}    those names in order, and then further ones
+//	{each}    those names in rotation
+//	{unique}  a name that this stage has not used
 //	{number}  a random number of six digits
 //	{trace}   16 random hexadecimal digits
 //	{event}   one of a few event types
@@ -38,7 +39,8 @@ type slotKind uint8
 
 const (
 	slotItem slotKind = iota
-	slotSequence
+	slotEach
+	slotUnique
 	slotNumber
 	slotTrace
 	slotEventType
@@ -83,8 +85,10 @@ func slotFor(placeholder string, size int) (kind slotKind, width int) {
 	switch placeholder {
 	case "{item}":
 		return slotItem, hexWidth
-	case "{next}":
-		return slotSequence, hexWidth
+	case "{each}":
+		return slotEach, hexWidth
+	case "{unique}":
+		return slotUnique, hexWidth
 	case "{number}":
 		return slotNumber, numberWidth
 	case "{trace}":

@@ -39,7 +39,10 @@ func (v *values) fill(kind slotKind, dst []byte) {
 	switch kind {
 	case slotItem:
 		putHex(dst, uint32(v.random.Uint64()>>32*v.items>>32))
-	case slotSequence:
+	case slotEach:
+		putHex(dst, v.sequence%uint32(v.items))
+		v.sequence++
+	case slotUnique:
 		putHex(dst, v.sequence)
 		v.sequence++
 	case slotNumber:

@@ -1,0 +1,103 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// A storageTrial takes some figures from one server, once.
+type storageTrial struct {
+	name      string
+	withPeers bool // false where a peer would need too much memory, or has nothing to compare
+	run       func(*probe, context.Context) error
+}
+
+func storageTrials() []storageTrial {
+	return []storageTrial{
+		{"backlog", true, (*probe).backlog},
+		{"backlog-large", false, (*probe).largeBacklog},
+		{"trimming", false, (*probe).trimming},
+		{"small-streams", true, (*probe).smallStreams},
+		{"pending", true, (*probe).pending},
+		{"pauses", true, (*probe).pauses},
+	}
+}
+
+func storageNames() (names []string) {
+	for _, trial := range storageTrials() {
+		names = append(names, trial.name)
+	}
+	return names
+}
+
+// selectStorage returns the trials that are named, and the names that are of something else.
+func selectStorage(names []string) (trials []storageTrial, rest []string) {
+	const suite = "storage"
+	trials = slices.DeleteFunc(storageTrials(), func(trial storageTrial) bool {
+		return !slices.Contains(names, trial.name) && !slices.Contains(names, suite)
+	})
+	rest = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return name == suite || slices.Contains(storageNames(), name)
+	})
+	return trials, rest
+}
+
+// A probe is a server under a storage trial.
+type probe struct {
+	*server
+	scale  float64
+	report func(label, figure string)
+}
+
+func (p *probe) scaled(n int) int { return max(int(float64(n)*p.scale), 1) }
+
+func (c *comparison) compareStorage(ctx context.Context, trials []storageTrial) error {
+	if len(trials) == 0 || ctx.Err() != nil {
+		return nil
+	}
+	titles := []string{"Trial", "Figure"}
+	for _, who := range c.contenders {
+		titles = append(titles, who.String())
+	}
+	c.printHeader(2, titles...)
+	var failures error
+	for _, trial := range trials {
+		if err := c.runTrial(ctx, trial); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", trial.name, err))
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return failures
+}
+
+// runTrial prints a row for each figure, with a column for each contender.
+func (c *comparison) runTrial(ctx context.Context, trial storageTrial) (failures error) {
+	var labels []string
+	figures := map[string][]string{}
+	for column, who := range c.contenders {
+		if who.isPeer() && !trial.withPeers || ctx.Err() != nil {
+			continue
+		}
+		report := func(label, figure string) {
+			if figures[label] == nil {
+				labels, figures[label] = append(labels, label), make([]string, len(c.contenders))
+			}
+			figures[label][column] = figure
+			fmt.Fprintf(c.log, "%s, %v: %s: %s\n", trial.name, who, label, figure)
+		}
+		fmt.Fprintf(c.log, "%s, %v: running\n", trial.name, who)
+		failures = errors.Join(failures, c.withServer(ctx, who, patience, func(s *server) error {
+			return trial.run(&probe{s, c.scale, report}, ctx)
+		}))
+	}
+	for _, label := range labels {
+		c.printRow(append([]string{"`" + trial.name + "`", label}, figures[label]...)...)
+	}
+	return failures
+}

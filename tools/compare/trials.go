@@ -1,0 +1,213 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/bench"
+)
+
+const (
+	entrySize = 120
+	xadd      = "XADD @stream * {entry}"
+)
+
+func count(n int) string { return bench.FormatCount(float64(n)) }
+
+func (p *probe) repeat(ctx context.Context, total int, commands ...string) error {
+	return p.Repeat(ctx, total, bench.Params{Size: entrySize}, commands...)
+}
+
+func (p *probe) reportMemory(label, name string) error {
+	bytes, err := p.memory(name)
+	if err == nil {
+		p.report(label, formatBytes(bytes))
+	}
+	return err
+}
+
+func (p *probe) backlog(ctx context.Context) error {
+	if err := p.fillAndCrash(ctx, p.scaled(20_000_000)); err != nil {
+		return err
+	}
+	if err := p.retry(ctx, "SAVE"); err != nil { // a peer refuses while it is saving in the background
+		return err
+	}
+	bytes, err := p.storedBytes()
+	if err == nil {
+		p.report("Disk at rest, without the log (peers: the RDB file)", formatBytes(bytes))
+	}
+	return err
+}
+
+func (p *probe) largeBacklog(ctx context.Context) error {
+	return p.fillAndCrash(ctx, p.scaled(200_000_000))
+}
+
+// fillAndCrash kills the server straight after the last reply, when it has the most log to replay.
+func (p *probe) fillAndCrash(ctx context.Context, entries int) error {
+	if err := p.repeat(ctx, entries, xadd); err != nil {
+		return err
+	}
+	if err := p.reportMemory("Peak resident memory, "+count(entries)+" entries", peakResident); err != nil {
+		return err
+	}
+	if p.mode == "off" {
+		return nil
+	}
+	p.kill()
+	began := time.Now()
+	if err := p.start(ctx); err != nil {
+		return err
+	}
+	if _, err := p.Do(ctx, "XRANGE", p.Key("stream"), "-", "+", "COUNT", "1"); err != nil {
+		return err
+	}
+	p.report("Serving again after kill -9", bench.FormatDuration(time.Since(began)))
+	if p.mode == "everysec" { // such a peer may have confirmed entries that it had not yet written
+		return nil
+	}
+	return p.CheckLength(ctx, "stream", int64(entries))
+}
+
+func (p *probe) dataDir() string { return filepath.Join(p.dir, "millrace-data") }
+func (p *probe) logDir() string  { return filepath.Join(p.dataDir(), "log") }
+
+func (p *probe) storedBytes() (int64, error) {
+	if p.isPeer() {
+		return diskUse(filepath.Join(p.dir, "dump.rdb"), "")
+	}
+	return diskUse(p.dataDir(), p.logDir())
+}
+
+// trimming mixes the entries of a capped stream with those of one that keeps everything, so that
+// space can't be had back by dropping whole files.
+func (p *probe) trimming(ctx context.Context) error {
+	const window, keptOneIn = 100_000, 100
+	rotation := append(slices.Repeat([]string{fmt.Sprintf("XADD @capped MAXLEN ~ %d * {entry}", window)}, keptOneIn-1), xadd)
+	rotations := p.scaled((10 << 30) / entrySize / (keptOneIn - 1))
+
+	var (
+		peaks     [4]int64 // in each quarter of the run
+		logPeak   int64
+		sampleErr error
+	)
+	sample := func(_ string, done float64) {
+		stored, err := p.storedBytes()
+		log, logErr := diskUse(p.logDir(), "")
+		quarter := min(int(done*float64(len(peaks))), len(peaks)-1)
+		peaks[quarter], logPeak = max(peaks[quarter], stored), max(logPeak, log)
+		sampleErr = errors.Join(sampleErr, err, logErr)
+	}
+	p.Progress = sample
+	err := p.repeat(ctx, rotations*keptOneIn, rotation...)
+	sample("", 1)
+	if err := errors.Join(err, sampleErr); err != nil {
+		return err
+	}
+	capped := rotations * (keptOneIn - 1)
+	p.report("Written through MAXLEN ~ "+count(window), formatBytes(int64(capped)*entrySize))
+	for i, peak := range peaks {
+		if peak > 0 { // a short run may have no sample in a quarter
+			p.report(fmt.Sprintf("Peak disk without the log, quarter %d of the run", i+1), formatBytes(peak))
+		}
+	}
+	p.report("Peak disk of the log", formatBytes(logPeak))
+	p.report("Live data at the end, uncompressed", formatBytes(int64(rotations+min(capped, window))*entrySize))
+	return p.CheckLength(ctx, "stream", int64(rotations))
+}
+
+func (p *probe) smallStreams(ctx context.Context) error {
+	const entriesEach = 10
+	streams := p.scaled(100_000)
+	// Entries arrive in turns, as they would for many users or devices.
+	params := bench.Params{Size: entrySize, Items: streams}
+	if err := p.Repeat(ctx, streams*entriesEach, params, "XADD @stream:{each} * {entry}"); err != nil {
+		return err
+	}
+	label := fmt.Sprintf("%s streams of %d entries", count(streams), entriesEach)
+	return errors.Join(
+		p.reportMemory("Resident memory, "+label, resident),
+		p.reportMemory("Peak resident memory", peakResident),
+		p.CheckLength(ctx, "stream:00000000", entriesEach),
+	)
+}
+
+func (p *probe) pending(ctx context.Context) error {
+	const page = 100
+	reads := p.scaled(5_000_000 / page)
+	entries := reads * page
+	if err := errors.Join(p.repeat(ctx, entries, xadd), p.repeat(ctx, 1, "XGROUP CREATE @stream workers 0")); err != nil {
+		return err
+	}
+	before, beforeErr := p.memory(resident)
+	// A few reads at a time, so that buffered replies don't pass for pending entries.
+	read := bench.Params{Count: page, Pipeline: 4}
+	if err := p.Repeat(ctx, reads, read, "XREADGROUP GROUP workers worker COUNT {count} STREAMS @stream >"); err != nil {
+		return err
+	}
+	after, afterErr := p.memory(resident)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		return err
+	}
+	p.report("Resident memory for each of "+count(entries)+" pending entries",
+		fmt.Sprintf("%.1f B", float64(after-before)/float64(entries)))
+	return nil
+}
+
+// pauses times XADD at a steady rate, on a server that holds a long stream.
+func (p *probe) pauses(ctx context.Context) error {
+	workloads, err := bench.Select("xadd-paced", "xrange")
+	if err != nil {
+		return err
+	}
+	size := bench.Params{Items: p.scaled(5_000_000), Duration: max(time.Duration(p.scale*float64(30*time.Second)), time.Second)}
+	writer, reader := workloads[0].With(size), workloads[1].With(size)
+	if err := p.Prepare(ctx, reader); err != nil {
+		return err
+	}
+	// Millrace needs no prompting: the writer's own entries set off checkpoints.
+	if err := p.timeBeside(ctx, writer, "during checkpoints (peers: AOF rewrites)", p.keepRewriting); err != nil {
+		return err
+	}
+	return p.timeBeside(ctx, writer, "beside a reader of history", func(ctx context.Context) error {
+		_, err := p.Measure(ctx, reader)
+		return err
+	})
+}
+
+// timeBeside reports w's latency while disturb runs.
+func (p *probe) timeBeside(ctx context.Context, w bench.Workload, label string, disturb func(context.Context) error) error {
+	if err := p.awaitChildren(ctx); err != nil {
+		return err
+	}
+	disturbing, stop := context.WithCancel(ctx)
+	disturbed := make(chan error, 1)
+	go func() { disturbed <- disturb(disturbing) }()
+	result, err := p.Measure(ctx, w)
+	stop()
+	if disturbErr := <-disturbed; !errors.Is(disturbErr, context.Canceled) {
+		err = errors.Join(err, disturbErr)
+	}
+	if err == nil {
+		p.report(fmt.Sprintf("XADD p99.9 at %s/s %s", count(w.Rate), label), bench.FormatDuration(result.Latency.P999))
+		p.report("Longest XADD "+label, bench.FormatDuration(result.Latency.Max))
+	}
+	return err
+}
+
+// keepRewriting has a peer start a rewrite whenever the last has ended, until ctx is cancelled.
+func (p *probe) keepRewriting(ctx context.Context) error {
+	for p.isPeer() {
+		if err := errors.Join(p.retry(ctx, "BGREWRITEAOF"), p.awaitChildren(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
