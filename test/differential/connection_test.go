@@ -1,0 +1,51 @@
+package differential
+
+import (
+	"errors"
+
+	"github.com/millrace/millrace/test/internal/wire"
+)
+
+func connectionFamily() family {
+	return family{
+		name: "connection",
+		commands: []command{
+			{weight: 3, syntax: "PING [<value>]"},
+			{weight: 2, syntax: "ECHO <value>"},
+			{weight: 3, syntax: "SELECT <db>"},
+			{weight: 4, syntax: "HELLO [(2 | 3) [AUTH (default | nobody) <value>] [SETNAME <value>]]"},
+			{weight: 1, syntax: "AUTH [default | nobody] <value>"},
+			{weight: 1, syntax: "RESET"},
+			{weight: 1, syntax: "TIME"},
+			{weight: 3, syntax: "CLIENT SETNAME <value>"},
+			{weight: 3, syntax: "CLIENT GETNAME"},
+			{weight: 2, syntax: "CLIENT SETINFO (LIB-NAME | LIB-VER) <value>"},
+			{weight: 1, syntax: "CLUSTER (INFO | SLOTS | NODES | KEYSLOT <key>)"},
+			{weight: 1, syntax: "NOSUCHCOMMAND [{<value>}]"},
+		},
+		rules: map[string]rule{
+			"HELLO": {compare: compareHello},
+			"TIME":  {compare: compareTime},
+		},
+	}
+}
+
+// Each server numbers its own clients, and lists its own modules.
+func compareHello(x *exchange) error {
+	wire.Field(x.redis, "id").Text = wire.Field(x.millrace, "id").Text
+	wire.Field(x.redis, "modules").Elements = nil
+	return identical(x)
+}
+
+func compareTime(x *exchange) error {
+	if len(x.millrace.Elements) != 2 {
+		return errDifferent
+	}
+	redis, millrace := x.redis.Elements, x.millrace.Elements
+	apart := wire.Int(redis[0].Text) - wire.Int(millrace[0].Text)
+	if max(apart, -apart) > clockSlackMs/1000 || wire.Int(millrace[1].Text) > 999_999 {
+		return errors.New("the time is wrong")
+	}
+	redis[0].Text, redis[1].Text = millrace[0].Text, millrace[1].Text
+	return identical(x)
+}
