@@ -1,0 +1,301 @@
+package stream
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Estimates of memory, beside names.
+const (
+	groupOverhead    = 400
+	consumerOverhead = 120
+)
+
+// A Group is a consumer group: a cursor, consumers, and the entries that were
+// delivered to them and not yet acknowledged.
+type Group struct {
+	stream *Stream
+	number uint64 // never reused within the stream
+	name   string
+	lastID ID
+
+	pending     pendingList
+	largeCounts map[ID]int64
+	released    int
+
+	consumers map[string]*Consumer
+	slots     []*Consumer // slots[noOwner] is nil, as are the free ones
+	freeSlots []uint32
+
+	latestMs, latestTie int64 // of the newest delivery
+	sequence            int64 // orders releases, and deliveries dated in the past
+
+	dirty, stored bool
+	dirtySlots    []uint32
+}
+
+// A Consumer is a member of a Group.
+type Consumer struct {
+	name     string
+	slot     uint32
+	pending  int
+	seenAt   int64
+	activeAt int64
+	dirty    bool
+}
+
+// Name returns the consumer's name.
+func (c *Consumer) Name() string { return c.name }
+
+// Pending returns the number of pending entries that the consumer owns.
+func (c *Consumer) Pending() int { return c.pending }
+
+// SeenAt returns when the consumer last tried to read or claim, in Unix ms.
+func (c *Consumer) SeenAt() int64 { return c.seenAt }
+
+// ActiveAt returns when it last succeeded, or -1.
+func (c *Consumer) ActiveAt() int64 { return c.activeAt }
+
+// Seen notes an attempt to read or claim. This alone is not worth a sync, so it
+// is no effect, and is stored only along with the consumer's next change.
+func (c *Consumer) Seen(now int64) { c.seenAt = now }
+
+// Groups returns the groups in order of name. The caller must not change the slice.
+func (s *Stream) Groups() []*Group { return s.groups }
+
+// Group returns the named group, or nil.
+func (s *Stream) Group(name []byte) *Group {
+	if i, found := s.searchGroups(name); found {
+		return s.groups[i]
+	}
+	return nil
+}
+
+func (s *Stream) searchGroups(name []byte) (int, bool) {
+	return slices.BinarySearchFunc(s.groups, name, func(g *Group, name []byte) int {
+		switch {
+		case g.name == string(name):
+			return 0
+		case g.name < string(name):
+			return -1
+		}
+		return 1
+	})
+}
+
+// CreateGroup adds a group under an unused name.
+func (s *Stream) CreateGroup(name []byte, lastID ID) *Group {
+	g := s.addGroup(name, s.nextGroup)
+	g.lastID, g.dirty = lastID, true
+	s.nextGroup++
+	return g
+}
+
+func (s *Stream) addGroup(name []byte, number uint64) *Group {
+	g := &Group{stream: s, number: number, name: string(name), consumers: map[string]*Consumer{}, slots: []*Consumer{nil}}
+	i, _ := s.searchGroups(name)
+	s.groups = slices.Insert(s.groups, i, g)
+	s.extraMemory += groupOverhead + len(name)
+	return g
+}
+
+// Destroy removes the group from its stream.
+func (g *Group) Destroy() {
+	s := g.stream
+	s.groups = slices.DeleteFunc(s.groups, func(other *Group) bool { return other == g })
+	s.extraMemory -= groupOverhead + len(g.name) + g.pending.length*recordBytes
+	for name := range g.consumers {
+		s.extraMemory -= consumerOverhead + len(name)
+	}
+	if g.stored {
+		s.staleParts = append(s.staleParts, g.partKey(nil))
+	}
+}
+
+func (g *Group) clone(s *Stream) *Group {
+	c := *g
+	c.stream, c.dirty, c.stored, c.dirtySlots = s, true, false, nil
+	c.pending, c.largeCounts = g.pending.clone(), maps.Clone(g.largeCounts)
+	c.consumers, c.slots, c.freeSlots = map[string]*Consumer{}, make([]*Consumer, len(g.slots)), slices.Clone(g.freeSlots)
+	for name, original := range g.consumers {
+		consumer := *original
+		consumer.dirty = false
+		c.consumers[name], c.slots[consumer.slot] = &consumer, &consumer
+		c.consumerChanged(&consumer)
+	}
+	return &c
+}
+
+// Name returns the group's name.
+func (g *Group) Name() string { return g.name }
+
+// LastID returns the cursor: entries above it are new to the group.
+func (g *Group) LastID() ID { return g.lastID }
+
+// SetLastID moves the cursor.
+func (g *Group) SetLastID(id ID) { g.lastID, g.dirty = id, true }
+
+// Lag returns the number of entries above the cursor.
+func (g *Group) Lag() int {
+	if next, ok := g.lastID.Next(); !ok || !g.stream.index.valid(g.stream.index.findID(next)) {
+		return 0
+	}
+	return g.stream.Len() - g.stream.CountUpTo(g.lastID)
+}
+
+// Consumer returns the named consumer, or nil.
+func (g *Group) Consumer(name []byte) *Consumer { return g.consumers[string(name)] }
+
+// ConsumerCount returns the number of consumers.
+func (g *Group) ConsumerCount() int { return len(g.consumers) }
+
+// Consumers returns the consumers in order of name.
+func (g *Group) Consumers() []*Consumer {
+	return slices.SortedFunc(maps.Values(g.consumers), func(a, b *Consumer) int { return strings.Compare(a.name, b.name) })
+}
+
+// CreateConsumer adds a consumer under an unused name.
+func (g *Group) CreateConsumer(name []byte, now int64) *Consumer {
+	c := &Consumer{name: string(name), slot: uint32(len(g.slots)), seenAt: now, activeAt: -1}
+	if n := len(g.freeSlots); n > 0 {
+		c.slot, g.freeSlots = g.freeSlots[n-1], g.freeSlots[:n-1]
+	}
+	g.addConsumer(c)
+	g.consumerChanged(c)
+	return c
+}
+
+func (g *Group) addConsumer(c *Consumer) {
+	for int(c.slot) >= len(g.slots) {
+		g.slots = append(g.slots, nil)
+	}
+	g.consumers[c.name], g.slots[c.slot] = c, c
+	g.stream.extraMemory += consumerOverhead + len(c.name)
+}
+
+func (g *Group) consumerChanged(c *Consumer) {
+	if g.dirty = true; !c.dirty {
+		c.dirty = true
+		g.dirtySlots = append(g.dirtySlots, c.slot)
+	}
+}
+
+// Activate notes that c has read or claimed something.
+func (g *Group) Activate(c *Consumer, now int64) {
+	c.seenAt, c.activeAt = now, now
+	g.consumerChanged(c)
+}
+
+// DeleteConsumer removes c, and with it the pending entries that it owns.
+func (g *Group) DeleteConsumer(c *Consumer) {
+	l := &g.pending
+	for i := len(l.chunks) - 1; i >= 0 && c.pending > 0; i-- {
+		ch := l.chunks[i]
+		if ch.owners&ownerBit(c.slot) == 0 {
+			continue
+		}
+		before := c.pending
+		ch.records = slices.DeleteFunc(ch.records, func(r record) bool {
+			if r.owner == c.slot {
+				g.discount(r)
+			}
+			return r.owner == c.slot
+		})
+		if c.pending < before {
+			l.shrunk(i, before-c.pending)
+		}
+	}
+	g.consumerChanged(c)
+	delete(g.consumers, c.name)
+	g.slots[c.slot], g.freeSlots = nil, append(g.freeSlots, c.slot)
+	g.stream.extraMemory -= consumerOverhead + len(c.name)
+}
+
+// A Delivery says how many times an entry has been delivered.
+type Delivery struct {
+	ID    ID
+	Count int64
+}
+
+// Assign makes entries pending for owner, as delivered at the given time. With
+// a nil owner it releases them, for anyone to claim.
+func (g *Group) Assign(owner *Consumer, at int64, deliveries []Delivery) {
+	g.dirty = true
+	for _, d := range deliveries {
+		r := record{id: d.ID, count: uint32(min(d.Count, largeCount))}
+		if owner == nil {
+			g.sequence++
+			r.stamp = math.MinInt64 + g.sequence
+		} else {
+			r.owner, r.stamp = owner.slot, g.stampAt(at)
+		}
+		if old, replaced := g.pending.put(r); replaced {
+			g.discount(old)
+		}
+		g.count(r, d.Count)
+	}
+}
+
+func (g *Group) stampAt(ms int64) stamp {
+	ms = min(max(ms, 0), maxStampMs)
+	switch {
+	case ms < g.latestMs:
+		g.sequence++
+		return ms<<stampTieBits | g.sequence&stampTieMask
+	case ms > g.latestMs:
+		g.latestMs, g.latestTie = ms, 0
+	default:
+		g.latestTie = min(g.latestTie+1, stampTieMask)
+	}
+	return ms<<stampTieBits | g.latestTie
+}
+
+// count enters a record into the totals that derive from the pending list.
+func (g *Group) count(r record, deliveries int64) {
+	g.adjustTotals(r, 1)
+	if r.count == largeCount {
+		if g.largeCounts == nil {
+			g.largeCounts = map[ID]int64{}
+		}
+		g.largeCounts[r.id] = deliveries
+	}
+}
+
+func (g *Group) discount(r record) {
+	g.adjustTotals(r, -1)
+	if r.count == largeCount {
+		delete(g.largeCounts, r.id)
+	}
+}
+
+func (g *Group) adjustTotals(r record, delta int) {
+	g.stream.extraMemory += delta * recordBytes
+	if r.owner == noOwner {
+		g.released += delta
+	} else {
+		g.slots[r.owner].pending += delta
+	}
+}
+
+// Acknowledge removes entries from the pending list, and returns how many were
+// on it. IDs that are neighbours there go in one step.
+func (g *Group) Acknowledge(ids []ID) int {
+	before := g.pending.length
+	for len(ids) > 0 {
+		s, found := g.pending.search(ids[0])
+		if !found {
+			ids = ids[1:]
+			continue
+		}
+		records := g.pending.matching(s, ids)
+		for _, r := range records {
+			g.discount(r)
+		}
+		g.pending.cut(s, len(records))
+		g.dirty = true
+		ids = ids[len(records):]
+	}
+	return before - g.pending.length
+}

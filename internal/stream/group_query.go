@@ -1,0 +1,110 @@
+package stream
+
+import (
+	"iter"
+
+	"github.com/millrace/millrace/internal/heap"
+)
+
+// A Pending is an entry that was delivered and not yet acknowledged.
+type Pending struct {
+	ID          ID
+	Owner       *Consumer // nil if it was released
+	DeliveredAt int64     // in Unix ms; 0 if it was released
+	Count       int64
+}
+
+func (g *Group) describe(r *record) Pending {
+	p := Pending{r.id, g.slots[r.owner], max(r.stamp, 0) >> stampTieBits, int64(r.count)}
+	if r.count == largeCount {
+		p.Count = g.largeCounts[r.id]
+	}
+	return p
+}
+
+// PendingCount returns the number of pending entries, released ones included.
+func (g *Group) PendingCount() int { return g.pending.length }
+
+// ReleasedCount returns the number of pending entries that have no owner.
+func (g *Group) ReleasedCount() int { return g.released }
+
+// PendingBounds returns the least and the greatest pending ID. There must be one.
+func (g *Group) PendingBounds() (first, last ID) {
+	chunks := g.pending.chunks
+	return chunks[0].records[0].id, chunks[len(chunks)-1].lastID()
+}
+
+// FindPending looks up one pending entry.
+func (g *Group) FindPending(id ID) (Pending, bool) {
+	s, found := g.pending.search(id)
+	if !found {
+		return Pending{}, false
+	}
+	return g.describe(g.pending.at(s)), true
+}
+
+// PendingFrom yields the pending entries with IDs of at least first, in order:
+// those of owner, or all if it is nil. The group must not change meanwhile.
+func (g *Group) PendingFrom(first ID, owner *Consumer) iter.Seq[Pending] {
+	return func(yield func(Pending) bool) {
+		unseen := g.pending.length
+		if owner != nil {
+			unseen = owner.pending
+		}
+		s, _ := g.pending.search(first)
+		for ; s.chunk < len(g.pending.chunks) && unseen > 0; s = (spot{s.chunk + 1, 0}) {
+			c, before := g.pending.chunks[s.chunk], unseen
+			if owner != nil && c.owners&ownerBit(owner.slot) == 0 {
+				continue
+			}
+			for i := s.record; i < len(c.records); i++ {
+				if r := &c.records[i]; owner == nil || r.owner == owner.slot {
+					if unseen--; !yield(g.describe(r)) {
+						return
+					}
+				}
+			}
+			if unseen == before {
+				c.summarize()
+			}
+		}
+	}
+}
+
+// An AgeQueue is reusable memory for PendingByAge.
+type AgeQueue struct {
+	heap heap.Heap[spot]
+}
+
+// wholeChunk stands in the queue for a chunk's records until one may be next.
+const wholeChunk = -1
+
+// PendingByAge yields released entries in the order of release, then the others
+// in the order of delivery. The group must not change meanwhile.
+func (g *Group) PendingByAge(queue *AgeQueue) iter.Seq[Pending] {
+	return func(yield func(Pending) bool) {
+		q := &queue.heap
+		q.Clear()
+		for i, c := range g.pending.chunks {
+			q.Push(c.oldest, spot{i, wholeChunk})
+		}
+		for q.Len() > 0 {
+			oldest, s := q.Min()
+			q.Pop()
+			if s.record != wholeChunk {
+				if !yield(g.describe(g.pending.at(s))) {
+					return
+				}
+				continue
+			}
+			c := g.pending.chunks[s.chunk]
+			if c.summarize(); c.oldest > oldest {
+				q.Push(c.oldest, s)
+				continue
+			}
+			for i := range c.records {
+				q.Push(c.records[i].stamp, spot{s.chunk, i})
+			}
+		}
+	}
+}

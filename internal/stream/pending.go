@@ -1,0 +1,194 @@
+package stream
+
+import (
+	"math"
+	"slices"
+	"sort"
+)
+
+// maxChunkRecords bounds what an insertion moves and a checkpoint rewrites.
+const maxChunkRecords = 256
+
+// A record is one pending entry, in 32 bytes without pointers.
+type record struct {
+	id    ID
+	stamp stamp
+	owner uint32 // a consumer's slot, or noOwner
+	count uint32 // deliveries, or largeCount
+}
+
+const (
+	recordBytes = 32
+	noOwner     = 0
+	largeCount  = math.MaxUint32 // the count is in Group.largeCounts
+)
+
+// A stamp orders records by when they were delivered: milliseconds, then a
+// number that breaks ties. Released records have negative stamps.
+type stamp = int64
+
+const (
+	stampTieBits = 18
+	stampTieMask = 1<<stampTieBits - 1
+	maxStampMs   = math.MaxInt64 >> stampTieBits
+)
+
+// A chunk is a sorted stretch of a pending list.
+type chunk struct {
+	records []record
+	number  uint64
+	// These summaries let searches skip the chunk. Removing a record leaves
+	// them too wide, until a search narrows them again.
+	oldest stamp
+	owners uint64 // a bit for each owner's slot, modulo 64
+
+	dirty, stored bool
+}
+
+func ownerBit(owner uint32) uint64 { return 1 << (owner % 64) }
+
+func (c *chunk) include(r *record) {
+	c.oldest = min(c.oldest, r.stamp)
+	c.owners |= ownerBit(r.owner)
+}
+
+func (c *chunk) summarize() {
+	c.oldest, c.owners = math.MaxInt64, 0
+	for i := range c.records {
+		c.include(&c.records[i])
+	}
+}
+
+func (c *chunk) lastID() ID { return c.records[len(c.records)-1].id }
+
+// A pendingList is a group's pending records, in ID order. No chunk is empty.
+type pendingList struct {
+	chunks     []*chunk
+	length     int
+	nextNumber uint64
+	hint       spot     // where the last search ended; the next tends to be just after
+	spare      *chunk   // saves an allocation when the list empties and refills
+	dropped    []uint64 // stored chunks that are gone
+}
+
+// A spot addresses a record, until the list changes.
+type spot struct {
+	chunk, record int
+}
+
+func (l *pendingList) at(s spot) *record { return &l.chunks[s.chunk].records[s.record] }
+
+// search returns the first spot with an ID of at least id, whose chunk is
+// len(l.chunks) if there is none, and whether its ID is id.
+func (l *pendingList) search(id ID) (spot, bool) {
+	if n := len(l.chunks); n == 0 || l.chunks[n-1].lastID().Less(id) {
+		return spot{n, 0}, false
+	}
+	s := spot{l.hint.chunk, l.hint.record + 1}
+	if s.chunk >= len(l.chunks) || s.record >= len(l.chunks[s.chunk].records) || l.at(s).id != id {
+		s.chunk = sort.Search(len(l.chunks), func(i int) bool { return !l.chunks[i].lastID().Less(id) })
+		records := l.chunks[s.chunk].records
+		s.record = sort.Search(len(records), func(i int) bool { return !records[i].id.Less(id) })
+	}
+	l.hint = s
+	return s, l.at(s).id == id
+}
+
+// put stores r, and returns the record that it replaces, if any.
+func (l *pendingList) put(r record) (old record, replaced bool) {
+	s, replaced := l.search(r.id)
+	if replaced {
+		old, *l.at(s) = *l.at(s), r
+	} else {
+		s = l.makeRoom(s)
+		c := l.chunks[s.chunk]
+		c.records = append(c.records, r)
+		copy(c.records[s.record+1:], c.records[s.record:])
+		c.records[s.record] = r
+		l.length++
+	}
+	l.chunks[s.chunk].include(&r)
+	l.chunks[s.chunk].dirty = true
+	return old, replaced
+}
+
+// makeRoom returns the equivalent of s in a chunk that is not full.
+func (l *pendingList) makeRoom(s spot) spot {
+	if s.chunk == len(l.chunks) {
+		if last := s.chunk - 1; last >= 0 && len(l.chunks[last].records) < maxChunkRecords {
+			return spot{last, len(l.chunks[last].records)}
+		}
+		l.insertChunk(s.chunk)
+		return s
+	}
+	full := l.chunks[s.chunk]
+	if len(full.records) < maxChunkRecords {
+		return s
+	}
+	const half = maxChunkRecords / 2
+	upper := l.insertChunk(s.chunk + 1)
+	upper.records = append(upper.records, full.records[half:]...)
+	upper.summarize()
+	full.records, full.dirty = full.records[:half], true
+	if s.record > half {
+		return spot{s.chunk + 1, s.record - half}
+	}
+	return s
+}
+
+func (l *pendingList) insertChunk(i int) *chunk {
+	c := l.spare
+	if l.spare = nil; c == nil {
+		c = &chunk{}
+		if i > 0 {
+			c.records = make([]record, 0, maxChunkRecords)
+		}
+	}
+	*c = chunk{records: c.records[:0], number: l.nextNumber, oldest: math.MaxInt64, dirty: true}
+	l.nextNumber++
+	l.chunks = slices.Insert(l.chunks, i, c)
+	return c
+}
+
+// matching returns the records from s on whose IDs are the leading ids.
+func (l *pendingList) matching(s spot, ids []ID) []record {
+	records := l.chunks[s.chunk].records[s.record:]
+	n := 0
+	for n < len(records) && n < len(ids) && records[n].id == ids[n] {
+		n++
+	}
+	return records[:n]
+}
+
+// cut removes n records of one chunk.
+func (l *pendingList) cut(s spot, n int) {
+	c := l.chunks[s.chunk]
+	c.records = append(c.records[:s.record], c.records[s.record+n:]...)
+	l.shrunk(s.chunk, n)
+}
+
+// shrunk accounts for chunk i having lost n records.
+func (l *pendingList) shrunk(i, n int) {
+	c := l.chunks[i]
+	c.dirty = true
+	l.length -= n
+	switch {
+	case len(c.records) == 0:
+		if c.stored {
+			l.dropped = append(l.dropped, c.number)
+		}
+		l.chunks, l.spare = deleteAt(l.chunks, i), c
+	case len(c.records) < cap(c.records)/8 && i > 0 && i < len(l.chunks)-1:
+		c.records = slices.Clone(c.records) // stragglers must not pin a whole chunk each
+	}
+}
+
+func (l *pendingList) clone() pendingList {
+	copied := pendingList{length: l.length, nextNumber: l.nextNumber}
+	for _, c := range l.chunks {
+		copied.chunks = append(copied.chunks, &chunk{
+			records: slices.Clone(c.records), number: c.number, oldest: c.oldest, owners: c.owners, dirty: true,
+		})
+	}
+	return copied
+}

@@ -1,0 +1,295 @@
+// Package stream is the stream data type: entries in blocks that mostly live
+// in the store, and consumer groups in memory.
+//
+// Invariants:
+//   - Live entries have increasing IDs, in the order of their positions.
+//   - The index alone says which entries are live. A block's bytes are only
+//     appended to, so any copy of them is right as far as it goes.
+//   - No mutator reads a block. Whatever needs an entry's contents is decided
+//     beforehand, through a Cursor, so that replaying effects never waits.
+package stream
+
+import (
+	"math"
+	"slices"
+)
+
+// A block takes a quarter of its stream's length in entries, within these
+// bounds, so that a capped stream stays near its cap in memory and on disk.
+const (
+	minBlockEntries = 100
+	maxBlockEntries = 4096
+)
+
+// A Stream is a log of entries, with its consumer groups.
+type Stream struct {
+	cache   *Cache
+	volumes []uint64 // its own, then those that it shares through COPY
+	index   index
+	next    Position
+	blocks  int
+	bytes   int64 // the sum over its blocks
+
+	counters    Counters
+	groups      []*Group // by name
+	nextGroup   uint64
+	idempotency *idempotency // nil while there is none and the settings are the defaults
+
+	extraMemory int      // of groups, idempotency and holes
+	staleParts  [][]byte // checkpoint parts to delete
+	loading     *loading
+}
+
+// Counters are the facts about a stream that outlive its entries.
+type Counters struct {
+	LastID       ID
+	MaxDeletedID ID
+	EntriesAdded uint64
+}
+
+// New returns an empty stream. volume is a number that no other has had.
+func New(cache *Cache, volume uint64) *Stream {
+	s := &Stream{cache: cache}
+	cache.hold(s, volume)
+	return s
+}
+
+// Release frees the blocks of a stream that is being deleted.
+func (s *Stream) Release() { s.cache.release(s) }
+
+// Clone returns a copy, which shares the blocks written so far.
+func (s *Stream) Clone(volume uint64) *Stream {
+	c := New(s.cache, volume)
+	c.index = index{head: s.index.head, length: s.index.length}
+	for _, p := range s.index.pages {
+		p = p.clone()
+		p.stored = false
+		c.index.pages = append(c.index.pages, p)
+		c.cache.hold(c, p.volume)
+	}
+	c.next, c.blocks, c.bytes = s.next, s.blocks, s.bytes
+	c.counters, c.nextGroup, c.extraMemory = s.counters, s.nextGroup, s.extraMemory
+	for _, g := range s.groups {
+		c.groups = append(c.groups, g.clone(c))
+	}
+	c.idempotency = s.idempotency.clone()
+	return c
+}
+
+// Len returns the number of entries.
+func (s *Stream) Len() int { return s.index.length }
+
+// Counters returns the stream's counters.
+func (s *Stream) Counters() Counters { return s.counters }
+
+// Blocks returns the number of blocks, and of the index pages that list them.
+func (s *Stream) Blocks() (blocks, pages int) { return s.blocks, len(s.index.pages) }
+
+// Bytes returns the size of the stream's blocks before compression.
+func (s *Stream) Bytes() int64 { return s.bytes }
+
+// Memory estimates the bytes that the stream keeps outside the Cache.
+func (s *Stream) Memory() int {
+	const streamBytes, pageBytes, blockBytes = 288, 72, 32
+	return streamBytes + len(s.index.pages)*pageBytes + s.blocks*blockBytes + s.extraMemory
+}
+
+// Add appends an entry, whose ID must be greater than the last ID.
+func (s *Stream) Add(id ID, fields Fields) {
+	x := &s.index
+	p, capacity := x.lastPlace(), 0
+	if size := len(fields.Names) + len(fields.Values) + maxEntryOverhead; !s.isOpen(p) || !s.hasRoom(x.at(p), size) {
+		p, capacity = s.startBlock(p)
+	}
+	b := x.adjustLive(p, 1)
+	added := s.cache.appendEntry(x.key(p), s.next, b.last, id, fields, capacity)
+	b.count++
+	b.last = id
+	b.bytes += uint32(added)
+	s.bytes += int64(added)
+	s.next++
+	s.counters.LastID = id
+	s.counters.EntriesAdded++
+}
+
+// isOpen reports whether p is the block that the next entry would continue.
+func (s *Stream) isOpen(p place) bool {
+	x := &s.index
+	return x.valid(p) && x.at(p).end() == s.next && x.pages[p.page].volume == s.volumes[0]
+}
+
+func (s *Stream) hasRoom(b *block, size int) bool {
+	maxEntries := min(max(s.index.length/4, minBlockEntries), maxBlockEntries)
+	return int(b.count) < maxEntries && int(b.bytes)+size <= s.cache.blockBytes
+}
+
+// startBlock adds an empty block after last, and guesses the buffer it needs.
+func (s *Stream) startBlock(last place) (_ place, capacity int) {
+	x := &s.index
+	if x.valid(last) {
+		s.reclaim(last)
+		// A block that filled between two checkpoints will be followed by another.
+		key := x.key(last)
+		if r := s.cache.residents[key]; r != nil && r.unsavedBytes > 0 && r.unsavedFrom == key.Start {
+			capacity = len(r.data) + len(r.data)/2
+		}
+	}
+	if !x.valid(last) || last.block+1 >= maxPageBlocks || x.pages[last.page].volume != s.volumes[0] {
+		x.pages = append(x.pages, &page{number: s.next, volume: s.volumes[0]})
+	}
+	p := x.edit(len(x.pages) - 1)
+	p.blocks = append(p.blocks, block{start: s.next})
+	s.blocks++
+	return x.lastPlace(), capacity
+}
+
+// SetCounters overwrites the counters. No live entry may be above LastID.
+func (s *Stream) SetCounters(counters Counters) {
+	s.counters = counters
+	x := &s.index
+	if p := x.lastPlace(); x.valid(p) && counters.LastID.Less(x.at(p).last) {
+		// The block ends in deleted entries that new IDs could fall below.
+		// Skipping a position closes it.
+		x.edit(p.page).blocks[p.block].last = counters.LastID
+		s.next++
+	}
+}
+
+// MarkDeleted raises the greatest deleted ID to id. XDEL does; trims do not.
+func (s *Stream) MarkDeleted(id ID) {
+	if s.counters.MaxDeletedID.Less(id) {
+		s.counters.MaxDeletedID = id
+	}
+}
+
+// holesOverhead estimates the memory that a block's holes take.
+const holesOverhead = 160
+
+// Delete removes the entry at pos, whose values take size bytes. It reports
+// whether there was one.
+func (s *Stream) Delete(pos Position, size int) bool {
+	x := &s.index
+	p := x.findPosition(pos)
+	if !x.valid(p) || !x.isLive(p, pos) {
+		return false
+	}
+	b := x.adjustLive(p, -1)
+	if b.live == 0 {
+		s.removeBlock(p)
+		return true
+	}
+	h, had := x.pages[p.page].holes[b.start]
+	if !had {
+		s.extraMemory += holesOverhead
+	}
+	freed := min(uint32(size), b.bytes)
+	b.bytes -= freed
+	s.bytes -= int64(freed)
+	h.unreclaimed += freed
+	h.deleted.set(int(pos - b.start))
+	x.pages[p.page].setHoles(b.start, h)
+	if !s.isOpen(p) {
+		s.reclaim(p)
+	}
+	return true
+}
+
+// reclaim has a closed block rewritten once half of it is waste, so that all
+// the rewrites of a block together cost no more than writing it did.
+func (s *Stream) reclaim(p place) {
+	x := &s.index
+	b := x.at(p)
+	if h := x.pages[p.page].holes[b.start]; h.unreclaimed > 0 && h.unreclaimed >= b.bytes {
+		s.cache.rewrite(s, x.key(p), h.deleted)
+		x.edit(p.page).setHoles(b.start, holes{deleted: x.deleted(p)})
+	}
+}
+
+func (s *Stream) removeBlock(p place) {
+	x := &s.index
+	b := *x.adjustLive(p, -int(x.at(p).live))
+	s.cache.drop(s, x.key(p), b.end())
+	s.blocks--
+	s.bytes -= int64(b.bytes)
+	edited := x.pages[p.page]
+	if _, had := edited.holes[b.start]; had {
+		delete(edited.holes, b.start)
+		s.extraMemory -= holesOverhead
+	}
+	if edited.blocks = slices.Delete(edited.blocks, p.block, p.block+1); len(edited.blocks) > 0 {
+		return
+	}
+	if edited.stored {
+		s.staleParts = append(s.staleParts, pageKey(edited))
+	}
+	x.pages = deleteAt(x.pages, p.page)
+}
+
+// Trim removes the n oldest entries, where n <= Len.
+func (s *Stream) Trim(n int) {
+	x := &s.index
+	head := x.positionAfter(n)
+	for n > 0 {
+		live := int(x.at(place{}).live)
+		if n < live {
+			x.adjustLive(place{}, -n)
+			break
+		}
+		s.removeBlock(place{})
+		n -= live
+	}
+	x.head = head
+}
+
+// WholeBlocks counts the entries of the leading blocks that hold, together, at
+// most limit entries, all with IDs of at most upTo. It reads no block.
+func (s *Stream) WholeBlocks(limit int, upTo ID) int {
+	x, n := &s.index, 0
+	for p := (place{}); x.valid(p); p = x.after(p) {
+		b := x.at(p)
+		if n+int(b.live) > limit || upTo.Less(b.last) {
+			break
+		}
+		n += int(b.live)
+	}
+	return n
+}
+
+// CountUpTo returns how many entries have IDs of at most id.
+func (s *Stream) CountUpTo(id ID) int {
+	var cursor Cursor
+	cursor.Open(s)
+	return cursor.countUpTo(id)
+}
+
+// HasAfter reports whether any entry has an ID greater than id.
+func (s *Stream) HasAfter(id ID) bool {
+	x := &s.index
+	p := x.lastPlace()
+	if !x.valid(p) || !id.Less(x.at(p).last) {
+		return false
+	}
+	return x.isLive(p, x.at(p).end()-1) || s.CountUpTo(id) < x.length
+}
+
+// NoLimit is the Limit of a Range that has none.
+const NoLimit = math.MaxInt
+
+// A Range selects the entries with IDs from First to Last, inclusive.
+type Range struct {
+	First, Last ID
+	Limit       int  // the most entries to take
+	Reverse     bool // take them newest first
+}
+
+// After returns the range of up to limit entries whose IDs are above id.
+func After(id ID, limit int) Range {
+	first, ok := id.Next()
+	if !ok {
+		return Range{First: MaxID}
+	}
+	return Range{First: first, Last: MaxID, Limit: limit}
+}
+
+// Only returns the range that holds nothing but id.
+func Only(id ID) Range { return Range{First: id, Last: id, Limit: 1} }
