@@ -1,0 +1,58 @@
+//go:build linux
+
+package main
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace/millrace/internal/bench"
+)
+
+func ratesOf(name, mode string, rates ...float64) series {
+	s := series{contender: contender{name: name, mode: mode}}
+	for _, rate := range rates {
+		s.samples = append(s.samples, sample{Result: bench.Result{Rate: rate}, cpuPerOperation: 1500})
+	}
+	return s
+}
+
+func TestRatioIsOfMediansAndToTheFasterPeer(t *testing.T) {
+	var out strings.Builder
+	c := comparison{out: &out, peerModes: []string{"always", "off"}}
+	c.printSeries(bench.Workload{Name: "w", Params: bench.Params{Clients: 2}}, []series{
+		ratesOf(millrace, "", 6600, 6000, 5400),
+		ratesOf("redis", "always", 1000, 9000, 1000),
+		ratesOf("valkey", "always", 1000, 3000),
+		ratesOf("redis", "off", 12_000),
+	})
+	const want = "| `w`: clients 2 | Millrace | 6,000 | 20% | 0 ns | 0 ns | 0 ns | 1.5 µs | **3.00x** always, **0.50x** off |\n"
+	if !strings.HasPrefix(out.String(), want) {
+		t.Errorf("got\n%swant first\n%s", &out, want)
+	}
+}
+
+func TestFiguresAreReadFromProc(t *testing.T) {
+	spent, err := parseCPUTime("7 (a) b) S 1 7 7 0 -1 4194304 99 0 0 0 100 20 3 4 20 0 1")
+	if err != nil || spent != 1270*time.Millisecond {
+		t.Errorf("CPU time: %v, %v", spent, err)
+	}
+	peak, err := numberField("VmPeak:\t 9 kB\nVmHWM:\t    2048 kB\n", peakResident)
+	if err != nil || peak != 2<<20 {
+		t.Errorf("peak memory: %v, %v", peak, err)
+	}
+}
+
+func TestStorageTrialsAreSelectedApartFromWorkloads(t *testing.T) {
+	trials, rest := selectStorage([]string{"xadd", "pending"})
+	if len(trials) != 1 || trials[0].name != "pending" || !slices.Equal(rest, []string{"xadd"}) {
+		t.Errorf("got %v and %v", trials, rest)
+	}
+	for _, name := range append(storageNames(), "storage") {
+		if _, err := bench.Select(name); err == nil {
+			t.Errorf("%q names a workload too", name)
+		}
+	}
+}
