@@ -98,7 +98,7 @@ func (d *goroutineDriver) pace(ctx context.Context, p *pacer) {
 	ticker := time.NewTicker(p.interval())
 	defer ticker.Stop()
 	var spare []byte
-	for d.exchange(p.client, &spare, func() error { p.tick(); return nil }) {
+	for d.exchange(p.client, &spare, p.tick) {
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():

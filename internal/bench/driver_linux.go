@@ -120,7 +120,9 @@ func (d *epollDriver) handle(event unix.EpollEvent) error {
 	if event.Fd == timerEvent {
 		var expirations [8]byte
 		_, _ = unix.Read(d.timer, expirations[:]) // only to rearm it: the pacer goes by the clock
-		d.load.pacer.tick()
+		if err := d.load.pacer.tick(); err != nil {
+			return err
+		}
 		return d.flush(d.load.pacer.client)
 	}
 	c := d.load.clients[event.Fd]

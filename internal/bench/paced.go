@@ -2,6 +2,7 @@ package bench
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/millrace/millrace/internal/resp"
@@ -39,10 +40,13 @@ func (p *pacer) interval() time.Duration {
 func (*pacer) start() {}
 
 // tick queues the entries that have fallen due.
-func (p *pacer) tick() {
+func (p *pacer) tick() error {
 	l := p.load
 	l.readClock()
 	for due := int64(min(l.now, l.Duration).Seconds() * float64(l.Rate)); l.sent < due; l.sent++ {
+		if int64(p.inFlight)*int64(len(p.template.encoded)) > maxBytesInFlight {
+			return fmt.Errorf("the server can't keep up: %d entries are unanswered", p.inFlight)
+		}
 		p.send(&p.template)
 		p.sentAt = append(p.sentAt, l.now)
 		p.inFlight++
@@ -51,6 +55,7 @@ func (p *pacer) tick() {
 		p.done = true
 		l.busy--
 	}
+	return nil
 }
 
 func (p *pacer) handle(r *reply) error {
@@ -77,7 +82,11 @@ func (p *pacer) arrived(n int) error {
 		p.load.latency.record(p.load.now - sentAt)
 	}
 	p.load.operations += int64(n)
-	p.sentAt = p.sentAt[n:]
+	if n == len(p.sentAt) {
+		p.sentAt = p.sentAt[:0] // keeps the space
+	} else {
+		p.sentAt = p.sentAt[n:]
+	}
 	return nil
 }
 

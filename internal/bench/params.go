@@ -19,6 +19,9 @@ type Params struct {
 	Duration time.Duration `json:"duration_ns"`
 }
 
+// maxBytesInFlight bounds the memory that unanswered requests take.
+const maxBytesInFlight = 1 << 30
+
 // A dimension is one of the integers in Params.
 type dimension struct {
 	name  string
@@ -60,7 +63,6 @@ func (w Workload) With(overrides Params) Workload {
 
 // Validate refuses parameters that are out of range.
 func (p Params) Validate() error {
-	const maxBytesInFlight = 1 << 30
 	for _, d := range p.dimensions() {
 		if *d.value < 0 || *d.value > d.limit {
 			return fmt.Errorf("%s must be between 1 and %d", d.name, d.limit)

@@ -16,6 +16,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/millrace/millrace/internal/resp"
 )
 
 // A Result describes the measured part of a run.
@@ -171,22 +173,21 @@ func (s *Session) Clean(ctx context.Context) error {
 	}
 }
 
-// Do sends one command on a new connection and returns the text of the reply.
-func (s *Session) Do(ctx context.Context, args ...string) (string, error) {
+// Do sends one command on a new connection. An error reply is an error.
+func (s *Session) Do(ctx context.Context, args ...string) (resp.Reply, error) {
 	conn, err := s.target.dial(ctx, nil)
 	if err != nil {
-		return "", err
+		return resp.Reply{}, err
 	}
 	defer conn.close()
-	reply, err := conn.do(args...)
-	return reply.Text, err
+	return conn.do(args...)
 }
 
 // CheckLength returns an error unless the stream @name holds exactly the given number of entries.
 func (s *Session) CheckLength(ctx context.Context, name string, entries int64) error {
 	length, err := s.Do(ctx, "XLEN", s.Key(name))
-	if err == nil && length != strconv.FormatInt(entries, 10) {
-		err = fmt.Errorf("%d entries were confirmed, but XLEN is %s", entries, length)
+	if err == nil && length.Text != strconv.FormatInt(entries, 10) {
+		err = fmt.Errorf("%d entries were confirmed, but XLEN is %s", entries, length.Text)
 	}
 	return err
 }

@@ -157,12 +157,12 @@ func (s *server) kill() {
 }
 
 // info returns a number from the reply to INFO.
-func (s *server) info(ctx context.Context, section, field string) (int64, error) {
-	text, err := s.Do(ctx, "INFO", section)
+func (s *server) info(ctx context.Context, section, name string) (int64, error) {
+	reply, err := s.Do(ctx, "INFO", section)
 	if err != nil {
 		return 0, err
 	}
-	return numberField(text, field)
+	return numberField(reply.Text, name)
 }
 
 func (s *server) logPath() string { return filepath.Join(s.dir, "server.log") }

@@ -112,8 +112,8 @@ func (s *server) sample(ctx context.Context, w bench.Workload) (sample, error) {
 // of the workload.
 func (s *server) awaitChildren(ctx context.Context) error {
 	for s.isPeer() {
-		text, err := s.Do(ctx, "INFO", "persistence")
-		if err != nil || field(text, "aof_rewrite_in_progress") != "1" && field(text, "rdb_bgsave_in_progress") != "1" {
+		info, err := s.Do(ctx, "INFO", "persistence")
+		if err != nil || field(info.Text, "aof_rewrite_in_progress") != "1" && field(info.Text, "rdb_bgsave_in_progress") != "1" {
 			return err
 		}
 		time.Sleep(50 * time.Millisecond)

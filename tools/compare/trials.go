@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/millrace/millrace/internal/bench"
@@ -39,7 +40,7 @@ func (p *probe) backlog(ctx context.Context) error {
 	if err := p.retry(ctx, "SAVE"); err != nil { // a peer refuses while it is saving in the background
 		return err
 	}
-	bytes, err := p.storedBytes()
+	bytes, err := p.bytesAtRest(ctx)
 	if err == nil {
 		p.report("Disk at rest, without the log (peers: the RDB file)", formatBytes(bytes))
 	}
@@ -84,6 +85,18 @@ func (p *probe) storedBytes() (int64, error) {
 		return diskUse(filepath.Join(p.dir, "dump.rdb"), "")
 	}
 	return diskUse(p.dataDir(), p.logDir())
+}
+
+// bytesAtRest waits for work in the background to stop changing what is stored.
+func (p *probe) bytesAtRest(ctx context.Context) (int64, error) {
+	for last := int64(-1); ctx.Err() == nil; time.Sleep(time.Second) {
+		bytes, err := p.storedBytes()
+		if err != nil || bytes == last {
+			return bytes, err
+		}
+		last = bytes
+	}
+	return 0, ctx.Err()
 }
 
 // trimming mixes the entries of a capped stream with those of one that keeps everything, so that
@@ -146,19 +159,33 @@ func (p *probe) pending(ctx context.Context) error {
 	if err := errors.Join(p.repeat(ctx, entries, xadd), p.repeat(ctx, 1, "XGROUP CREATE @stream workers 0")); err != nil {
 		return err
 	}
-	before, beforeErr := p.memory(resident)
+	before, beforeErr := p.footprint(ctx)
 	// A few reads at a time, so that buffered replies don't pass for pending entries.
 	read := bench.Params{Count: page, Pipeline: 4}
 	if err := p.Repeat(ctx, reads, read, "XREADGROUP GROUP workers worker COUNT {count} STREAMS @stream >"); err != nil {
 		return err
 	}
-	after, afterErr := p.memory(resident)
-	if err := errors.Join(beforeErr, afterErr); err != nil {
+	after, afterErr := p.footprint(ctx)
+	summary, err := p.Do(ctx, "XPENDING", p.Key("stream"), "workers")
+	if err := errors.Join(beforeErr, afterErr, err); err != nil {
 		return err
 	}
-	p.report("Resident memory for each of "+count(entries)+" pending entries",
-		fmt.Sprintf("%.1f B", float64(after-before)/float64(entries)))
+	if len(summary.Elements) == 0 || summary.Elements[0].Text != strconv.Itoa(entries) {
+		return fmt.Errorf("%d entries were delivered, but XPENDING says %v", entries, summary.Elements)
+	}
+	each := func(bytes int64) string { return fmt.Sprintf("%.1f B", float64(bytes)/float64(entries)) }
+	p.report("Resident memory for each of "+count(entries)+" pending entries", each(after.resident-before.resident))
+	p.report("The same by the server's own count (used_memory)", each(after.used-before.used))
 	return nil
+}
+
+// A footprint is a server's memory in bytes, as the kernel and as the server count it.
+type footprint struct{ resident, used int64 }
+
+func (p *probe) footprint(ctx context.Context) (footprint, error) {
+	rss, rssErr := p.memory(resident)
+	used, usedErr := p.info(ctx, "memory", "used_memory")
+	return footprint{rss, used}, errors.Join(rssErr, usedErr)
 }
 
 // pauses times XADD at a steady rate, on a server that holds a long stream.
