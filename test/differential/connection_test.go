@@ -33,7 +33,7 @@ func connectionFamily() family {
 // Each server numbers its own clients, and lists its own modules.
 func compareHello(x *exchange) error {
 	wire.Field(x.redis, "id").Text = wire.Field(x.millrace, "id").Text
-	wire.Field(x.redis, "modules").Elements = nil
+	wire.Field(x.redis, "modules").Elements = wire.Field(x.millrace, "modules").Elements
 	return identical(x)
 }
 

@@ -221,7 +221,12 @@ func (p *pair) verify(x *exchange, compare func(*exchange) error) {
 
 // check ends the test if there is an error.
 func (p *pair) check(err error) {
-	if err != nil {
-		p.t.Fatalf("%v\n\n%s\n\nMillrace's log:\n%.4000s", err, p.transcript.report(), p.millrace.Log())
+	if err == nil {
+		return
 	}
+	if wire.IsClosed(err) {
+		p.millrace.Kill() // so that all of a panic's output has arrived
+		err = fmt.Errorf("%w; Millrace's log:\n%.4000s", err, p.millrace.Log())
+	}
+	p.t.Fatalf("%v\n\n%s", err, p.transcript.report())
 }
