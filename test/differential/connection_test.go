@@ -24,11 +24,15 @@ func connectionFamily() family {
 			{weight: 1, syntax: "NOSUCHCOMMAND [{<value>}]"},
 		},
 		rules: map[string]rule{
-			"HELLO": {compare: compareHello},
+			"AUTH":  {veto: authInMulti},
+			"HELLO": {veto: authInMulti, compare: compareHello},
 			"TIME":  {compare: compareTime},
 		},
 	}
 }
+
+// When a login fails inside EXEC, Redis leaves that reply out, and its client waits for ever.
+func authInMulti(g *gen, args []string) bool { return g.inMulti && has(args, "AUTH") }
 
 // Each server numbers its own clients, and lists its own modules.
 func compareHello(x *exchange) error {
