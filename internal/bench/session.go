@@ -61,6 +61,10 @@ func (s *Session) Run(ctx context.Context, w Workload) (result Result, err error
 	if err = s.Prepare(ctx, w); err == nil {
 		result, err = s.Measure(ctx, w)
 	}
+	if err != nil {
+		// Commands that the server has yet to read from the abandoned connections would bring keys back.
+		time.Sleep(superviseEvery)
+	}
 	return result, cmp.Or(err, s.Clean(context.WithoutCancel(ctx)))
 }
 

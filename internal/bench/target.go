@@ -65,6 +65,9 @@ func (t Target) handshake() []string {
 	if t.User != "" || t.Password != "" {
 		command = append(command, "AUTH", cmp.Or(t.User, "default"), t.Password)
 	}
+	if command == nil {
+		return []string{"PING"} // a server that wants a password says so more clearly to this than to a load
+	}
 	return command
 }
 
