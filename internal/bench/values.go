@@ -47,8 +47,8 @@ func (v *values) fill(kind slotKind, dst []byte) {
 		v.sequence++
 	case slotNumber:
 		n := uint32(v.random.Uint64()>>32*900_000>>32) + 100_000
-		for i := len(dst) - 1; i >= 0; i-- {
-			dst[i], n = byte('0'+n%10), n/10
+		for i := range dst {
+			dst[len(dst)-1-i], n = byte('0'+n%10), n/10
 		}
 	case slotTrace:
 		n := v.random.Uint64()

@@ -8,6 +8,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,8 +78,8 @@ The suite "storage" is made of: ` + strings.Join(storageNames(), ", ") + ".",
 	flags.Float64Var(&c.scale, "scale", 1, "factor for the sizes in the storage suite")
 	c.binaries = map[string]*string{
 		millrace: flags.String(millrace, "", "Millrace's binary (default: build it)"),
-		"redis":  flags.String("redis", "redis-server", "Redis's binary"),
-		"valkey": flags.String("valkey", "valkey-server", "Valkey's binary"),
+		"redis":  flags.String("redis", "", "Redis's binary (default: install it)"),
+		"valkey": flags.String("valkey", "", "Valkey's binary (default: install it)"),
 	}
 	flags.StringVar(&c.parentDir, "dir", "", "a folder on the disk to measure (default: the temporary folder)")
 	flags.Uint16Var(&c.port, "port", 0, "the port to serve on (default: a free one)")
@@ -115,18 +116,12 @@ func (c *comparison) run(ctx context.Context, names []string) (err error) {
 
 func (c *comparison) chooseContenders(ctx context.Context) error {
 	for _, name := range c.servers {
-		binary, known := c.binaries[name]
-		if !known {
-			return fmt.Errorf("unknown server %q: choose from millrace, redis, valkey", name)
+		binary, err := c.binary(ctx, name)
+		if err != nil {
+			return err
 		}
 		if name == millrace {
-			if *binary == "" {
-				*binary = filepath.Join(c.dir, millrace)
-				if err := c.build(ctx, *binary); err != nil {
-					return err
-				}
-			}
-			c.contenders = append(c.contenders, contender{name: name, binary: *binary, flags: strings.Fields(c.millraceFlags)})
+			c.contenders = append(c.contenders, contender{name: name, binary: binary, flags: strings.Fields(c.millraceFlags)})
 			continue
 		}
 		for _, mode := range c.peerModes {
@@ -134,20 +129,33 @@ func (c *comparison) chooseContenders(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			c.contenders = append(c.contenders, contender{name: name, mode: mode, binary: *binary, flags: flags})
+			c.contenders = append(c.contenders, contender{name: name, mode: mode, binary: binary, flags: flags})
 		}
 	}
 	return nil
 }
 
-func (c *comparison) build(ctx context.Context, binary string) error {
-	fmt.Fprintln(c.log, "building Millrace")
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/millrace/millrace/cmd/millrace")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), c.log
-	if err := build.Run(); err != nil {
-		return fmt.Errorf("building Millrace: %w", err)
+// binary returns the path of a server's program, which it builds or installs unless a flag names one.
+func (c *comparison) binary(ctx context.Context, name string) (string, error) {
+	named, known := c.binaries[name]
+	if !known {
+		return "", fmt.Errorf("unknown server %q: choose from millrace, redis, valkey", name)
 	}
-	return nil
+	if *named != "" {
+		return *named, nil
+	}
+	path := filepath.Join(cmp.Or(os.Getenv("MILLRACE_TOOLS"), ".tools"), name, "bin", name+"-server")
+	cmd := exec.CommandContext(ctx, "scripts/install-tools", name)
+	if name == millrace {
+		fmt.Fprintln(c.log, "building Millrace")
+		path = filepath.Join(c.dir, name)
+		cmd = exec.CommandContext(ctx, "go", "build", "-o", path, "./cmd/millrace")
+	}
+	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0"), c.log
+	if err := cmd.Run(); err != nil {
+		return "", fmt.Errorf("%v: %w", cmd, err)
+	}
+	return path, nil
 }
 
 // describe prints what the figures depend on: the machine, and each server's version and flags.

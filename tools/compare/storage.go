@@ -56,7 +56,7 @@ type probe struct {
 func (p *probe) scaled(n int) int { return max(int(float64(n)*p.scale), 1) }
 
 func (c *comparison) compareStorage(ctx context.Context, trials []storageTrial) error {
-	if len(trials) == 0 || ctx.Err() != nil {
+	if len(trials) == 0 {
 		return nil
 	}
 	titles := []string{"Trial", "Figure"}
