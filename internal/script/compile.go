@@ -1,0 +1,136 @@
+package script
+
+import (
+	"crypto/sha1"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+	"github.com/yuin/gopher-lua/parse"
+)
+
+// maxSourceSize bounds the time and memory that compiling takes.
+const maxSourceSize = 1 << 20
+
+// The machine knows a chunk by its index in Engine.chunks.
+const (
+	preludeChunk = iota
+	scriptChunk
+	firstLoadedChunk
+)
+
+// A chunk is compiled source.
+type chunk struct {
+	name  string // as Lua spells it: "@file", "=label" or the source itself
+	sites []site
+	main  *lua.LFunction
+	hooks []hookUse
+}
+
+// A hookUse is a constant that has to be replaced with a hook.
+type hookUse struct {
+	constant *lua.LValue
+	hook     hookID
+}
+
+// A syntaxError is what the rewriter panics with.
+type syntaxError struct {
+	line    int
+	message string
+}
+
+func digest(text string) string {
+	sum := sha1.Sum([]byte(text))
+	return hex.EncodeToString(sum[:])
+}
+
+func compile(source, name string, id int) (compiled *chunk, err error) {
+	c := &chunk{name: name}
+	if len(source) > maxSourceSize {
+		return nil, fmt.Errorf("%s: source is longer than %d bytes", c.shortName(), maxSourceSize)
+	}
+	// The compiler panics at some programs that the parser lets through.
+	defer func() {
+		if value := recover(); value != nil {
+			problem, ok := value.(syntaxError)
+			if !ok {
+				problem = syntaxError{1, "syntax error"}
+			}
+			compiled, err = nil, fmt.Errorf("%s:%d: %s", c.shortName(), problem.line, problem.message)
+		}
+	}()
+	statements, err := parse.Parse(strings.NewReader(source), name)
+	if err != nil {
+		panic(parseProblem(err, source))
+	}
+	// No source holds its own digest, so none can spell a hook's stand-in.
+	r := newRewriter(digest(source))
+	proto, err := lua.Compile(r.chunk(statements), strconv.Itoa(id))
+	if problem, ok := errors.AsType[*lua.CompileError](err); ok {
+		panic(syntaxError{r.sites[problem.Line].line, problem.Message})
+	}
+	proto.IsVarArg &^= lua.VarArgNeedsArg // a table for every run, which nothing can name
+	c.sites, c.main = r.sites, &lua.LFunction{Proto: proto}
+	c.findHooks(proto, r.standIn)
+	return c, nil
+}
+
+func parseProblem(err error, source string) syntaxError {
+	problem, ok := errors.AsType[*parse.Error](err)
+	if !ok {
+		return syntaxError{1, err.Error()}
+	}
+	line, token, message := problem.Pos.Line, problem.Token, problem.Message
+	if line == parse.EOF {
+		line, token = strings.Count(source, "\n")+1, "<eof>"
+	}
+	switch message {
+	case "syntax error", "Invalid token":
+		message = "unexpected symbol"
+	case "unterminated string":
+		message = "unfinished string"
+	}
+	return syntaxError{line, fmt.Sprintf("%s near '%.80s'", message, token)}
+}
+
+func (c *chunk) findHooks(proto *lua.FunctionProto, standIn string) {
+	for i, constant := range proto.Constants {
+		if text, ok := constant.(lua.LString); ok && strings.HasPrefix(string(text), standIn) {
+			c.hooks = append(c.hooks, hookUse{&proto.Constants[i], hookID(text[len(standIn)])})
+		}
+	}
+	for _, inner := range proto.FunctionPrototypes {
+		c.findHooks(inner, standIn)
+	}
+}
+
+// link binds a chunk to an engine. Hooks become constants of its functions,
+// which is the cheapest way to reach them and one that no script can see.
+func (c *chunk) link(e *Engine) {
+	if c.main.Env == e.globals {
+		return
+	}
+	c.main.Env = e.globals
+	for _, use := range c.hooks {
+		*use.constant = e.hooks[use.hook]
+	}
+}
+
+// shortName is the name that error messages start with.
+func (c *chunk) shortName() string {
+	if strings.HasPrefix(c.name, "@") || strings.HasPrefix(c.name, "=") {
+		return c.name[1:]
+	}
+	const maxShown = 43
+	shown := c.name[:min(len(c.name), maxShown)]
+	if end := strings.IndexAny(shown, "\r\n"); end >= 0 {
+		shown = shown[:end]
+	}
+	if len(shown) < len(c.name) {
+		shown += "..."
+	}
+	return `[string "` + shown + `"]`
+}

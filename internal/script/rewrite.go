@@ -1,0 +1,260 @@
+package script
+
+import (
+	"strconv"
+
+	"github.com/yuin/gopher-lua/ast"
+)
+
+// A rewriter turns a syntax tree into one that gopher-lua compiles and runs as
+// Lua 5.1 would the original. It has three jobs:
+//
+//   - It calls a hook for each operation that needs a check: loops and functions
+//     tick, and concatenation, table writes and computed indexing are calls.
+//   - It avoids forms that the compiler gets wrong. Each is noted where it is
+//     handled, and has a case in the tests.
+//   - It replaces line numbers with sites.
+type rewriter struct {
+	standIn  string // followed by a hookID, the string constant that becomes the hook
+	sites    []site
+	function *functionScope
+	depth    int
+	lookups  int // how many comparisons the compiler may need to place constants
+	closures int // met so far, as are breaks
+	breaks   int
+}
+
+type functionScope struct {
+	outer       *functionScope
+	locals      []string
+	constants   map[string]struct{}
+	usesVarargs bool
+	loops       int
+}
+
+const (
+	maxSyntaxDepth = 1000
+	maxLocals      = 200
+	// The compiler finds a constant by linear search. This allows it a second or so.
+	maxLookups = 200_000_000
+)
+
+func newRewriter(standIn string) *rewriter {
+	return &rewriter{standIn: standIn, sites: []site{{line: 1}}}
+}
+
+func (r *rewriter) chunk(statements []ast.Stmt) []ast.Stmt {
+	r.function = &functionScope{constants: map[string]struct{}{}}
+	return r.tickingBlock(statements, 0)
+}
+
+// site registers a site, and returns the line number that stands for it.
+func (r *rewriter) site(node ast.PositionHolder, operands ...variable) int {
+	r.sites = append(r.sites, site{node.Line(), operands})
+	return len(r.sites) - 1
+}
+
+func at[Node ast.PositionHolder](site int, node Node) Node {
+	node.SetLine(site)
+	node.SetLastLine(site)
+	return node
+}
+
+func (r *rewriter) descend(node ast.PositionHolder) {
+	if r.depth++; r.depth > maxSyntaxDepth {
+		panic(syntaxError{node.Line(), "chunk has too many syntax levels"})
+	}
+}
+
+func (r *rewriter) declare(site int, names ...string) {
+	if r.function.locals = append(r.function.locals, names...); len(r.function.locals) > maxLocals {
+		panic(syntaxError{r.sites[site].line, "function has more than 200 local variables"})
+	}
+}
+
+func (r *rewriter) callHook(site int, hook hookID, args ...ast.Expr) *ast.FuncCallExpr {
+	callee := stringAt(site, r.standIn+string(rune(hook)))
+	return at(site, &ast.FuncCallExpr{Func: callee, Args: args, AdjustRet: true})
+}
+
+func (r *rewriter) hookStatement(site int, hook hookID, args ...ast.Expr) ast.Stmt {
+	return at(site, &ast.FuncCallStmt{Expr: r.callHook(site, hook, args...)})
+}
+
+func stringAt(site int, text string) ast.Expr { return at(site, &ast.StringExpr{Value: text}) }
+func nameAt(site int, name string) ast.Expr   { return at(site, &ast.IdentExpr{Value: name}) }
+func intAt(site, n int) ast.Expr              { return at(site, &ast.NumberExpr{Value: strconv.Itoa(n)}) }
+
+func doAt(site int, body ...ast.Stmt) ast.Stmt { return at(site, &ast.DoBlockStmt{Stmts: body}) }
+
+// temporaries declares n locals with names that no script can spell, and
+// returns expressions that read them.
+func temporaries(site int, label string, n int, values ...ast.Expr) (ast.Stmt, []ast.Expr) {
+	names, reads := make([]string, n), make([]ast.Expr, n)
+	for i := range n {
+		names[i] = "(" + label + strconv.Itoa(i)
+		reads[i] = nameAt(site, names[i])
+	}
+	return at(site, &ast.LocalAssignStmt{Names: names, Exprs: values}), reads
+}
+
+// block rewrites statements in a scope of their own.
+func (r *rewriter) block(statements []ast.Stmt) []ast.Stmt {
+	scope := len(r.function.locals)
+	r.statements(statements)
+	r.function.locals = r.function.locals[:scope]
+	return statements
+}
+
+func (r *rewriter) statements(statements []ast.Stmt) {
+	for i, statement := range statements {
+		r.descend(statement)
+		statements[i] = r.statement(statement)
+		r.depth--
+	}
+}
+
+// tickingBlock leaves the block's locals in scope, for the caller to drop.
+func (r *rewriter) tickingBlock(statements []ast.Stmt, site int) []ast.Stmt {
+	r.statements(statements)
+	return append([]ast.Stmt{r.hookStatement(site, hookTick)}, statements...)
+}
+
+func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
+	site, hasEnd := r.site(statement), statement.LastLine() != 0
+	switch s := at(site, statement).(type) {
+	case *ast.AssignStmt:
+		return r.assignment(site, s.Lhs, s.Rhs)
+	case *ast.FuncDefStmt:
+		return r.definition(site, s)
+	case *ast.LocalAssignStmt:
+		r.local(site, s, hasEnd)
+	case *ast.FuncCallStmt:
+		s.Expr = r.expression(s.Expr)
+	case *ast.DoBlockStmt:
+		r.block(s.Stmts)
+	case *ast.IfStmt:
+		s.Condition = r.expression(s.Condition)
+		r.block(s.Then)
+		r.block(s.Else)
+	case *ast.ReturnStmt:
+		r.expressions(s.Exprs)
+	case *ast.BreakStmt:
+		if r.breaks++; r.function.loops == 0 {
+			panic(syntaxError{r.sites[site].line, "no loop to break"})
+		}
+	case *ast.WhileStmt, *ast.RepeatStmt, *ast.NumberForStmt, *ast.GenericForStmt:
+		return r.loop(site, s)
+	default: // goto and labels, which came after Lua 5.1
+		panic(syntaxError{r.sites[site].line, "unexpected symbol near 'goto'"})
+	}
+	return statement
+}
+
+// local keeps "local function f", in which f sees itself, apart from
+// "local f = function". The parser marks only the first with its last line, and
+// the compiler takes both for it unless a second value follows.
+func (r *rewriter) local(site int, s *ast.LocalAssignStmt, recursive bool) {
+	if recursive {
+		r.declare(site, s.Names...)
+		r.expressions(s.Exprs)
+		return
+	}
+	if r.expressions(s.Exprs); len(s.Exprs) == 1 {
+		if _, ok := s.Exprs[0].(*ast.FunctionExpr); ok {
+			s.Exprs = append(s.Exprs, at(site, &ast.NilExpr{}))
+		}
+	}
+	r.declare(site, s.Names...)
+}
+
+func (r *rewriter) definition(site int, s *ast.FuncDefStmt) ast.Stmt {
+	target := s.Name.Func
+	if target == nil {
+		line := r.sites[site].line
+		target = at(line, &ast.AttrGetExpr{Object: s.Name.Receiver, Key: stringAt(line, s.Name.Method)})
+		s.Func.ParList.Names = append([]string{"self"}, s.Func.ParList.Names...)
+	}
+	return r.assignment(site, []ast.Expr{target}, []ast.Expr{s.Func})
+}
+
+// assignment evaluates everything into temporaries first. The compiler would
+// compute straight into a local that is still needed, as in "a, b = b, a".
+func (r *rewriter) assignment(site int, targets, values []ast.Expr) ast.Stmt {
+	if field, ok := targets[0].(*ast.AttrGetExpr); ok && len(targets) == 1 && len(values) == 1 {
+		site := r.site(field, r.variable(field.Object))
+		return r.hookStatement(site, hookStore, r.expression(field.Object), r.expression(field.Key), r.expression(values[0]))
+	}
+	evaluate, results := temporaries(site, "value", len(targets), values...)
+	var before []ast.Stmt
+	stores := make([]ast.Stmt, len(targets))
+	for i, target := range targets {
+		store := &stores[len(targets)-1-i] // Lua assigns from right to left
+		switch target := target.(type) {
+		case *ast.AttrGetExpr:
+			site := r.site(target, r.variable(target.Object))
+			locate, field := temporaries(site, "field"+strconv.Itoa(i), 2, r.expression(target.Object), r.expression(target.Key))
+			before = append(before, locate)
+			*store = r.hookStatement(site, hookStore, field[0], field[1], results[i])
+		case *ast.IdentExpr:
+			*store = r.hookStatement(site, hookStoreGlobal)
+			if r.variable(target).kind != "global" {
+				*store = at(site, &ast.AssignStmt{Lhs: []ast.Expr{at(site, target)}, Rhs: results[i : i+1]})
+			}
+		default:
+			panic(syntaxError{r.sites[site].line, "syntax error near '='"})
+		}
+	}
+	r.expressions(values)
+	return doAt(site, append(append(before, evaluate), stores...)...)
+}
+
+func (r *rewriter) loop(site int, loop ast.Stmt) ast.Stmt {
+	scope, closures, breaks := len(r.function.locals), r.closures, r.breaks
+	r.function.loops++
+	var before []ast.Stmt
+	switch s := loop.(type) {
+	case *ast.WhileStmt:
+		s.Condition = r.expression(s.Condition)
+		s.Stmts = r.tickingBlock(s.Stmts, site)
+	case *ast.RepeatStmt:
+		s.Stmts = r.tickingBlock(s.Stmts, site)
+		s.Condition = r.expression(s.Condition)
+	case *ast.NumberForStmt:
+		s.Init, s.Limit = r.loopBound(site, s.Init, "initial value"), r.loopBound(site, s.Limit, "limit")
+		if s.Step != nil {
+			s.Step = r.loopBound(site, s.Step, "step")
+		}
+		r.declare(site, s.Name)
+		s.Stmts = r.tickingBlock(s.Stmts, site)
+	case *ast.GenericForStmt:
+		// The compiler does not pad a list of fewer than three values with nil.
+		before = make([]ast.Stmt, 1)
+		before[0], s.Exprs = temporaries(site, "iterator", 3, r.expressions(s.Exprs)...)
+		r.declare(site, s.Names...)
+		s.Stmts = r.tickingBlock(s.Stmts, site)
+	}
+	r.function.loops--
+	r.function.locals = r.function.locals[:scope]
+	if r.closures > closures && r.breaks > breaks {
+		before = append(before, closeUpvaluesOnExit(site)...)
+	}
+	return doAt(site, append(before, loop)...)
+}
+
+// closeUpvaluesOnExit returns statements that make the block they start close
+// its upvalues. A break does not close those of the inner blocks it leaves.
+func closeUpvaluesOnExit(site int) []ast.Stmt {
+	declare, captured := temporaries(site, "captured", 1)
+	body := []ast.Stmt{at(site, &ast.ReturnStmt{Exprs: captured})}
+	capture, _ := temporaries(site, "closure", 1, at(site, &ast.FunctionExpr{ParList: &ast.ParList{}, Stmts: body}))
+	return []ast.Stmt{declare, capture}
+}
+
+// loopBound lets a numeric string, such as ARGV[1], bound a loop.
+func (r *rewriter) loopBound(site int, bound ast.Expr, role string) ast.Expr {
+	if _, ok := bound.(*ast.NumberExpr); ok {
+		return r.expression(bound)
+	}
+	return r.callHook(site, hookLoopBound, r.expression(bound), stringAt(site, role))
+}

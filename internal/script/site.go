@@ -1,0 +1,79 @@
+package script
+
+import (
+	"fmt"
+	"strconv"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// A site is a spot in a script where an error can arise. The machine reports
+// only line numbers, so the rewriter gives it the indexes of sites as lines.
+type site struct {
+	line     int
+	operands []variable
+}
+
+// A variable says where an operand came from. It is empty for a computed one.
+type variable struct{ kind, name string }
+
+func (s site) operand(i int) variable {
+	if i >= len(s.operands) {
+		return variable{}
+	}
+	return s.operands[i]
+}
+
+const arithmetic = "perform arithmetic on"
+
+// misuse words an operation on a value of the wrong type.
+func (s site) misuse(action string, operand int, valueType string) string {
+	if from := s.operand(operand); from.kind != "" {
+		return fmt.Sprintf("attempt to %s %s '%s' (a %s value)", action, from.kind, from.name, valueType)
+	}
+	return fmt.Sprintf("attempt to %s a %s value", action, valueType)
+}
+
+func (f frame) failMisuse(action string, operand int, value lua.LValue) {
+	f.fail("%s", f.caller(1).misuse(action, operand, typeName(value)))
+}
+
+// A place is a site with its chunk. The zero place is anywhere outside scripts.
+type place struct {
+	chunk *chunk
+	site
+}
+
+func (p place) prefix() string {
+	if p.chunk == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d: ", p.chunk.shortName(), p.line)
+}
+
+// place looks up a position as the machine gives it.
+func (e *Engine) place(source string, line int) place {
+	id, err := strconv.Atoi(source)
+	if err != nil || id < scriptChunk || id >= len(e.chunks) || line < 0 || line >= len(e.chunks[id].sites) {
+		return place{}
+	}
+	return place{e.chunks[id], e.chunks[id].sites[line]}
+}
+
+// caller returns where the function so many levels up the stack has got to.
+func (f frame) caller(level int) place {
+	for depth := 1; ; depth++ {
+		info, ok := f.stack.GetStack(depth)
+		if !ok {
+			return place{}
+		}
+		value, _ := f.stack.GetInfo("fSl", info, lua.LNil)
+		if function, ok := value.(*lua.LFunction); ok && function.Env == nil {
+			continue
+		}
+		if level--; level <= 0 {
+			return f.place(info.Source, info.CurrentLine)
+		}
+		f.spend(depth)
+	}
+}
