@@ -82,8 +82,8 @@ func (n *Node) start(opts Options) (err error) {
 	if len(members.Voters) == 0 {
 		members = Membership{Voters: []uint64{loneID}}
 	}
-	if len(members.Voters) != 1 || len(members.Outgoing) != 0 {
-		return fmt.Errorf("the checkpoint belongs to a group of %d voters, and this server runs alone", len(members.Voters))
+	if size := len(members.Voters) + len(members.Learners) + len(members.Outgoing); size > 1 {
+		return fmt.Errorf("the checkpoint belongs to a group of %d servers, and this one runs alone", size)
 	}
 	if n.storage, err = openStorage(n.log, opts.Dir, opts.Checkpoint, members); err != nil {
 		return err
@@ -126,9 +126,12 @@ func (n *Node) Propose(data []byte) (index uint64, err error) {
 	if len(data) > wal.MaxEntryBytes {
 		return 0, fmt.Errorf("a commit of %d bytes exceeds the limit of %d", len(data), wal.MaxEntryBytes)
 	}
-	if err := n.raft.Propose(data); err != nil {
+	// Raft copies what it is given, and needs it only to send it to peers. With
+	// none, the data goes straight from the caller's buffer to the log.
+	if err := n.raft.Propose(nil); err != nil {
 		return 0, err
 	}
+	n.storage.withheld = append(n.storage.withheld, data)
 	n.proposed++
 	return n.proposed, nil
 }

@@ -155,7 +155,7 @@ func TestLogThatDoesNotFitCheckpointIsRefused(t *testing.T) {
 		"is missing":           options(vfs.NewMem(), checkpoint, nil),
 		"checkpoint ends at":   options(fsys, Position{}, nil),
 		"does not belong":      options(fsys, Position{Index: checkpoint.Index, Term: 77}, nil),
-		"a group of 3 voters,": options(fsys, Position{Members: Membership{Voters: []uint64{1, 2, 3}}}, nil),
+		"a group of 3 servers": options(fsys, Position{Members: Membership{Voters: []uint64{1, 2, 3}}}, nil),
 	} {
 		if _, err := Open(opts); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

@@ -18,7 +18,10 @@ type storage struct {
 
 	// unapplied is the end of the log, kept until it is applied so that a commit
 	// reads nothing back.
-	unapplied   []*raftpb.Entry
+	unapplied []*raftpb.Entry
+	// withheld is the data of the latest proposals, which raft knows as empty.
+	withheld [][]byte
+
 	scratch     []wal.Entry
 	readFailure error
 }
@@ -66,7 +69,11 @@ func (s *storage) save(ready raft.Ready, sync bool) error {
 	for _, e := range ready.Entries {
 		s.scratch = append(s.scratch, fromRaft(e))
 	}
+	for i, data := range s.withheld {
+		s.scratch[len(s.scratch)-len(s.withheld)+i].Data = data
+	}
 	err := s.log.Append(s.state, s.scratch, sync)
+	s.withheld = slices.Delete(s.withheld, 0, len(s.withheld))
 	s.scratch = slices.Delete(s.scratch, 0, len(s.scratch))
 	if len(ready.Entries) > 0 {
 		s.unapplied = append(s.unapplied[:s.unappliedBefore(ready.Entries[0].GetIndex())], ready.Entries...)

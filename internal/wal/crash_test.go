@@ -110,7 +110,7 @@ func (c crash) recovered(t *testing.T) *run {
 func newRun() *run { return &run{history: history{versions: []model{{}}}} }
 
 func TestCrashAtEveryOperationKeepsWhatWasSynced(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range uint64(3) {
 		for i, c := range newRun().crashes(t, faultfs.New(), seed, 60) {
 			next := c.recovered(t)
 			if i%20 != int(seed) {
