@@ -10,6 +10,11 @@ func families() []family {
 	return []family{
 		connectionFamily(),
 
+		keyFamily(),
+		listFamily(),
+		stringFamily(),
+		bitmapFamily(),
+
 		streamFamily(),
 
 		transactionFamily(),
