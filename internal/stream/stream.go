@@ -165,9 +165,9 @@ func (s *Stream) MarkDeleted(id ID) {
 // holesOverhead estimates the memory that a block's holes take.
 const holesOverhead = 160
 
-// Delete removes the entry at pos, whose values take size bytes. It reports
+// DeleteEntry removes the entry at pos, whose values take size bytes. It reports
 // whether there was one.
-func (s *Stream) Delete(pos Position, size int) bool {
+func (s *Stream) DeleteEntry(pos Position, size int) bool {
 	x := &s.index
 	p := x.findPosition(pos)
 	if !x.valid(p) || !x.isLive(p, pos) {

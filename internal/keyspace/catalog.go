@@ -1,0 +1,33 @@
+package keyspace
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// The catalog is durable state that belongs to no database, such as users. Its
+// names begin with their subject: "user/alice". FLUSHALL leaves it alone.
+
+// SetCatalog stores a catalog entry. An empty value removes it.
+func (k *Keyspace) SetCatalog(name string, value []byte) {
+	k.record(opCatalog).Text(name).Bytes(value)
+	k.saver.catalog = append(k.saver.catalog, name)
+	if len(value) == 0 {
+		delete(k.catalog, name)
+	} else {
+		k.catalog[name] = slices.Clone(value)
+	}
+}
+
+// Catalog yields, in order, the entries whose names begin with prefix.
+func (k *Keyspace) Catalog(prefix string) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for _, name := range slices.Sorted(maps.Keys(k.catalog)) {
+			if strings.HasPrefix(name, prefix) && !yield(name, k.catalog[name]) {
+				return
+			}
+		}
+	}
+}

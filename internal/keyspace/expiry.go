@@ -1,0 +1,72 @@
+package keyspace
+
+import "github.com/millrace/millrace/internal/config"
+
+// ExpireAt returns when the key expires, in Unix ms, or 0 for never.
+func (o *Object) ExpireAt() int64 { return o.expireAt }
+
+// SetExpireAt sets a time of expiry, which must be positive, or with 0 clears it.
+func (o *Object) SetExpireAt(at int64) {
+	if at == o.expireAt {
+		return
+	}
+	o.record(opExpireAt).Int(at)
+	o.db.countExpiry(o.expireAt, -1)
+	o.db.countExpiry(at, 1)
+	o.expireAt = at
+	o.reschedule()
+}
+
+// expired is strict, as in Redis: a key is still there in its last millisecond.
+func (o *Object) expired() bool { return o.expireAt != 0 && o.expireAt < o.db.keyspace.now }
+
+// expireIfDue reports whether the key has expired, and deletes it if it may.
+func (o *Object) expireIfDue() bool {
+	if !o.expired() {
+		return false
+	}
+	if k := o.db.keyspace; !k.suspended {
+		o.Delete()
+		k.Stats.ExpiredKeys++
+		k.observe(o.db.index, o.key, config.EventExpired, "expired")
+	}
+	return true
+}
+
+// SuspendExpiry stops or restarts deleting what has expired. Meanwhile expired
+// keys only look absent, so no command that writes may run.
+func (k *Keyspace) SuspendExpiry(suspended bool) { k.suspended = suspended }
+
+// reschedule files the object under its earliest deadline.
+func (o *Object) reschedule() {
+	due := o.expireAt
+	if v, ok := o.value.(expiringValue); ok {
+		if next := v.NextExpiry(); next != 0 && (due == 0 || next < due) {
+			due = next
+		}
+	}
+	if k := o.db.keyspace; due == 0 {
+		k.deadlines.Remove(&o.deadline)
+	} else {
+		k.deadlines.Set(&o.deadline, due, o)
+	}
+}
+
+// ExpireDue works through at most budget objects whose deadlines have passed.
+// It returns the time after which there will be more to do, or 0 for never.
+func (k *Keyspace) ExpireDue(budget int) int64 {
+	for ; k.deadlines.Len() > 0 && !k.suspended; budget-- {
+		due, o := k.deadlines.Min()
+		if due >= k.now || budget == 0 {
+			return due
+		}
+		if o.expireIfDue() {
+			continue
+		}
+		if b, ok := o.kind.behavior().(expiringBehavior); ok {
+			b.expire(o)
+		}
+		o.reschedule()
+	}
+	return 0
+}

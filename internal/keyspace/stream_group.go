@@ -1,0 +1,181 @@
+package keyspace
+
+import (
+	"github.com/millrace/millrace/internal/codec"
+	"github.com/millrace/millrace/internal/stream"
+)
+
+// A Group is a consumer group of a Stream.
+type Group struct {
+	*stream.Group
+	object *Object
+}
+
+// Exists reports whether a lookup found the group.
+func (g Group) Exists() bool { return g.Group != nil }
+
+// Group looks up a group. The stream need not exist.
+func (s Stream) Group(name []byte) Group {
+	if !s.Exists() {
+		return Group{}
+	}
+	return Group{s.Stream.Group(name), s.Object}
+}
+
+// GroupAt returns the i-th of Groups.
+func (s Stream) GroupAt(i int) Group { return Group{s.Groups()[i], s.Object} }
+
+// CreateGroup adds a group under an unused name.
+func (s Stream) CreateGroup(name []byte, lastID stream.ID) Group {
+	lastID.Encode(s.record(opGroupCreate).Bytes(name), stream.ID{})
+	return Group{s.Stream.CreateGroup(name, lastID), s.Object}
+}
+
+func (g Group) record(op byte) *codec.Writer { return g.object.record(op).Text(g.Name()) }
+
+// Destroy removes the group.
+func (g Group) Destroy() {
+	g.record(opGroupDestroy)
+	g.Group.Destroy()
+}
+
+// SetLastID moves the cursor.
+func (g Group) SetLastID(id stream.ID) {
+	id.Encode(g.record(opGroupSetLastID), g.LastID())
+	g.Group.SetLastID(id)
+}
+
+// CreateConsumer adds a consumer under an unused name.
+func (g Group) CreateConsumer(name []byte, now int64) *stream.Consumer {
+	g.record(opGroupCreateConsumer).Bytes(name).Int(now)
+	return g.Group.CreateConsumer(name, now)
+}
+
+// DeleteConsumer removes c and its pending entries.
+func (g Group) DeleteConsumer(c *stream.Consumer) {
+	g.record(opGroupDeleteConsumer).Text(c.Name())
+	g.Group.DeleteConsumer(c)
+}
+
+// Activate notes that c has read or claimed something.
+func (g Group) Activate(c *stream.Consumer, now int64) {
+	g.record(opGroupActivate).Text(c.Name()).Int(now)
+	g.Group.Activate(c, now)
+}
+
+// Assign makes entries pending for owner, or with a nil owner releases them.
+func (g Group) Assign(owner *stream.Consumer, at int64, deliveries []stream.Delivery) {
+	if len(deliveries) == 0 {
+		return
+	}
+	w := g.record(opGroupAssign).Bool(owner != nil)
+	if owner != nil {
+		w.Text(owner.Name()).Int(at)
+	}
+	w.Size(len(deliveries))
+	var previous stream.ID
+	for _, d := range deliveries {
+		d.ID.Encode(w, previous)
+		w.Int(d.Count)
+		previous = d.ID
+	}
+	g.Group.Assign(owner, at, deliveries)
+}
+
+// Acknowledge removes entries from the pending list, and returns how many were
+// on it. If none was, there is no effect.
+func (g Group) Acknowledge(ids []stream.ID) int {
+	for ; len(ids) > 0; ids = ids[1:] {
+		if _, pending := g.FindPending(ids[0]); pending {
+			break
+		}
+	}
+	if len(ids) == 0 {
+		return 0
+	}
+	w := g.record(opGroupAcknowledge).Size(len(ids))
+	var previous stream.ID
+	for _, id := range ids {
+		id.Encode(w, previous)
+		previous = id
+	}
+	return g.Group.Acknowledge(ids)
+}
+
+func (g Group) replay(op byte, r *codec.Reader) {
+	switch op {
+	case opGroupDestroy:
+		g.Destroy()
+	case opGroupSetLastID:
+		g.SetLastID(stream.DecodeID(r, g.LastID()))
+	case opGroupCreateConsumer:
+		g.CreateConsumer(r.Bytes(), r.Int())
+	case opGroupDeleteConsumer:
+		if c := g.decodeConsumer(r); c != nil {
+			g.DeleteConsumer(c)
+		}
+	case opGroupActivate:
+		if c := g.decodeConsumer(r); c != nil {
+			g.Activate(c, r.Int())
+		}
+	case opGroupAssign:
+		g.replayAssign(r)
+	case opGroupAcknowledge:
+		g.replayAcknowledge(r)
+	default:
+		r.Fail()
+	}
+}
+
+func (g Group) decodeConsumer(r *codec.Reader) *stream.Consumer {
+	c := g.Consumer(r.Bytes())
+	if c == nil {
+		r.Fail()
+	}
+	return c
+}
+
+func (g Group) replayAssign(r *codec.Reader) {
+	var (
+		owner *stream.Consumer
+		at    int64
+		id    stream.ID
+	)
+	if r.Bool() {
+		owner, at = g.decodeConsumer(r), r.Int()
+	}
+	scratch := &g.object.db.keyspace.scratch
+	scratch.deliveries = scratch.deliveries[:0]
+	for range r.Count() {
+		id = stream.DecodeID(r, id)
+		scratch.deliveries = append(scratch.deliveries, stream.Delivery{ID: id, Count: r.Int()})
+	}
+	g.Assign(owner, at, scratch.deliveries)
+}
+
+func (g Group) replayAcknowledge(r *codec.Reader) {
+	var id stream.ID
+	scratch := &g.object.db.keyspace.scratch
+	scratch.ids = scratch.ids[:0]
+	for range r.Count() {
+		id = stream.DecodeID(r, id)
+		scratch.ids = append(scratch.ids, id)
+	}
+	g.Acknowledge(scratch.ids)
+}
+
+func digestGroup(g *stream.Group, d *digester) {
+	d.Byte('g').Text(g.Name()).Text(g.LastID().String())
+	d.item()
+	for _, c := range g.Consumers() {
+		d.Byte('c').Text(g.Name()).Text(c.Name()).Int(c.ActiveAt())
+		d.item()
+	}
+	for p := range g.PendingFrom(stream.ID{}, nil) {
+		d.Byte('p').Text(g.Name()).Text(p.ID.String()).Int(p.DeliveredAt).Int(p.Count)
+		if p.Owner != nil {
+			d.Text(p.Owner.Name())
+		}
+		d.item()
+	}
+}
