@@ -110,15 +110,26 @@ func (db *DB) Scan(cursor uint64, count int, visit func(*Object)) uint64 {
 	})
 }
 
-// create adds an empty value under a free name.
+// create adds an empty value, in place of whatever has the name.
 func (db *DB) create(key []byte, kind Kind) *Object {
-	k := db.keyspace
+	k, old := db.keyspace, db.Peek(key)
+	if old != nil {
+		old.Delete()
+	}
 	k.record(opCreate).Size(db.index).Bytes(key).Byte(byte(kind))
 	o := db.newObject(key, kind)
 	o.value = kind.behavior().empty(o)
 	k.journal.selected = o
 	o.change()
-	db.insert(o)
+	if old == nil {
+		db.insert(o)
+		return o
+	}
+	db.keys.Add(o.key, o)
+	k.observe(db.index, o.key, config.EventOverwritten, "overwritten")
+	if old.kind != kind {
+		k.observe(db.index, o.key, config.EventTypeChanged, "type_changed")
+	}
 	return o
 }
 

@@ -23,7 +23,7 @@ type Options struct {
 }
 
 // An Observer hears of the events that a command does not announce itself: a
-// key created or missed, and whatever expires.
+// key created, replaced or missed, and whatever expires.
 type Observer func(db int, key string, class config.Events, event string)
 
 // Stats are running totals, for INFO.

@@ -58,6 +58,10 @@ type expiringBehavior interface {
 // behavior returns nil for a number that is no Kind.
 func (k Kind) behavior() behavior {
 	switch k {
+	case KindString:
+		return textBehavior{}
+	case KindList:
+		return listBehavior{}
 	case KindStream:
 		return streamBehavior{}
 	default:

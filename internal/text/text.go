@@ -14,6 +14,9 @@ import (
 	"github.com/millrace/millrace/internal/codec"
 )
 
+// MaxLen is the most that a string may be grown to, whatever the settings.
+const MaxLen = 1 << 32
+
 const pageBytes = 16 << 10
 
 // A Text is a string value. The zero value is the empty string.
