@@ -104,6 +104,12 @@ func (w *Writer) Array(n int) { w.Buf = AppendHeader(w.Buf, '*', n) }
 // Map starts a map of n pairs.
 func (w *Writer) Map(n int) { w.aggregate('%', n, 2*n) }
 
+// Field writes a map's key, and returns w for writing the value.
+func (w *Writer) Field(name string) *Writer {
+	w.BulkString(name)
+	return w
+}
+
 // Set starts a set of n members.
 func (w *Writer) Set(n int) { w.aggregate('~', n, n) }
 

@@ -1,0 +1,103 @@
+// Package command runs Redis's commands against a keyspace.
+//
+// Everything here runs on one goroutine, and touches no socket, file or clock:
+// the Host does that. Replies are only written into each Session's buffer.
+// Holding them until their effects are committed is the caller's duty.
+//
+// A command either finishes or, having changed nothing that it would not
+// change again, waits and is run again from the start. So an immediate read
+// and a woken one are the same code.
+package command
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/heap"
+	"github.com/millrace/millrace/internal/keyspace"
+)
+
+// A Clock tells the time.
+type Clock interface {
+	// Now returns the time of day, which may jump.
+	Now() time.Time
+	// Elapsed returns the time since some start. It never goes back.
+	Elapsed() time.Duration
+}
+
+// A Host is the server around an Engine.
+type Host interface {
+	Clock
+	// Background runs work on another goroutine, and then done on the engine's.
+	Background(work, done func())
+	// ServeBusy gives the other clients one turn, from inside a long script.
+	ServeBusy()
+	// Shutdown stops the server once the current turn is committed.
+	Shutdown()
+	// DiskLow reports whether commands that add data must be refused.
+	DiskLow() bool
+	// Behind reports whether writers must wait for a checkpoint.
+	Behind() bool
+}
+
+// An Engine is the state that all sessions share.
+type Engine struct {
+	keyspace *keyspace.Keyspace
+	config   *config.Config
+	host     Host
+	log      *slog.Logger
+	table    *Table
+
+	sessions  map[int64]*Session
+	lastID    int64
+	startedAt time.Time
+	stats     engineStats
+
+	elapsed time.Duration // the last reading of the clock
+	epoch   time.Duration // the Unix time at which elapsed was 0
+	timers  heap.Heap[*timer]
+
+	atomic    *Session // the one in a transaction or script, if any
+	waiters   map[keyName]*waitQueue
+	ready     []*waitQueue
+	postponed []*Session
+	watchers  map[keyName]map[*Session]struct{}
+	fetches   map[checkpoint.BlockKey]*fetch
+	streams   streamScratch
+
+	transactionCall Call
+}
+
+// A keyName is a key in a database, whether or not it exists.
+type keyName struct {
+	db  int
+	key string
+}
+
+type engineStats struct {
+	commands, errorReplies          int64
+	errorCodes                      map[string]int64
+	connections, refusedConnections int64
+	blockedSessions                 int
+}
+
+// NewEngine returns an engine over ks. It reads cfg, and CONFIG SET changes it.
+func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.Logger) *Engine {
+	e := &Engine{
+		keyspace: ks, config: cfg, host: host, log: log, table: NewTable(),
+		sessions:  map[int64]*Session{},
+		startedAt: host.Now(),
+		stats:     engineStats{errorCodes: map[string]int64{}},
+		waiters:   map[keyName]*waitQueue{},
+		watchers:  map[keyName]map[*Session]struct{}{},
+		fetches:   map[checkpoint.BlockKey]*fetch{},
+	}
+	ks.Observe(e.observe)
+	e.Tick()
+	return e
+}
+
+// Config returns the engine's settings.
+func (e *Engine) Config() *config.Config { return e.config }

@@ -1,0 +1,154 @@
+package command
+
+import (
+	"errors"
+
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/stream"
+)
+
+// Execute runs one request. The session must not be Waiting or Quitting. args
+// need only stay valid until it returns.
+func (s *Session) Execute(args [][]byte) {
+	s.activeAt = s.engine.elapsed
+	s.dispatch(args, fromClient)
+	s.engine.serveWaiters()
+}
+
+// dispatch takes a request as far as it can go: to its reply, or to a wait.
+func (s *Session) dispatch(args [][]byte, from origin) {
+	e, mark := s.engine, s.Out.Mark()
+	command, err := e.table.resolve(args, s.lastCommand)
+	if err == nil {
+		err = e.admit(s, command, args)
+	}
+	s.lastCommand = command
+	switch {
+	case err != nil:
+		err = s.reject(command, args, err)
+	case from != afterWakeUp && e.mustPostpone(s, command):
+		e.postpone(s, command, args)
+		return
+	case s.transaction.open && !command.has(Immediate):
+		err = s.enqueue(command, args)
+	default:
+		s.call = Call{
+			Args: args, Command: command, Out: &s.Out, Now: e.unixTime().Milliseconds(),
+			engine: e, session: s, origin: from, replyLimit: mark + e.config.MaxReplySize,
+		}
+		if err = e.invoke(&s.call); err == errWaiting { //nolint:errorlint // never wrapped, and this is the hot path
+			return
+		}
+	}
+	s.finish(mark, err)
+}
+
+// finish ends the request whose reply began at mark.
+func (s *Session) finish(mark int, err error) {
+	if err != nil {
+		s.takeBack(mark)
+		s.engine.writeError(&s.Out, err)
+	}
+	if s.replies != replyOn {
+		s.takeBack(mark)
+		s.replies = [...]replyMode{replyOff: replyOff, replySkipNext: replySkip, replySkip: replyOn}[s.replies]
+	}
+	if s.Waiting() {
+		s.stopWaiting()
+		s.conn.Wake()
+	}
+}
+
+// admit decides whether the session may run the command now.
+func (e *Engine) admit(s *Session, command *Command, _ [][]byte) error {
+	if !s.Authenticated() && !command.has(NoAuth) {
+		return errNoAuth
+	}
+	if s.transaction.open && command.has(NoMulti) {
+		return resp.Error("ERR Command not allowed inside a transaction")
+	}
+	if s.effectiveFlags(command)&DenyOOM != 0 {
+		return e.checkRoom()
+	}
+	return nil
+}
+
+// checkRoom fails if there is too little memory or disk to add data.
+func (e *Engine) checkRoom() error {
+	switch limit := e.config.MaxMemory; {
+	case limit > 0 && e.keyspace.Memory() > limit:
+		return errOOM
+	case e.host.DiskLow():
+		return errDiskLow
+	}
+	return nil
+}
+
+// reject accounts for a command that was refused before it ran, which also
+// dooms an open transaction. command may be nil.
+func (s *Session) reject(command *Command, _ [][]byte, err error) error {
+	if command != nil {
+		command.stats.rejected++
+		if command.Name == "exec" {
+			return s.abortTransaction(err)
+		}
+	}
+	s.transaction.doomed = s.transaction.open
+	return err
+}
+
+// invoke runs a call that was admitted, and accounts for it.
+func (e *Engine) invoke(c *Call) error {
+	s, command, mark, started := c.session, c.Command, c.Out.Mark(), e.elapsed
+	var access keyspace.Access
+	if s.noTouch {
+		access |= keyspace.NoTouch
+	}
+	if command.has(ReadOnly) {
+		// A write is never cut short: its effects would stand without their reply.
+		access, c.Out.Limit = access|keyspace.CountHits, c.replyLimit
+	}
+	e.keyspace.BeginCommand(c.Now, access)
+	c.DB = e.keyspace.DB(s.db)
+
+	err := c.runGuarded()
+
+	c.Out.Limit = 0
+	e.elapsed = e.host.Elapsed()
+	command.stats.elapsed += e.elapsed - started
+	if err != nil {
+		c.Out.Truncate(mark)
+		if err == errWaiting { //nolint:errorlint // as in dispatch
+			return err
+		}
+		command.stats.failed++
+	}
+	command.stats.calls++
+	e.stats.commands++
+	s.commands++
+	return err
+}
+
+// runGuarded turns the two panics that abandon a command into its error. Any
+// other is a broken invariant, and stops the process.
+func (c *Call) runGuarded() (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = c.recovered(cause)
+		}
+	}()
+	return c.Command.run(c)
+}
+
+func (c *Call) recovered(cause any) error {
+	err, _ := cause.(error)
+	if errors.Is(err, resp.ErrReplyTooLarge) {
+		return errReplyTooBig
+	}
+	if _, ok := errors.AsType[*stream.ReadError](err); ok {
+		c.engine.log.Error("cannot read stream entries; run millrace check", "error", err)
+		return resp.Error("IOERR " + err.Error())
+	}
+	panic(cause)
+}

@@ -1,0 +1,152 @@
+package command
+
+import (
+	"time"
+
+	"github.com/millrace/millrace/internal/resp"
+)
+
+// A Conn is the connection behind a Session.
+type Conn interface {
+	// Wake says that the session gained output or stopped waiting, other than
+	// by its own Execute.
+	Wake()
+	// Kill has the connection closed soon, without sending what it holds.
+	Kill()
+	// Info describes the connection as it is now.
+	Info() ConnInfo
+}
+
+// ConnInfo describes a Conn.
+type ConnInfo struct {
+	Addr, LocalAddr string
+	FD              int
+	Local           bool // over loopback or a Unix socket
+	Unix            bool
+
+	InputBytes, OutputBytes int   // buffered now
+	BytesIn, BytesOut       int64 // in all
+}
+
+// A Source produces a long stretch of a reply piece by piece. It is used by one
+// goroutine at a time, but not the engine's, so it must own what it reads.
+type Source interface {
+	// Next writes a piece of bounded size. An error closes the connection,
+	// once what Next wrote is sent.
+	Next(out *resp.Writer) (more bool, err error)
+	Close()
+}
+
+// A Section is a Source that belongs at an offset in Session.Out.
+type Section struct {
+	Offset int
+	Source Source
+}
+
+type replyMode uint8
+
+const (
+	replyOn replyMode = iota
+	replyOff
+	replySkipNext // becomes replySkip when the command that set it ends
+	replySkip
+)
+
+// A Session is the state of one client that commands can see.
+type Session struct {
+	// Out gathers the replies, and Sections what is to be sent in between.
+	// The connection removes what it has sent, but never during a command.
+	Out      resp.Writer
+	Sections []Section
+
+	engine *Engine
+	conn   Conn
+	call   Call
+
+	id                  int64
+	name                string
+	libName, libVersion string
+	db                  int
+	authenticated       bool
+	noTouch             bool
+	replies             replyMode
+	quitting            bool
+
+	connectedAt, activeAt time.Duration
+	lastCommand           *Command
+	commands              int64
+
+	transaction transaction
+	wait        wait
+}
+
+const errProtectedMode = resp.Error("DENIED Millrace has no password, so it accepts clients only from its own host. " +
+	"Set one with --requirepass, or with CONFIG SET requirepass from that host. " +
+	"If something else keeps strangers out, start it with --protected-mode no.")
+
+// Connect starts a session, or returns the error to send before hanging up.
+func (e *Engine) Connect(conn Conn) (*Session, error) {
+	var refusal error
+	switch {
+	case len(e.sessions) >= e.config.MaxClients:
+		refusal = resp.Error("ERR max number of clients reached")
+	case e.config.ProtectedMode && !e.needsPassword() && !conn.Info().Local:
+		refusal = errProtectedMode
+	}
+	if refusal != nil {
+		e.stats.refusedConnections++
+		return nil, refusal
+	}
+	e.stats.connections++
+	e.lastID++
+	s := &Session{engine: e, conn: conn, id: e.lastID, connectedAt: e.elapsed, activeAt: e.elapsed}
+	s.wait.timer.fire = s.timeOut
+	s.reset()
+	e.sessions[s.id] = s
+	return s, nil
+}
+
+// reset returns the session to the state of a new one.
+func (s *Session) reset() {
+	s.endTransaction()
+	s.name, s.db, s.Out.RESP3, s.replies, s.noTouch = "", 0, false, replyOn, false
+	s.authenticated = !s.engine.needsPassword()
+}
+
+// Close ends the session. The connection closes the Sections that are left.
+func (s *Session) Close() {
+	s.stopWaiting()
+	s.reset()
+	delete(s.engine.sessions, s.id)
+}
+
+// kill closes another session's connection. It is handed nothing from here on.
+func (s *Session) kill() {
+	s.Close()
+	s.quitting = true
+	s.conn.Kill()
+}
+
+// ID returns the number that CLIENT ID gives.
+func (s *Session) ID() int64 { return s.id }
+
+// Authenticated reports whether the client may run commands.
+func (s *Session) Authenticated() bool { return s.authenticated || !s.engine.needsPassword() }
+
+// Quitting reports whether the connection is to close once its replies are sent.
+func (s *Session) Quitting() bool { return s.quitting }
+
+// TimedOut reports whether the client has been silent for longer than allowed.
+func (s *Session) TimedOut() bool {
+	limit := time.Duration(s.engine.config.Timeout) * time.Second
+	return limit > 0 && !s.Waiting() && len(s.Sections) == 0 && s.engine.elapsed-s.activeAt > limit
+}
+
+// takeBack removes the output written since mark.
+func (s *Session) takeBack(mark int) {
+	s.Out.Truncate(mark)
+	for n := len(s.Sections); n > 0 && s.Sections[n-1].Offset >= mark; n-- {
+		s.Sections[n-1].Source.Close()
+		s.Sections = s.Sections[:n-1]
+	}
+}

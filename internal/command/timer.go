@@ -1,0 +1,70 @@
+package command
+
+import (
+	"math"
+	"time"
+
+	"github.com/millrace/millrace/internal/heap"
+)
+
+// Never is a wait without end, which can still be added to a time.
+const Never = time.Duration(math.MaxInt64 / 2)
+
+// expiryBudget bounds the keys that expire in one turn of the server.
+const expiryBudget = 1000
+
+// A timer calls fire once, between commands.
+type timer struct {
+	handle heap.Handle
+	fire   func()
+}
+
+// Tick reads both clocks. Call it before running commands, if time has passed
+// since the last one. In between, each command's end is the next one's start.
+func (e *Engine) Tick() {
+	e.elapsed = e.host.Elapsed()
+	e.epoch = time.Duration(e.host.Now().UnixNano()) - e.elapsed
+}
+
+// unixTime returns the last reading of the clock, since the Unix epoch.
+func (e *Engine) unixTime() time.Duration { return e.epoch + e.elapsed }
+
+// startTimer sets t to fire when e.elapsed reaches at, whether or not it was set.
+func (e *Engine) startTimer(t *timer, at time.Duration) { e.timers.Set(&t.handle, int64(at), t) }
+
+func (e *Engine) stopTimer(t *timer) { e.timers.Remove(&t.handle) }
+
+// RunTimers does the work that no client asks for: timeouts, expiry, and
+// commands that were postponed.
+func (e *Engine) RunTimers() {
+	e.resumePostponed()
+	for e.timers.Len() > 0 {
+		at, t := e.timers.Min()
+		if time.Duration(at) > e.elapsed {
+			break
+		}
+		e.timers.Pop()
+		t.fire()
+	}
+	e.keyspace.BeginCommand(e.unixTime().Milliseconds(), 0)
+	e.keyspace.ExpireDue(expiryBudget)
+	e.serveWaiters()
+}
+
+// NextTimer returns how long RunTimers will have nothing to do, counted from
+// the last Tick.
+func (e *Engine) NextTimer() time.Duration {
+	next := Never
+	if len(e.postponed) > 0 && !e.mustPostpone(e.postponed[0], e.postponed[0].wait.command) {
+		return 0
+	}
+	if e.timers.Len() > 0 {
+		at, _ := e.timers.Min()
+		next = time.Duration(at) - e.elapsed
+	}
+	if due := e.keyspace.ExpireDue(0); due != 0 {
+		// The time of day may jump, so look again within a second.
+		next = min(next, milliseconds(due-e.unixTime().Milliseconds())+time.Millisecond, time.Second)
+	}
+	return max(next, 0)
+}

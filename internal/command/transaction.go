@@ -1,0 +1,179 @@
+package command
+
+import (
+	"strings"
+
+	"github.com/millrace/millrace/internal/resp"
+)
+
+const transactionFlags = NoScript | Loading | Stale | Fast | AllowBusy
+
+var transactionCommands = []Command{
+	{Name: "multi", Arity: 1, Flags: transactionFlags | Immediate, run: multi,
+		Summary: "Starts queueing commands for a transaction."},
+	{Name: "exec", Arity: 1, Flags: NoScript | Loading | Stale | SkipSlowlog | Immediate, run: exec,
+		Summary: "Runs the queued commands as one, also across a crash."},
+	{Name: "discard", Arity: 1, Flags: transactionFlags | Immediate, run: discard,
+		Summary: "Drops the queued commands."},
+	{Name: "watch", Arity: -2, Flags: transactionFlags | Immediate, Keys: keysFrom(1, -1, 1, KeyRO), run: watch,
+		Syntax: "key [key ...]", Summary: "Makes the next transaction depend on keys staying unchanged."},
+	{Name: "unwatch", Arity: 1, Flags: transactionFlags, run: unwatch,
+		Summary: "Stops watching keys."},
+}
+
+// queuedArgBytes is what an argument of a queued command costs beside its bytes.
+const queuedArgBytes = 24
+
+// maxIdleTransaction is the most memory that a session keeps for its next one.
+const maxIdleTransaction = 64 << 10
+
+// A transaction is a session's MULTI and WATCH state.
+type transaction struct {
+	open   bool
+	doomed bool // a command was refused
+	queue  []queuedCommand
+	flags  Flags // of all the queued commands
+	bytes  int
+
+	watched []keyName
+	broken  bool // a watched key has changed
+}
+
+type queuedCommand struct {
+	command *Command
+	savedArgs
+}
+
+// effectiveFlags returns the command's flags, with those of the commands that it runs.
+func (s *Session) effectiveFlags(command *Command) Flags {
+	if s.transaction.open && command.Name == "exec" {
+		return command.Flags | s.transaction.flags
+	}
+	return command.Flags
+}
+
+func (s *Session) enqueue(command *Command, args [][]byte) error {
+	t := &s.transaction
+	if t.bytes += argsSize(args) + queuedArgBytes*(len(args)+2); t.bytes > s.engine.config.MaxCommandSize {
+		t.queue = nil
+		return s.reject(command, args, resp.Error("ERR the transaction is larger than 'max-command-size'"))
+	}
+	if !t.doomed {
+		if n := len(t.queue); n < cap(t.queue) {
+			t.queue = t.queue[:n+1] // with the buffers of an earlier transaction
+		} else {
+			t.queue = append(t.queue, queuedCommand{})
+		}
+		queued := &t.queue[len(t.queue)-1]
+		queued.command = command
+		queued.set(args)
+		t.flags |= command.Flags
+	}
+	s.Out.Simple("QUEUED")
+	return nil
+}
+
+func (s *Session) endTransaction() {
+	s.stopWatching()
+	t := &s.transaction
+	if t.bytes > maxIdleTransaction {
+		t.queue = nil
+	}
+	*t = transaction{queue: t.queue[:0], watched: t.watched}
+}
+
+func (s *Session) abortTransaction(cause error) error {
+	s.endTransaction()
+	return resp.Error("EXECABORT Transaction discarded because of: " + strings.TrimPrefix(errorText(cause), "ERR "))
+}
+
+func multi(c *Call) error {
+	if c.session.transaction.open {
+		return resp.Error("ERR MULTI calls can not be nested")
+	}
+	c.session.transaction.open = true
+	c.Out.OK()
+	return nil
+}
+
+func discard(c *Call) error {
+	if !c.session.transaction.open {
+		return resp.Error("ERR DISCARD without MULTI")
+	}
+	c.session.endTransaction()
+	c.Out.OK()
+	return nil
+}
+
+func exec(c *Call) error {
+	e, s, t := c.engine, c.session, &c.session.transaction
+	if !t.open {
+		return resp.Error("ERR EXEC without MULTI")
+	}
+	defer s.endTransaction()
+	for _, name := range t.watched {
+		e.keyspace.DB(name.db).PeekString(name.key) // expiring breaks the watch
+	}
+	switch {
+	case t.doomed:
+		return resp.Error("EXECABORT Transaction discarded because of previous errors.")
+	case t.broken:
+		c.Out.NullArray()
+		return nil
+	}
+	s.stopWatching()
+	c.Out.Array(len(t.queue))
+	c.atomically(func() {
+		for _, queued := range t.queue {
+			if err := c.runNested(&e.transactionCall, inTransaction, queued.command, queued.args, c.Out); err != nil {
+				e.writeError(c.Out, err)
+			}
+		}
+	})
+	return nil
+}
+
+func watch(c *Call) error {
+	e, s, t := c.engine, c.session, &c.session.transaction
+	if t.open {
+		return resp.Error("ERR WATCH inside MULTI is not allowed")
+	}
+	for _, key := range c.Args[1:] {
+		c.DB.Peek(key) // a key that has already expired must not break the watch
+		name := keyName{s.db, string(key)}
+		if e.watchers[name] == nil {
+			e.watchers[name] = map[*Session]struct{}{}
+		}
+		if _, watching := e.watchers[name][s]; !watching {
+			e.watchers[name][s] = struct{}{}
+			t.watched = append(t.watched, name)
+		}
+	}
+	c.Out.OK()
+	return nil
+}
+
+func unwatch(c *Call) error {
+	c.session.stopWatching()
+	c.Out.OK()
+	return nil
+}
+
+func (s *Session) stopWatching() {
+	e, t := s.engine, &s.transaction
+	for _, name := range t.watched {
+		if delete(e.watchers[name], s); len(e.watchers[name]) == 0 {
+			delete(e.watchers, name)
+		}
+	}
+	t.watched, t.broken = nil, false
+}
+
+func (e *Engine) breakWatches(name keyName) {
+	if len(e.watchers) == 0 {
+		return
+	}
+	for s := range e.watchers[name] {
+		s.transaction.broken = true
+	}
+}
