@@ -66,7 +66,9 @@ func (k *Keyspace) ExpireDue(budget int) int64 {
 		if b, ok := o.kind.behavior().(expiringBehavior); ok {
 			b.expire(o)
 		}
-		o.reschedule()
+		if o.value != nil { // its last field may have taken it along
+			o.reschedule()
+		}
 	}
 	return 0
 }

@@ -62,6 +62,12 @@ func (k Kind) behavior() behavior {
 		return textBehavior{}
 	case KindList:
 		return listBehavior{}
+	case KindHash:
+		return hashBehavior{}
+	case KindSet:
+		return setBehavior{}
+	case KindZSet:
+		return zsetBehavior{}
 	case KindStream:
 		return streamBehavior{}
 	default:
