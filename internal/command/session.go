@@ -120,6 +120,9 @@ func (s *Session) Close() {
 	delete(s.engine.sessions, s.id)
 }
 
+// Fail answers input that was no request.
+func (s *Session) Fail(err error) { s.engine.writeError(&s.Out, resp.Error(err.Error())) }
+
 // kill closes another session's connection. It is handed nothing from here on.
 func (s *Session) kill() {
 	s.Close()

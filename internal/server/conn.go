@@ -1,0 +1,216 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"github.com/millrace/millrace/internal/client"
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/resp"
+)
+
+// refusalTimeout bounds the time spent on telling a client why it is refused.
+const refusalTimeout = time.Second
+
+// A link is a socket that never blocks. It reports its readiness as events.
+type link interface {
+	// read and write return 0 and no error where they would block.
+	read(buf []byte) (int, error)
+	write(data []byte) (int, error)
+	// watch chooses the events to report. A new link is watched for reading.
+	watch(read, write bool) error
+	close()
+}
+
+// A conn moves bytes between a link and a client, on the loop's goroutine.
+type conn struct {
+	loop   *loop
+	link   link
+	client *client.Client
+	info   command.ConnInfo
+
+	active, runnable bool // listed as such by the loop
+	woken            bool // given output by others, since it last sent
+	reading, writing bool // what the link is watched for
+	killed, closed   bool
+}
+
+func (l *loop) connect(socket net.Conn) {
+	c := &conn{loop: l, info: describe(socket), reading: true}
+	l.engine.Tick()
+	session, err := l.engine.Connect(c)
+	if err != nil {
+		l.background.Go(func() { refuse(socket, err) })
+		return
+	}
+	c.client = client.New(session, l.config)
+	if c.link, err = l.poller.adopt(socket, c); err != nil {
+		l.log.Warn("cannot serve a connection", "client", c.info.Addr, "error", err)
+		c.client.Close()
+		return
+	}
+	if l.conns[c] = struct{}{}; l.stopping {
+		c.close()
+	}
+}
+
+func describe(socket net.Conn) command.ConnInfo {
+	local := socket.LocalAddr().String()
+	if remote, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+		return command.ConnInfo{Addr: remote.String(), LocalAddr: local, FD: -1, Local: remote.IP.IsLoopback()}
+	}
+	return command.ConnInfo{Addr: local + ":0", LocalAddr: local + ":0", FD: -1, Local: true, Unix: true}
+}
+
+// refuse tells a client why, as far as it cares to listen.
+func refuse(socket net.Conn, reason error) {
+	var out resp.Writer
+	out.Error(reason.Error())
+	_ = socket.SetDeadline(time.Now().Add(refusalTimeout))
+	_, _ = socket.Write(out.Buf)
+	_ = socket.Close()
+}
+
+// Wake implements command.Conn.
+func (c *conn) Wake() {
+	c.woken = true
+	c.activate()
+	c.scheduleIfRunnable()
+}
+
+// Kill implements command.Conn.
+func (c *conn) Kill() {
+	c.killed = true
+	c.activate()
+}
+
+// Info implements command.Conn.
+func (c *conn) Info() command.ConnInfo {
+	info := c.info
+	if c.client != nil {
+		c.client.Describe(&info)
+	}
+	return info
+}
+
+func (c *conn) activate() {
+	if !c.active && !c.closed {
+		c.active = true
+		c.loop.active = append(c.loop.active, c)
+	}
+}
+
+func (c *conn) scheduleIfRunnable() {
+	if !c.runnable && c.client.Runnable() {
+		c.runnable = true
+		c.loop.runnable = append(c.loop.runnable, c)
+	}
+}
+
+func (c *conn) receive(buf []byte) {
+	if c.closed || c.client.Running() || !c.reading {
+		return
+	}
+	switch n, err := c.link.read(buf); {
+	case n > 0:
+		c.ran(c.client.Receive(buf[:n]))
+	case errors.Is(err, io.EOF):
+		c.endInput()
+	case err != nil:
+		c.close()
+	}
+}
+
+func (c *conn) resume() {
+	if c.runnable = false; !c.closed && !c.client.Running() {
+		c.ran(c.client.Resume())
+	}
+}
+
+func (c *conn) ran(err error) {
+	if err != nil {
+		c.loop.log.Warn("closing a client", "client", c.info.Addr, "reason", err)
+		c.close()
+	}
+	c.activate()
+}
+
+func (c *conn) endInput() {
+	c.client.EndInput()
+	c.activate()
+}
+
+// send writes what is released, and reports whether more is still held.
+func (c *conn) send() (held bool) {
+	if c.woken = false; c.killed || c.closed {
+		c.close()
+		return false
+	}
+	held = c.client.Hold(c.loop.lastIndex, c.loop.state.Committed())
+	stalled, err := c.flush()
+	if err == nil {
+		err = c.watch(c.client.WantsInput(stalled), stalled)
+	}
+	if err != nil || c.client.Finished() {
+		c.close()
+		return false
+	}
+	c.producePiece()
+	c.scheduleIfRunnable()
+	return held
+}
+
+func (c *conn) flush() (stalled bool, err error) {
+	for out := c.client.Output(); len(out) > 0; out = c.client.Output() {
+		n, err := c.link.write(out)
+		if c.client.Sent(n); err != nil || n < len(out) {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+func (c *conn) watch(read, write bool) error {
+	if read == c.reading && write == c.writing {
+		return nil
+	}
+	c.reading, c.writing = read, write
+	return c.link.watch(read, write)
+}
+
+// producePiece continues a long reply in the background.
+func (c *conn) producePiece() {
+	source, out := c.client.TakeSource()
+	if source == nil {
+		return
+	}
+	piece := &client.Piece{Out: out}
+	c.loop.Background(func() { piece.More, piece.Err = source.Next(&piece.Out) }, func() {
+		if c.closed {
+			source.Close()
+			return
+		}
+		if piece.Err != nil {
+			c.loop.log.Error("cannot finish a reply", "client", c.info.Addr, "error", piece.Err)
+		}
+		c.client.AddPiece(*piece)
+		c.activate()
+	})
+}
+
+func (c *conn) sweep() {
+	if c.client.Sweep(); c.client.Session().TimedOut() {
+		c.close()
+	}
+}
+
+func (c *conn) close() {
+	if !c.closed {
+		c.closed = true
+		c.client.Close()
+		c.link.close()
+		delete(c.loop.conns, c)
+	}
+}

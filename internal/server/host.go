@@ -1,0 +1,32 @@
+package server
+
+// The loop is the engine's command.Host.
+
+// Background implements command.Host.
+func (l *loop) Background(work, done func()) {
+	l.background.Go(func() {
+		work()
+		l.post(done)
+	})
+}
+
+// ServeBusy implements command.Host.
+func (l *loop) ServeBusy() {
+	l.gather(&l.spare, 0)
+	l.resumeRunnable()
+	if l.commit() {
+		l.sendAll(true)
+	}
+}
+
+// Shutdown implements command.Host.
+func (l *loop) Shutdown() { l.stopping = true }
+
+// Stopping implements command.Host.
+func (l *loop) Stopping() bool { return l.stopping }
+
+// DiskLow implements command.Host.
+func (l *loop) DiskLow() bool { return l.state.DiskLow() }
+
+// Behind implements command.Host.
+func (l *loop) Behind() bool { return l.state.Behind() }

@@ -1,0 +1,85 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/millrace/millrace/internal/config"
+)
+
+// acceptPause is how long a listener rests after an error, such as running out
+// of file descriptors.
+const acceptPause = 50 * time.Millisecond
+
+type listener struct {
+	net.Listener
+}
+
+func listen(cfg *config.Config) ([]listener, error) {
+	listeners, err := listenTCP(cfg, &cfg.Port)
+	if err == nil && len(listeners) == 0 {
+		err = errors.New("none of the addresses in bind is available")
+	}
+	if err != nil {
+		closeListeners(listeners)
+		return nil, err
+	}
+	return listeners, nil
+}
+
+// listenTCP listens on a port of each bound address. For port 0 it chooses one.
+func listenTCP(cfg *config.Config, port *int) ([]listener, error) {
+	settings := net.ListenConfig{KeepAlive: time.Duration(cfg.TCPKeepAlive) * time.Second}
+	if cfg.TCPKeepAlive == 0 {
+		settings.KeepAlive = -1
+	}
+	var listeners []listener
+	for _, address := range cfg.Bind {
+		host, optional := strings.CutPrefix(address, "-")
+		network := "tcp4"
+		if strings.Contains(host, ":") {
+			network = "tcp6"
+		}
+		l, err := settings.Listen(context.Background(), network, net.JoinHostPort(strings.TrimSuffix(host, "*"), strconv.Itoa(*port)))
+		switch {
+		case errors.Is(err, syscall.EADDRINUSE):
+			return listeners, fmt.Errorf("%w: stop the server that has the port, or choose another with --port", err)
+		case err != nil && !optional:
+			return listeners, err
+		case err == nil:
+			listeners = append(listeners, listener{l})
+			if addr, ok := l.Addr().(*net.TCPAddr); ok {
+				*port = addr.Port
+			}
+		}
+	}
+	return listeners, nil
+}
+
+func closeListeners(listeners []listener) {
+	for _, l := range listeners {
+		_ = l.Close() // nothing is buffered in a listener
+	}
+}
+
+// acceptFrom hands the listener's connections to the loop, until it is closed.
+func (l *loop) acceptFrom(from listener) {
+	for {
+		socket, err := from.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			l.log.Warn("cannot accept a connection", "error", err)
+			time.Sleep(acceptPause)
+		default:
+			l.post(func() { l.connect(socket) })
+		}
+	}
+}

@@ -1,0 +1,200 @@
+package server
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/durable"
+)
+
+const (
+	// readSize is the most that one turn reads from one connection.
+	readSize = 256 << 10
+	// maxTurnEffects ends a turn's reading early, which bounds a log entry.
+	maxTurnEffects = 8 << 20
+	// sweepInterval is how often idle clients are timed out, and their buffers freed.
+	sweepInterval = time.Second
+)
+
+// An event says what a connection is ready for.
+type event struct {
+	conn                       *conn
+	readable, writable bool
+	hungUp bool // it will send no more
+	failed bool // nor receive any more
+}
+
+// turnBuffers is the memory that one turn reads into.
+type turnBuffers struct {
+	events []event
+	input  []byte
+}
+
+type loop struct {
+	command.Clock
+	config *config.Config
+	log    *slog.Logger
+	state  *durable.State
+	engine *command.Engine
+	poller *poller
+
+	conns    map[*conn]struct{}
+	active   []*conn // may have output to hold or send
+	runnable []*conn // have input left to run
+	buffers  turnBuffers
+	spare    turnBuffers // for turns inside a script, whose arguments are in buffers
+	lastIndex uint64 // what the replies so far wait for
+	sweepAt  time.Duration
+	stopping bool
+	fault    error
+
+	background sync.WaitGroup
+	inbox      struct {
+		sync.Mutex
+		tasks         []func()
+		links []*pumpedLink // with an event to report
+		woken, closed bool
+	}
+}
+
+func newLoop(opts Options) (*loop, error) {
+	p, err := newPoller()
+	if err != nil {
+		return nil, err
+	}
+	return &loop{Clock: opts.Clock, config: opts.Config, log: opts.Logger, poller: p, conns: map[*conn]struct{}{}}, nil
+}
+
+func (l *loop) run() error {
+	var sleep time.Duration
+	for !l.stopping {
+		l.gather(&l.buffers, sleep)
+		l.engine.RunTimers()
+		l.resumeRunnable()
+		if !l.commit() {
+			break
+		}
+		l.sendAll(false)
+		sleep = l.maintain()
+	}
+	return l.fault
+}
+
+// gather waits up to timeout for anything to do, and runs the commands that came.
+func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) {
+	if buffers.input == nil {
+		buffers.input = make([]byte, readSize)
+	}
+	events, woken, err := l.poller.wait(buffers.events[:0], timeout)
+	if err != nil {
+		l.fail(err)
+	}
+	if woken {
+		events = l.takeEvents(events)
+	}
+	buffers.events = events
+	l.engine.Tick()
+	// A blocked client that has gone must be forgotten before anything is added.
+	for _, e := range events {
+		if e.hungUp && !e.conn.closed && e.conn.client.Session().Blocked() {
+			e.conn.endInput()
+		}
+	}
+	if woken {
+		l.runTasks()
+	}
+	for _, e := range events {
+		if e.writable {
+			e.conn.activate()
+		}
+		if e.failed && !e.conn.reading {
+			e.conn.Kill()
+		} else if e.readable && l.hasRoomInTurn() {
+			e.conn.receive(buffers.input)
+		}
+	}
+	clear(events)
+}
+
+func (l *loop) hasRoomInTurn() bool {
+	return l.state.Keyspace().EffectBytes() < maxTurnEffects || l.engine.Busy()
+}
+
+// resumeRunnable gives one turn to each client that has input left.
+func (l *loop) resumeRunnable() {
+	for n := len(l.runnable); n > 0 && len(l.runnable) > 0; n-- {
+		c := l.runnable[0]
+		l.runnable[0], l.runnable = nil, l.runnable[1:]
+		if c.resume(); !l.hasRoomInTurn() {
+			return
+		}
+	}
+}
+
+// commit makes the turn's effects durable. It reports whether replies may go out.
+func (l *loop) commit() bool {
+	if l.fault == nil {
+		var err error
+		if l.lastIndex, err = l.state.Commit(); err != nil {
+			l.fail(err)
+		}
+	}
+	return l.fault == nil
+}
+
+// sendAll sends what may be sent. During a script that excludes the output of
+// the script's own client, and any that the script may have caused.
+func (l *loop) sendAll(duringScript bool) {
+	l.active = slices.DeleteFunc(l.active, func(c *conn) bool {
+		if duringScript && (c.woken || c.client.Running()) {
+			return false
+		}
+		c.active = c.send()
+		return !c.active
+	})
+}
+
+// maintain does the work between turns, and returns how long the loop may sleep.
+func (l *loop) maintain() time.Duration {
+	sleep, err := l.state.Maintain(l.Now())
+	if err != nil {
+		l.fail(err)
+	}
+	l.engine.Tick()
+	if len(l.conns) > 0 {
+		now := l.Elapsed()
+		if now >= l.sweepAt {
+			l.sweepAt = now + sweepInterval
+			for c := range l.conns {
+				c.sweep()
+			}
+		}
+		sleep = min(sleep, l.sweepAt-now)
+	}
+	if len(l.runnable) > 0 || len(l.active) > 0 {
+		return 0
+	}
+	return min(sleep, l.engine.NextTimer())
+}
+
+// fail stops the server, without sending any reply that is still held.
+func (l *loop) fail(err error) {
+	l.stopping, l.fault = true, errors.Join(l.fault, err)
+}
+
+// close releases everything, once nothing accepts connections any more.
+func (l *loop) close() error {
+	l.stopping = true
+	for c := range l.conns {
+		c.close()
+	}
+	for pending := true; pending; pending = l.runTasks() {
+		l.background.Wait()
+	}
+	return errors.Join(l.state.Close(), l.closePoller())
+}

@@ -1,0 +1,161 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"math"
+	"net"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxEvents bounds the connections that one turn serves.
+const maxEvents = 1024
+
+// A poller waits for sockets with epoll, on the loop's own thread.
+type poller struct {
+	epoll, bell int
+	ready       []unix.EpollEvent
+	conns       []*conn // by descriptor
+}
+
+func newPoller() (*poller, error) {
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("epoll_create1", err)
+	}
+	p := &poller{epoll: epoll, ready: make([]unix.EpollEvent, maxEvents)}
+	if p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
+		// Edge-triggered, each write is one event, and the counter needs no reading.
+		err = p.control(unix.EPOLL_CTL_ADD, p.bell, unix.EPOLLIN|unix.EPOLLET)
+	}
+	if err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	return p, nil
+}
+
+func (p *poller) control(op, fd int, events uint32) error {
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
+}
+
+func (p *poller) close() error { return errors.Join(unix.Close(p.bell), unix.Close(p.epoll)) }
+
+// wake ends the current or the next wait. Any goroutine may call it.
+func (p *poller) wake() {
+	_, _ = unix.Write(p.bell, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // fails only after 2^64 wakes
+}
+
+// wait appends to events what is ready within timeout.
+func (p *poller) wait(events []event, timeout time.Duration) (_ []event, woken bool, err error) {
+	ms := min((timeout+time.Millisecond-1)/time.Millisecond, math.MaxInt32)
+	n, err := unix.EpollWait(p.epoll, p.ready, int(ms))
+	if errors.Is(err, unix.EINTR) {
+		return events, false, nil
+	} else if err != nil {
+		return events, false, os.NewSyscallError("epoll_wait", err)
+	}
+	const failed = unix.EPOLLHUP | unix.EPOLLERR
+	for _, e := range p.ready[:n] {
+		if int(e.Fd) == p.bell {
+			woken = true
+			continue
+		}
+		events = append(events, event{
+			conn:     p.conns[e.Fd],
+			readable: e.Events&(unix.EPOLLIN|failed) != 0,
+			writable: e.Events&unix.EPOLLOUT != 0,
+			hungUp:   e.Events&(unix.EPOLLRDHUP|failed) != 0,
+			failed:   e.Events&failed != 0,
+		})
+	}
+	return events, woken, nil
+}
+
+// adopt takes a socket over. A plain one leaves Go's poller for ours.
+func (p *poller) adopt(socket net.Conn, c *conn) (link, error) {
+	plain, ok := socket.(syscall.Conn)
+	if !ok {
+		return newPumpedLink(socket, c), nil
+	}
+	fd, err := duplicate(plain)
+	_ = socket.Close() // the duplicate keeps it open
+	if err != nil {
+		return nil, err
+	}
+	if err := p.control(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN|unix.EPOLLRDHUP); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	for fd >= len(p.conns) {
+		p.conns = append(p.conns, nil)
+	}
+	p.conns[fd], c.info.FD = c, fd
+	return &polledLink{p, fd}, nil
+}
+
+func duplicate(socket syscall.Conn) (fd int, err error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
+	return fd, errors.Join(controlErr, err)
+}
+
+// A polledLink is a non-blocking socket in a poller.
+type polledLink struct {
+	poller *poller
+	fd     int
+}
+
+// transfer skips the scheduler's bookkeeping, since the call cannot block, and
+// uses the socket calls, which skip the kernel's file layer.
+func (l *polledLink) transfer(trap uintptr, buf []byte, flags uintptr) (int, syscall.Errno) {
+	n, _, errno := unix.RawSyscall6(trap, uintptr(l.fd), uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)), flags, 0, 0)
+	return int(n), errno
+}
+
+func (l *polledLink) read(buf []byte) (int, error) {
+	n, errno := l.transfer(unix.SYS_RECVFROM, buf, 0)
+	if errno == 0 && n == 0 {
+		return 0, io.EOF
+	}
+	return transferred(n, errno)
+}
+
+func (l *polledLink) write(data []byte) (int, error) {
+	return transferred(l.transfer(unix.SYS_SENDTO, data, unix.MSG_NOSIGNAL))
+}
+
+func transferred(n int, errno syscall.Errno) (int, error) {
+	switch errno {
+	case 0:
+		return n, nil
+	case unix.EAGAIN, unix.EINTR:
+		return 0, nil
+	default:
+		return 0, errno
+	}
+}
+
+func (l *polledLink) watch(read, write bool) error {
+	var events uint32
+	if read {
+		events |= unix.EPOLLIN | unix.EPOLLRDHUP
+	}
+	if write {
+		events |= unix.EPOLLOUT
+	}
+	return l.poller.control(unix.EPOLL_CTL_MOD, l.fd, events)
+}
+
+func (l *polledLink) close() {
+	// Closing alone would not do: a child between fork and exec may share the socket.
+	_ = l.poller.control(unix.EPOLL_CTL_DEL, l.fd, 0)
+	_ = unix.Close(l.fd)
+	l.poller.conns[l.fd] = nil
+}

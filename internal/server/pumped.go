@@ -1,0 +1,134 @@
+package server
+
+import (
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	pumpReadSize  = 16 << 10 // one TLS record
+	maxPumpedData = 256 << 10
+	// lingerTimeout bounds how long a closed link tries to send what it accepted.
+	lingerTimeout = time.Second
+)
+
+// A pumpedLink makes any net.Conn, such as a TLS one, look non-blocking: a
+// goroutine each way moves bytes through a bounded buffer.
+type pumpedLink struct {
+	socket net.Conn
+	conn   *conn
+
+	mu                sync.Mutex
+	drained, filled   sync.Cond // input has been taken; output has been added
+	input, output     []byte
+	readErr, writeErr error
+	wantsWrite        bool
+	reported, closed  bool
+}
+
+func newPumpedLink(socket net.Conn, c *conn) *pumpedLink {
+	l := &pumpedLink{socket: socket, conn: c}
+	l.drained.L, l.filled.L = &l.mu, &l.mu
+	c.loop.background.Go(l.pumpInput)
+	c.loop.background.Go(l.pumpOutput)
+	return l
+}
+
+func (l *pumpedLink) pumpInput() {
+	buf := make([]byte, pumpReadSize)
+	for more := true; more; {
+		n, err := l.socket.Read(buf)
+		l.mu.Lock()
+		l.input, l.readErr = append(l.input, buf[:n]...), err
+		l.report()
+		for len(l.input) >= maxPumpedData && !l.closed {
+			l.drained.Wait()
+		}
+		more = err == nil && !l.closed
+		l.mu.Unlock()
+	}
+}
+
+func (l *pumpedLink) pumpOutput() {
+	var sending []byte
+	l.mu.Lock()
+	for l.writeErr == nil {
+		for len(l.output) == 0 && !l.closed {
+			l.filled.Wait()
+		}
+		if len(l.output) == 0 {
+			break
+		}
+		if sending, l.output = l.output, sending[:0]; l.wantsWrite {
+			l.report()
+		}
+		l.mu.Unlock()
+		_, err := l.socket.Write(sending)
+		l.mu.Lock()
+		l.writeErr = err
+	}
+	l.report()
+	l.mu.Unlock()
+	_ = l.socket.Close() // there is nobody left to tell
+}
+
+// report has the loop ask for an event. l.mu is held.
+func (l *pumpedLink) report() {
+	if !l.reported && !l.closed {
+		l.reported = true
+		l.conn.loop.postEvent(l)
+	}
+}
+
+// event returns what the link is ready for.
+func (l *pumpedLink) event() event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.reported = false
+	readable := len(l.input) > 0 || l.readErr != nil
+	if readable && l.conn.reading {
+		l.report() // like epoll, it keeps reporting until the input is taken
+	}
+	return event{conn: l.conn, readable: readable, writable: l.wantsWrite, hungUp: l.readErr != nil, failed: l.writeErr != nil}
+}
+
+func (l *pumpedLink) read(buf []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.input) == 0 {
+		return 0, l.readErr
+	}
+	n := copy(buf, l.input)
+	l.input = l.input[:copy(l.input, l.input[n:])]
+	l.drained.Signal()
+	return n, nil
+}
+
+func (l *pumpedLink) write(data []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := min(len(data), maxPumpedData-len(l.output))
+	l.output = append(l.output, data[:n]...)
+	l.wantsWrite = n < len(data)
+	l.filled.Signal()
+	return n, l.writeErr
+}
+
+func (l *pumpedLink) watch(read, _ bool) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if read {
+		l.report()
+	}
+	return nil
+}
+
+func (l *pumpedLink) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	_ = l.socket.SetDeadline(time.Now().Add(lingerTimeout)) // fails only if it is closed already
+	l.drained.Signal()
+	l.filled.Signal()
+}

@@ -1,0 +1,92 @@
+// Package server connects clients to the command engine.
+//
+// One goroutine, the loop, owns the engine and the durable state. Each turn it
+// reads every ready connection, runs their commands, commits once, and writes
+// the replies. Nothing is handed between threads on that path. Other goroutines
+// reach the loop only through post.
+package server
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/durable"
+)
+
+// Options configure a Server.
+type Options struct {
+	// Config belongs to the server from Start on.
+	Config *config.Config
+	Logger *slog.Logger
+	Clock  command.Clock
+	FS     vfs.FS
+	Dir    string // the data folder, in FS
+}
+
+// A Server is a running server.
+type Server struct {
+	loop      *loop
+	listeners []listener
+	accepting sync.WaitGroup
+	stopped   chan struct{}
+	err       error // why it stopped
+}
+
+// Start recovers the data, and returns once the server takes clients.
+func Start(opts Options) (*Server, error) {
+	l, err := newLoop(opts)
+	if err != nil {
+		return nil, err
+	}
+	l.state, err = durable.Open(durable.Options{
+		FS: opts.FS, Dir: opts.Dir, Config: opts.Config, Logger: opts.Logger, Wake: l.wake,
+	})
+	if err != nil {
+		return nil, errors.Join(err, l.closePoller())
+	}
+	l.engine = command.NewEngine(l.state.Keyspace(), opts.Config, l, opts.Logger)
+	s := &Server{loop: l, stopped: make(chan struct{})}
+	if s.listeners, err = listen(opts.Config); err != nil {
+		return nil, errors.Join(err, l.close())
+	}
+	for _, listener := range s.listeners {
+		s.accepting.Go(func() { l.acceptFrom(listener) })
+	}
+	go s.run()
+	return s, nil
+}
+
+func (s *Server) run() {
+	err := s.loop.run()
+	closeListeners(s.listeners)
+	s.accepting.Wait()
+	s.err = errors.Join(err, s.loop.close())
+	close(s.stopped)
+}
+
+// Addrs returns the addresses that the server listens on, plain TCP first.
+func (s *Server) Addrs() []net.Addr {
+	addrs := make([]net.Addr, len(s.listeners))
+	for i, listener := range s.listeners {
+		addrs[i] = listener.Addr()
+	}
+	return addrs
+}
+
+// Wait returns when the server has stopped, with the reason if that was a fault.
+func (s *Server) Wait() error {
+	<-s.stopped
+	return s.err
+}
+
+// Close stops the server cleanly, and waits for that.
+func (s *Server) Close() error {
+	s.loop.post(s.loop.Shutdown)
+	return s.Wait()
+}
