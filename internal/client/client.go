@@ -43,7 +43,6 @@ type Client struct {
 	unparsed bool // input may hold a whole request
 	ended    bool // no more input will come
 	broken   bool // by a protocol error, or a Source's failure
-	running  bool
 
 	output output
 
@@ -87,8 +86,7 @@ func (c *Client) Resume() error {
 }
 
 func (c *Client) run(input []byte) (used int, err error) {
-	c.unparsed, c.running = true, true
-	defer func() { c.running = false }()
+	c.unparsed = true
 	for used < maxTurnInput && c.mayRun() {
 		args, length, err := c.parser.Parse(input[used:], resp.Limits{
 			ArgBytes: c.config.ProtoMaxBulkLen, CommandBytes: c.config.MaxCommandSize,
@@ -127,9 +125,6 @@ func (c *Client) mayRun() bool {
 	s := c.session
 	return !c.broken && !s.Waiting() && !s.Quitting() && len(s.Sections) == 0 && c.unsent() < pauseOutput
 }
-
-// Running reports whether one of the client's commands is running right now.
-func (c *Client) Running() bool { return c.running }
 
 // Runnable reports whether Resume has something to do.
 func (c *Client) Runnable() bool { return c.unparsed && c.mayRun() }

@@ -36,6 +36,8 @@ type Host interface {
 	ServeBusy()
 	// Shutdown stops the server once the current turn is committed.
 	Shutdown()
+	// Stopping reports whether the server is about to stop, so that a script must end.
+	Stopping() bool
 	// DiskLow reports whether commands that add data must be refused.
 	DiskLow() bool
 	// Behind reports whether writers must wait for a checkpoint.
@@ -99,5 +101,5 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 	return e
 }
 
-// Config returns the engine's settings.
-func (e *Engine) Config() *config.Config { return e.config }
+// Busy reports whether a script or transaction is in the middle of running.
+func (e *Engine) Busy() bool { return e.atomic != nil }

@@ -136,6 +136,9 @@ func (s *Session) ID() int64 { return s.id }
 // Authenticated reports whether the client may run commands.
 func (s *Session) Authenticated() bool { return s.authenticated || !s.engine.needsPassword() }
 
+// Busy reports whether the session is in the middle of a script or transaction.
+func (s *Session) Busy() bool { return s.engine.atomic == s }
+
 // Quitting reports whether the connection is to close once its replies are sent.
 func (s *Session) Quitting() bool { return s.quitting }
 

@@ -110,7 +110,7 @@ func (c *conn) scheduleIfRunnable() {
 }
 
 func (c *conn) receive(buf []byte) {
-	if c.closed || c.client.Running() || !c.reading {
+	if c.closed || c.client.Session().Busy() || !c.reading {
 		return
 	}
 	switch n, err := c.link.read(buf); {
@@ -124,7 +124,7 @@ func (c *conn) receive(buf []byte) {
 }
 
 func (c *conn) resume() {
-	if c.runnable = false; !c.closed && !c.client.Running() {
+	if c.runnable = false; !c.closed && !c.client.Session().Busy() {
 		c.ran(c.client.Resume())
 	}
 }

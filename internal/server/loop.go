@@ -23,10 +23,10 @@ const (
 
 // An event says what a connection is ready for.
 type event struct {
-	conn                       *conn
+	conn               *conn
 	readable, writable bool
-	hungUp bool // it will send no more
-	failed bool // nor receive any more
+	hungUp             bool // it will send no more
+	failed             bool // nor receive any more
 }
 
 // turnBuffers is the memory that one turn reads into.
@@ -43,21 +43,21 @@ type loop struct {
 	engine *command.Engine
 	poller *poller
 
-	conns    map[*conn]struct{}
-	active   []*conn // may have output to hold or send
-	runnable []*conn // have input left to run
-	buffers  turnBuffers
-	spare    turnBuffers // for turns inside a script, whose arguments are in buffers
-	lastIndex uint64 // what the replies so far wait for
-	sweepAt  time.Duration
-	stopping bool
-	fault    error
+	conns     map[*conn]struct{}
+	active    []*conn // may have output to hold or send
+	runnable  []*conn // have input left to run
+	buffers   turnBuffers
+	spare     turnBuffers // for turns inside a script, whose arguments are in buffers
+	lastIndex uint64      // what the replies so far wait for
+	sweepAt   time.Duration
+	stopping  bool
+	fault     error
 
 	background sync.WaitGroup
 	inbox      struct {
 		sync.Mutex
 		tasks         []func()
-		links []*pumpedLink // with an event to report
+		links         []*pumpedLink // with an event to report
 		woken, closed bool
 	}
 }
@@ -151,7 +151,7 @@ func (l *loop) commit() bool {
 // the script's own client, and any that the script may have caused.
 func (l *loop) sendAll(duringScript bool) {
 	l.active = slices.DeleteFunc(l.active, func(c *conn) bool {
-		if duringScript && (c.woken || c.client.Running()) {
+		if duringScript && (c.woken || c.client.Session().Busy()) {
 			return false
 		}
 		c.active = c.send()
