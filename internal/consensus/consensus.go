@@ -219,6 +219,10 @@ func (n *Node) StartSync() { n.log.StartSync() }
 // Unsynced reports whether a power cut could lose a committed entry.
 func (n *Node) Unsynced() bool { return n.log.Unsynced() }
 
+// SyncPoint returns a function that reports whether every entry committed before
+// this call is on disk.
+func (n *Node) SyncPoint() (reached func() bool) { return n.log.SyncPoint() }
+
 // Err returns the log's first failure, in the background too. It is final.
 func (n *Node) Err() error { return n.log.Err() }
 

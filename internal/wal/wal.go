@@ -255,6 +255,13 @@ func (l *Log) syncedMark() mark { return mark(l.synced.Load()) }
 // Unsynced reports whether a power cut could lose anything that was appended.
 func (l *Log) Unsynced() bool { return l.syncedMark() < l.end }
 
+// SyncPoint returns a function that reports whether everything appended before
+// this call is on disk.
+func (l *Log) SyncPoint() (reached func() bool) {
+	end := l.end
+	return func() bool { return l.syncedMark() >= end }
+}
+
 // Err returns the first failure to write or sync, in the background too.
 func (l *Log) Err() error { return l.failure.get() }
 

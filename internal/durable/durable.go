@@ -1,0 +1,187 @@
+// Package durable is one state machine with its log and its store, in one data
+// folder. It recovers the keyspace, commits its effects, and takes checkpoints
+// so that the log stays short.
+//
+// Its invariants:
+//   - The store's checkpoint and the log after it add up to all that committed.
+//   - A checkpoint is cut between commits. It enters the store once its index is
+//     committed and synced, and the log is dropped only once it is flushed.
+//   - One checkpoint is under way at a time. Writers wait if the next is overdue,
+//     which bounds both memory and the work of a recovery.
+//   - The first error from Commit, Maintain or Sync is final.
+package durable
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/consensus"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// syncInterval is how often the log is synced under everysec.
+const syncInterval = time.Second
+
+// A State is a keyspace that outlives the process. It belongs to one goroutine.
+type State struct {
+	config *config.Config
+	logger *slog.Logger
+	wake   func()
+
+	folder   *folder
+	store    *store.Store
+	node     *consensus.Node
+	keyspace *keyspace.Keyspace
+
+	proposed uint64 // the index of the entry that holds the latest effects
+	commits  int64
+	failure  error
+	syncDue  timer
+
+	checkpoints
+	disk diskWatch
+}
+
+// Keyspace returns the data. Changes to it are made durable by Commit.
+func (s *State) Keyspace() *keyspace.Keyspace { return s.keyspace }
+
+// Commit proposes the effects of the commands run since the last call, as one
+// log entry. Every reply so far must be held until Committed reaches index.
+func (s *State) Commit() (index uint64, err error) {
+	if s.failure != nil {
+		return 0, s.failure
+	}
+	effects := s.keyspace.TakeEffects()
+	if len(effects) == 0 {
+		return s.proposed, nil
+	}
+	s.node.SetLazySync(s.config.AppendFsync != config.FsyncAlways)
+	if index, err = s.node.Propose(effects); err == nil {
+		err = s.node.Drive()
+	}
+	if err != nil {
+		return 0, s.fail(err)
+	}
+	s.proposed = index
+	s.commits++
+	return index, nil
+}
+
+// Committed returns the index up to which replies may leave.
+func (s *State) Committed() uint64 { return s.node.Committed() }
+
+// Sync returns once everything committed is on disk.
+func (s *State) Sync() error {
+	if s.failure != nil {
+		return s.failure
+	}
+	return s.fail(s.node.Sync())
+}
+
+// Maintain does a bounded share of the background work. It must follow Commit
+// with no command in between, and be called again within next, or on Wake.
+func (s *State) Maintain(now time.Time) (next time.Duration, err error) {
+	if err := s.fail(cmp.Or(s.node.Err(), s.store.Err())); err != nil {
+		return 0, err
+	}
+	next = min(s.syncLog(now), s.watchDisk(now))
+	if next, err = s.advanceCheckpoint(now, next); err != nil {
+		return 0, s.fail(err)
+	}
+	// These come last, because they may run commands.
+	if s.answerSaves() {
+		return 0, nil
+	}
+	return next, nil
+}
+
+func (s *State) syncLog(now time.Time) (next time.Duration) {
+	if next = s.syncDue.left(now, s.node.Unsynced(), syncInterval); next > 0 {
+		return next
+	}
+	s.node.StartSync()
+	s.syncDue.reset()
+	return syncInterval
+}
+
+// fail records the first error, and returns it from then on.
+func (s *State) fail(err error) error {
+	s.failure = cmp.Or(s.failure, err)
+	return s.failure
+}
+
+// Close commits what is left, takes a last checkpoint and unlocks the folder.
+// If the checkpoint fails, all that committed is still in the log.
+func (s *State) Close() error {
+	s.store.StopWaiting()
+	_, err := s.Commit()
+	if err == nil {
+		err = s.fail(s.saveNow())
+	}
+	s.abandonCheckpoint(err)
+	s.answerSaves()
+	return cmp.Or(err, s.release())
+}
+
+// release closes whatever has been opened.
+func (s *State) release() error {
+	var errs []error
+	if s.node != nil {
+		errs = append(errs, s.node.Close())
+	}
+	if s.store != nil {
+		errs = append(errs, s.store.Close())
+	}
+	return errors.Join(append(errs, s.folder.unlock())...)
+}
+
+// Stats describe a State, for INFO.
+type Stats struct {
+	CommittedIndex  uint64
+	CheckpointIndex uint64 // of the last checkpoint on disk
+	Commits         int64  // since the start
+	LogBytes        int64  // written since the last checkpoint on disk: what a recovery would replay
+	LogWrittenBytes int64  // since the start
+	Unsynced        bool   // a power cut could lose commits
+
+	Checkpoints        int64 // put on disk since the start
+	Checkpointing      bool
+	Saving             bool          // a Save is waiting
+	LastSave           time.Time     // when the last checkpoint reached the disk, or the start
+	LastSaveDuration   time.Duration // from its cut until then
+	CheckpointsStalled bool          // by a full disk or the like
+
+	StoreBytes    int64
+	StoreFiles    int64
+	DiskFreeBytes int64 // negative if the file system does not say
+	DiskLow       bool
+}
+
+// Stats returns the current figures. It does no I/O.
+func (s *State) Stats() Stats {
+	stored := s.store.Stats()
+	return Stats{
+		CommittedIndex:  s.node.Committed(),
+		CheckpointIndex: s.flushed.index,
+		Commits:         s.commits,
+		LogBytes:        s.node.LogBytes() - s.flushed.logBytes,
+		LogWrittenBytes: s.node.LogBytes(),
+		Unsynced:        s.node.Unsynced(),
+
+		Checkpoints:        s.flushes,
+		Checkpointing:      s.running != nil,
+		Saving:             len(s.saves) > 0 || s.running != nil && len(s.running.saves) > 0,
+		LastSave:           s.lastSave,
+		LastSaveDuration:   s.lastSaveDuration,
+		CheckpointsStalled: s.stalled != nil,
+
+		StoreBytes:    stored.DiskBytes,
+		StoreFiles:    stored.Files,
+		DiskFreeBytes: s.disk.freeBytes,
+		DiskLow:       s.DiskLow(),
+	}
+}

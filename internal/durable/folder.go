@@ -1,0 +1,164 @@
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/store"
+)
+
+// FormatVersion is the format of the data folders that this build writes.
+const FormatVersion = 1
+
+// What a data folder holds.
+const (
+	lockName   = "LOCK"
+	formatName = "FORMAT"
+	// The format file has this name until the folder is complete.
+	creatingName = "CREATING"
+	storeName    = "store"
+	logName      = "log"
+)
+
+const formatPrefix = "millrace data folder, format "
+
+// A folder is a data folder that this process has locked.
+type folder struct {
+	fs   vfs.FS
+	dir  string
+	lock io.Closer
+}
+
+func lockFolder(fsys vfs.FS, dir string) (*folder, error) {
+	f := &folder{fs: fsys, dir: dir}
+	var err error
+	if f.lock, err = fsys.Lock(f.path(lockName)); err == nil {
+		return f, nil
+	}
+	// Failing to open the file is a PathError. Failing to lock it is not.
+	if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
+		return nil, err
+	}
+	return nil, fmt.Errorf("%s is in use by another Millrace process (%w)", dir, err)
+}
+
+func (f *folder) unlock() error { return f.lock.Close() }
+
+func (f *folder) path(name string) string { return f.fs.PathJoin(f.dir, name) }
+
+func (f *folder) storeOptions(logger *slog.Logger, alert func()) store.Options {
+	return store.Options{FS: f.fs, Dir: f.path(storeName), Logger: logger, Alert: alert}
+}
+
+// unused reports whether no server has ever answered from the folder.
+func (f *folder) unused() (bool, error) {
+	names, err := f.fs.List(f.dir)
+	if err != nil || slices.Contains(names, formatName) {
+		return false, err
+	}
+	hasData := slices.Contains(names, storeName) || slices.Contains(names, logName)
+	return !hasData || slices.Contains(names, creatingName), nil
+}
+
+// beginCreating marks an unused folder as incomplete, and clears what an earlier
+// attempt left in it.
+func (f *folder) beginCreating() error {
+	for _, name := range []string{storeName, logName} {
+		if err := f.fs.RemoveAll(f.path(name)); err != nil {
+			return err
+		}
+	}
+	if err := syncDir(f.fs, f.dir); err != nil {
+		return err
+	}
+	return f.writeFormat(creatingName)
+}
+
+func (f *folder) finishCreating() error {
+	if err := syncDir(f.fs, f.dir); err != nil {
+		return err
+	}
+	if err := f.fs.Rename(f.path(creatingName), f.path(formatName)); err != nil {
+		return err
+	}
+	return syncDir(f.fs, f.dir)
+}
+
+func (f *folder) writeFormat(name string) error {
+	file, err := f.fs.Create(f.path(name), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	if _, err = fmt.Fprintf(file, "%s%d\n", formatPrefix, FormatVersion); err == nil {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return fmt.Errorf("write %s: %w", f.path(name), err)
+	}
+	return syncDir(f.fs, f.dir)
+}
+
+// errNewerFormat marks a folder that is not damaged, but not ours to read.
+var errNewerFormat = errors.New("use a newer Millrace")
+
+func (f *folder) checkFormat() error {
+	path := f.path(formatName)
+	file, err := f.fs.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s is missing: the data folder is damaged or incomplete", path)
+	} else if err != nil {
+		return err
+	}
+	content, err := io.ReadAll(io.LimitReader(file, 256))
+	if err := errors.Join(err, file.Close()); err != nil {
+		return fmt.Errorf("read %s: %w", path, err)
+	}
+	line, _, whole := strings.Cut(string(content), "\n")
+	number, labelled := strings.CutPrefix(line, formatPrefix)
+	version, err := strconv.Atoi(number)
+	switch {
+	case !whole || !labelled || err != nil || version < 1:
+		return fmt.Errorf("%s is damaged: it reads %q", path, content)
+	case version > FormatVersion:
+		return fmt.Errorf("%s says format %d, and this build reads up to format %d: %w",
+			path, version, FormatVersion, errNewerFormat)
+	}
+	return nil
+}
+
+// makeDir creates dir and its missing parents, so that they outlive a power cut.
+func makeDir(fsys vfs.FS, dir string) error {
+	parent := fsys.PathDir(dir)
+	if _, err := fsys.Stat(parent); errors.Is(err, fs.ErrNotExist) && parent != dir {
+		if err := makeDir(fsys, parent); err != nil {
+			return err
+		}
+	}
+	if err := fsys.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	// A parent that may not be read is not one that this process has changed.
+	if err := syncDir(fsys, parent); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return nil
+}
+
+func syncDir(fsys vfs.FS, dir string) error {
+	handle, err := fsys.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(handle.Sync(), handle.Close()); err != nil {
+		return fmt.Errorf("sync %s: %w", dir, err)
+	}
+	return nil
+}

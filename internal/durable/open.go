@@ -1,0 +1,180 @@
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/consensus"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/wal"
+)
+
+// The log's segments follow the checkpoint size down to these sizes.
+const (
+	smallestSegmentBytes  = 64 << 10
+	ephemeralSegmentBytes = 1 << 20
+)
+
+// Options describe a State.
+type Options struct {
+	FS  vfs.FS
+	Dir string // the data folder, created if absent
+	// Config is read on the owner's goroutine only, so changes take effect.
+	Config *config.Config
+	Logger *slog.Logger // nil discards
+	// Wake may be called from any goroutine. It must have Maintain called soon.
+	Wake func()
+}
+
+// Open locks the data folder and recovers everything that was committed in it.
+// If any of that is damaged it returns an error that names the file.
+func Open(opts Options) (*State, error) {
+	if opts.Logger == nil {
+		opts.Logger = slog.New(slog.DiscardHandler)
+	}
+	if opts.Wake == nil {
+		opts.Wake = func() {}
+	}
+	if err := makeDir(opts.FS, opts.Dir); err != nil {
+		return nil, err
+	}
+	folder, err := lockFolder(opts.FS, opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &State{folder: folder, config: opts.Config, logger: opts.Logger, wake: opts.Wake}
+	if err := s.start(); err != nil {
+		_ = s.release() // it can only repeat err
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *State) start() error {
+	unused, err := s.folder.unused()
+	if err != nil {
+		return err
+	}
+	if unused {
+		err = s.create()
+	} else {
+		err = s.recover()
+	}
+	if err != nil {
+		return err
+	}
+	s.lastSave = time.Now()
+	s.measureDisk()
+	return nil
+}
+
+func (s *State) create() (err error) {
+	if err := s.folder.beginCreating(); err != nil {
+		return err
+	}
+	if s.store, err = store.Create(s.folder.storeOptions(s.logger, s.wake)); err != nil {
+		return err
+	}
+	if err := s.load(consensus.Position{}); err != nil {
+		return err
+	}
+	if err := s.saveNow(); err != nil {
+		return err
+	}
+	return s.folder.finishCreating()
+}
+
+func (s *State) recover() (err error) {
+	if err := s.folder.checkFormat(); err != nil {
+		return err
+	}
+	if s.store, err = store.Open(s.folder.storeOptions(s.logger, s.wake)); err != nil {
+		return err
+	}
+	position, err := storedPosition(s.store)
+	if err != nil {
+		return err
+	}
+	if err := s.load(position); err != nil {
+		return fmt.Errorf("recover from %s: %w", s.store.Manifest(), err)
+	}
+	// The log has vouched for the checkpoint, so the store may now tidy up.
+	if err := s.store.BeginWriting(); err != nil {
+		return err
+	}
+	s.node.Compact(position.Index)
+	if len(position.Members.Voters) == 0 {
+		// A backup has no log. From here on, a missing one must be noticed.
+		return s.saveNow()
+	}
+	return nil
+}
+
+// load builds the keyspace from the checkpoint at position, and the log after it.
+func (s *State) load(position consensus.Position) (err error) {
+	s.keyspace = newKeyspace(s.store, s.config)
+	if err := loadRecords(s.keyspace, s.store); err != nil {
+		return err
+	}
+	s.node, err = consensus.Open(consensus.Options{
+		FS:           s.folder.fs,
+		Dir:          s.folder.path(logName),
+		SegmentBytes: segmentBytes(s.config),
+		Logger:       s.logger,
+		Checkpoint:   position,
+		Apply:        s.keyspace.Apply,
+	})
+	if err != nil {
+		return err
+	}
+	s.proposed = s.node.Committed()
+	s.cut.index, s.flushed.index = position.Index, position.Index
+	return nil
+}
+
+func segmentBytes(cfg *config.Config) int {
+	largest := wal.DefaultSegmentBytes
+	if cfg.Ephemeral {
+		largest = ephemeralSegmentBytes
+	}
+	for size := smallestSegmentBytes; ; size *= 2 {
+		if size >= min(largest, cfg.CheckpointSize/2) {
+			return size
+		}
+	}
+}
+
+func newKeyspace(archive checkpoint.Archive, cfg *config.Config) *keyspace.Keyspace {
+	return keyspace.New(archive, keyspace.Options{CacheBytes: cfg.CacheSize, BlockBytes: cfg.BlockSize})
+}
+
+func loadRecords(k *keyspace.Keyspace, from *store.Store) error {
+	loader := k.Loader()
+	if err := from.Records(loader.Load); err != nil {
+		return err
+	}
+	return loader.Finish()
+}
+
+// storedPosition reads where the store stands. A complete folder always says.
+func storedPosition(s *store.Store) (consensus.Position, error) {
+	encoded, err := s.Position()
+	if err != nil {
+		return consensus.Position{}, err
+	}
+	position, err := consensus.DecodePosition(encoded)
+	if len(encoded) == 0 {
+		err = errors.New("it lists no complete checkpoint")
+	}
+	if err != nil {
+		return position, &store.DamageError{Path: s.Manifest(), Cause: err}
+	}
+	return position, nil
+}

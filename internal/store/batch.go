@@ -1,0 +1,239 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/batchrepr"
+
+	"github.com/millrace/millrace/internal/checkpoint"
+)
+
+const (
+	// maxBatchBytes stays clear of the 4 GiB at which a Pebble batch panics.
+	maxBatchBytes = 4<<30 - 1<<20
+	// maxSpareBytes is the largest batch buffer that is kept for reuse.
+	maxSpareBytes = 32 << 20
+)
+
+var _ checkpoint.Batch = (*Batch)(nil)
+
+// A Batch is one checkpoint on its way to the store. Records are encoded as
+// they come. Changes to blocks are only noted, and Apply does their work.
+type Batch struct {
+	encoded *pebble.Batch
+	changes []blockChange
+	key     []byte // scratch
+	err     error
+
+	deletesRecords, deletesBlocks bool
+}
+
+type blockChange struct {
+	kind   changeKind
+	key    checkpoint.BlockKey
+	bound  uint64 // where an appended piece begins, or a dropped range ends
+	piece  []byte
+	shrink func(block []byte) []byte
+}
+
+type changeKind uint8
+
+const (
+	changeAppend changeKind = iota
+	changeRewrite
+	changeDrop
+)
+
+// NewBatch begins a batch. One that is never applied needs no closing.
+func (s *Store) NewBatch() *Batch {
+	b := &Batch{encoded: s.db.NewBatch()}
+	if spare := s.spare.Swap(nil); spare != nil {
+		header := (*spare)[:batchrepr.HeaderLen]
+		clear(header)
+		b.err = b.encoded.SetRepr(header)
+	}
+	return b
+}
+
+// Put implements checkpoint.Batch.
+func (b *Batch) Put(key, record []byte) { b.set(b.recordKey(key), record) }
+
+// Delete implements checkpoint.Batch.
+func (b *Batch) Delete(key []byte) {
+	b.deletesRecords = true
+	b.delete(b.recordKey(key))
+}
+
+// DeleteRange implements checkpoint.Batch.
+func (b *Batch) DeleteRange(start, end []byte) {
+	b.deletesRecords = true
+	b.key = append(append(b.recordKey(start), recordPrefix), end...)
+	b.deleteSpan(span{b.key[:1+len(start)], b.key[1+len(start):]})
+}
+
+// AppendBlock implements checkpoint.Batch.
+func (b *Batch) AppendBlock(key checkpoint.BlockKey, from uint64, piece []byte) {
+	b.changes = append(b.changes, blockChange{kind: changeAppend, key: key, bound: from, piece: piece})
+}
+
+// RewriteBlock implements checkpoint.Batch.
+func (b *Batch) RewriteBlock(key checkpoint.BlockKey, shrink func(block []byte) []byte) {
+	b.deletesBlocks = true
+	b.changes = append(b.changes, blockChange{kind: changeRewrite, key: key, shrink: shrink})
+}
+
+// DropBlocks implements checkpoint.Batch.
+func (b *Batch) DropBlocks(volume, from, to uint64) {
+	b.deletesBlocks = true
+	key := checkpoint.BlockKey{Volume: volume, Start: from}
+	b.changes = append(b.changes, blockChange{kind: changeDrop, key: key, bound: to})
+}
+
+func (b *Batch) recordKey(key []byte) []byte {
+	b.key = append(append(b.key[:0], recordPrefix), key...)
+	return b.key
+}
+
+func (b *Batch) set(key, value []byte) {
+	if b.hasRoom(len(key) + len(value)) {
+		b.err = b.encoded.Set(key, value, nil)
+	}
+}
+
+func (b *Batch) delete(key []byte) {
+	if b.hasRoom(len(key)) {
+		b.err = b.encoded.Delete(key, nil)
+	}
+}
+
+func (b *Batch) deleteSpan(keys span) {
+	if bytes.Compare(keys.start, keys.end) < 0 && b.hasRoom(len(keys.start)+len(keys.end)) {
+		b.err = b.encoded.DeleteRange(keys.start, keys.end, nil)
+	}
+}
+
+func (b *Batch) hasRoom(n int) bool {
+	if b.err == nil && int64(b.encoded.Len())+int64(n) > maxBatchBytes {
+		b.err = fmt.Errorf("a checkpoint is limited to %d bytes", int64(maxBatchBytes))
+	}
+	return b.err == nil
+}
+
+// Apply makes the batch and its position readable, all at once, and uses the
+// batch up. It compresses and may read, so it is no work for the event loop.
+// Any error is final.
+func (s *Store) Apply(b *Batch, position []byte) error {
+	if err := s.encodeBlocks(b); err != nil {
+		return err
+	}
+	b.set([]byte{positionPrefix}, position)
+	if b.err != nil {
+		return b.err
+	}
+	buffer := b.encoded.Repr()
+	if err := s.db.Apply(b.encoded, pebble.NoSync); err != nil {
+		return err
+	}
+	s.lent = buffer
+	s.reclaimer.noteDeletions(b.deletesRecords, b.deletesBlocks)
+	// Not closed: that would hand the buffer to Pebble's pool as well.
+	*b = Batch{}
+	return s.health.err()
+}
+
+// recycleBuffer offers the last batch's buffer to the next, unless an iterator
+// from before the flush could still be reading it. A small batch lets the
+// buffer go, so a store that falls quiet does not keep it.
+func (s *Store) recycleBuffer() {
+	buffer := s.lent
+	s.lent = nil
+	if s.readers.Load() == 0 && len(buffer) >= memTableBytes && cap(buffer) <= maxSpareBytes {
+		s.spare.Store(&buffer)
+	}
+}
+
+func (s *Store) encodeBlocks(b *Batch) error {
+	scratch := s.takeScratch()
+	defer s.returnScratch(scratch)
+	setPiece := func(key checkpoint.BlockKey, from uint64, piece []byte) {
+		*scratch = encodePiece(*scratch, piece)
+		b.key = appendPieceKey(b.key[:0], key, from)
+		b.set(b.key, *scratch)
+	}
+	rewrites := gatherRewrites(b.changes)
+	for _, change := range b.changes {
+		switch key := change.key; change.kind {
+		case changeAppend:
+			setPiece(key, change.bound, change.piece)
+		case changeDrop:
+			b.key = appendBlockKey(appendBlockKey(b.key[:0], key.Volume, key.Start), key.Volume, change.bound)
+			b.deleteSpan(span{b.key[:len(b.key)/2], b.key[len(b.key)/2:]})
+		case changeRewrite:
+			block, err := s.shrunkBlock(key, rewrites[key])
+			if err != nil {
+				return err
+			}
+			delete(rewrites, key)
+			if block != nil {
+				b.deleteSpan(piecesSpan(key))
+				setPiece(key, key.Start, block)
+			}
+		}
+	}
+	return nil
+}
+
+type shrinkFunc = func(block []byte) []byte
+
+// gatherRewrites lists each block's rewrites in order, so that they can all be
+// done at its first. It leaves out the blocks that the batch drops.
+func gatherRewrites(changes []blockChange) map[checkpoint.BlockKey][]shrinkFunc {
+	rewrites := map[checkpoint.BlockKey][]shrinkFunc{}
+	starts := map[uint64][]uint64{} // by volume
+	for _, change := range changes {
+		if key := change.key; change.kind == changeRewrite {
+			rewrites[key] = append(rewrites[key], change.shrink)
+			starts[key.Volume] = append(starts[key.Volume], key.Start)
+		}
+	}
+	for _, volume := range starts {
+		slices.Sort(volume)
+	}
+	for _, change := range changes {
+		if change.kind != changeDrop {
+			continue
+		}
+		volume := starts[change.key.Volume]
+		i, _ := slices.BinarySearch(volume, change.key.Start)
+		for ; i < len(volume) && volume[i] < change.bound; i++ {
+			delete(rewrites, checkpoint.BlockKey{Volume: change.key.Volume, Start: volume[i]})
+		}
+	}
+	return rewrites
+}
+
+// shrunkBlock returns what is to replace a block, or nil to leave it as it is.
+func (s *Store) shrunkBlock(key checkpoint.BlockKey, shrinks []shrinkFunc) ([]byte, error) {
+	if len(shrinks) == 0 {
+		return nil, nil
+	}
+	block, err := s.ReadBlock(key)
+	if isDamage(err) {
+		// Its readers get the error. It must not stop every checkpoint.
+		s.health.logger.Error("a damaged block keeps its deleted entries", "error", err.Error())
+		return nil, nil
+	}
+	if block == nil {
+		return nil, err
+	}
+	for _, shrink := range shrinks {
+		block = shrink(block)
+	}
+	if block == nil {
+		block = []byte{}
+	}
+	return block, nil
+}

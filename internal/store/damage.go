@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/sstable/blob"
+	"github.com/cockroachdb/pebble/v2/sstable/block"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// A DamageError reports a file that is missing or fails its checks.
+//
+// It has no Unwrap, so that Pebble cannot recognise its own errors inside.
+type DamageError struct {
+	Path  string
+	Cause error
+}
+
+func (e *DamageError) Error() string { return fmt.Sprintf("%s is damaged: %v", e.Path, e.Cause) }
+
+func isDamage(err error) bool {
+	var damage *DamageError
+	return errors.As(err, &damage)
+}
+
+// nameDamage puts the file's name, which Pebble keeps out of sight, in the message.
+func nameDamage(err error) error {
+	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+		return &DamageError{Path: info.Path, Cause: info.Details}
+	}
+	if damage := new(DamageError); errors.As(err, &damage) {
+		return damage
+	}
+	return err
+}
+
+// explainOpen names the file that kept Pebble from opening.
+func (s *Store) explainOpen(err error) error {
+	if errors.Is(err, pebble.ErrDBNotPristine) {
+		return &DamageError{Path: s.fs.PathJoin(s.dir, "marker.format-version.*"), Cause: fs.ErrNotExist}
+	}
+	return fmt.Errorf("open %s: %w", s.Manifest(), nameDamage(err))
+}
+
+// A listedFile is a table or blob file, as the MANIFEST describes it.
+type listedFile struct {
+	name  string
+	bytes int64
+}
+
+func (s *Store) listedFiles() (files []listedFile) {
+	version := s.db.DebugCurrentVersion()
+	for _, level := range version.Levels {
+		for table := range level.All() {
+			files = append(files, listedFile{table.TableBacking.DiskFileNum.String() + ".sst", int64(table.TableBacking.Size)})
+		}
+	}
+	for file := range version.BlobFiles.All() {
+		files = append(files, listedFile{file.Physical.FileNum.String() + ".blob", int64(file.Physical.Size)})
+	}
+	return files
+}
+
+// checkSize stands in for Pebble's own check at start, which leaves out blob files.
+func (s *Store) checkSize(file listedFile) error {
+	path := s.fs.PathJoin(s.dir, file.name)
+	info, err := s.fs.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return &DamageError{Path: path, Cause: fmt.Errorf("it is missing, and %s lists it", s.Manifest())}
+	case err == nil && info.Size() != file.bytes:
+		return &DamageError{Path: path, Cause: fmt.Errorf("it has %d bytes, not %d", info.Size(), file.bytes)}
+	}
+	return err
+}
+
+// A blobFile checks what is read from it before Pebble does. Pebble 2.1 panics,
+// on its own goroutines too, where it means to report a damaged blob file.
+type blobFile struct {
+	vfs.File
+	name   string
+	size   int64
+	health *health
+}
+
+func (g guardedFS) openBlob(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	file, err := g.FS.Open(name, opts...)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, g.health.damage(name, err)
+	} else if err != nil {
+		return nil, err
+	}
+	readable, err := sstable.NewSimpleReadable(file)
+	if err == nil {
+		// This reads and checks the footer, and holds nothing but the file.
+		_, err = blob.NewFileReader(context.Background(), readable, blob.FileReaderOptions{})
+	}
+	if err != nil {
+		_ = file.Close() // it was only read
+		return nil, g.health.damage(name, err)
+	}
+	return &blobFile{file, name, readable.Size(), g.health}, nil
+}
+
+// ReadAt relies on Pebble reading either the footer, or one block with its trailer.
+func (f *blobFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(p, offset)
+	if err == nil && offset+int64(n) < f.size && n >= block.TrailerLen {
+		handle := block.Handle{Offset: uint64(offset), Length: uint64(n - block.TrailerLen)}
+		err = block.ValidateChecksum(block.ChecksumTypeCRC32c, p, handle)
+	}
+	if err != nil {
+		return 0, f.health.damage(f.name, err)
+	}
+	return n, nil
+}

@@ -1,0 +1,168 @@
+package store
+
+import (
+	"errors"
+	"io"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/millrace/millrace/internal/checkpoint"
+)
+
+// fill writes batches until one fails. It returns the content after each batch
+// begun, whose position is its index, and the number that were flushed.
+func fill(s *Store, batches int) (history []content, flushed int) {
+	rng, want := rand.New(rand.NewPCG(3, 4)), newContent()
+	var from uint64
+	for ; flushed < batches; flushed++ {
+		err := write(s, strconv.Itoa(flushed), func(b *Batch) { want.change(rng, b, &from) })
+		history = append(history, want.clone())
+		if err != nil {
+			break
+		}
+	}
+	return history, flushed
+}
+
+func TestAFailedOperationLosesNoFlushedBatch(t *testing.T) {
+	failEachOperation(t, syscall.EIO)
+	failEachOperation(t, syscall.ENOSPC)
+}
+
+func failEachOperation(t *testing.T, fault error) {
+	for failAt, reached := int32(1), true; reached; failAt++ {
+		synctest.Test(t, func(t *testing.T) {
+			disk := vfs.NewCrashableMem()
+			check(must(Create(testOptions(disk))).Close())
+			var ops atomic.Int32
+			s, err := openWritable(testOptions(errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+				if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpFileClose && ops.Add(1) == failAt {
+					return fault
+				}
+				return nil
+			}))))
+			history, flushed := []content{}, 0
+			if err == nil {
+				history, flushed = fill(s, 6)
+				_ = s.Close() // it may report the fault again
+			}
+			reached = ops.Load() >= failAt
+
+			s = must(openWritable(testOptions(disk.CrashClone(vfs.CrashCloneCfg{}))))
+			defer s.Close()
+			stored, err := strconv.Atoi(string(must(s.Position())))
+			if err == nil {
+				check(history[stored].matches(t, s))
+				stored++
+			}
+			if stored < flushed {
+				t.Fatalf("fault %d: %d batches are left of %d flushed", failAt, stored, flushed)
+			}
+		})
+	}
+}
+
+func TestAFullDiskStallsAndResumes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var full atomic.Bool
+		fs := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if op.Kind == errorfs.OpFileWrite && full.Load() {
+				return syscall.ENOSPC
+			}
+			return nil
+		}))
+		s, want := must(Create(testOptions(fs))), newContent()
+		key := checkpoint.BlockKey{Volume: 1}
+		want.blocks[key] = noise(1, 5000)
+		written := make(chan error)
+		stall := func(fill func(*Batch)) {
+			full.Store(true)
+			go func() { written <- write(s, "", fill) }()
+			synctest.Wait()
+			if err := s.Stalled(); !errors.Is(err, syscall.ENOSPC) {
+				t.Fatalf("Stalled on a full disk: %v", err)
+			}
+		}
+
+		stall(func(b *Batch) { b.AppendBlock(key, 0, want.blocks[key]) })
+		check(want.matches(t, s))
+		full.Store(false)
+		check(<-written)
+		check(s.Stalled())
+
+		stall(func(b *Batch) { b.DropBlocks(1, 0, 1) })
+		s.StopWaiting()
+		if err := <-written; !errors.Is(err, syscall.ENOSPC) {
+			t.Fatalf("Flush after StopWaiting: %v", err)
+		}
+		check(s.Close())
+
+		s = must(Open(testOptions(fs)))
+		check(want.matches(t, s))
+		check(s.Close())
+	})
+}
+
+// damages returns the content of a file after each kind of damage. Nil means removed.
+func damages(data []byte) map[string][]byte {
+	all := map[string][]byte{"removed": nil}
+	for i := 0; i < len(data); i += 1 + len(data)/7 {
+		flipped := append([]byte{}, data...)
+		flipped[i] ^= 0x10
+		all["flipped at "+strconv.Itoa(i)], all["cut at "+strconv.Itoa(i)] = flipped, data[:i]
+	}
+	return all
+}
+
+func TestDamageGivesTheRightDataOrNamesTheFile(t *testing.T) {
+	disk := vfs.NewCrashableMem()
+	s := must(Create(testOptions(disk)))
+	history, _ := fill(s, 5)
+	check(s.Close())
+	names := must(disk.List(testDir))
+	if !strings.Contains(strings.Join(names, " "), ".blob") {
+		t.Fatalf("no blob file among %v", names)
+	}
+	for _, name := range names {
+		path := disk.PathJoin(testDir, name)
+		for how, data := range damages(must(io.ReadAll(must(disk.Open(path))))) {
+			t.Run(name+" "+how, func(t *testing.T) {
+				fs := disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(0, 0))})
+				check(fs.Remove(path))
+				if data != nil {
+					must(must(fs.Create(path, vfs.WriteCategoryUnspecified)).Write(data))
+				}
+				s, err := Open(testOptions(fs))
+				if err == nil {
+					defer s.Close()
+					err = matchesItsPosition(t, s, history)
+				}
+				// A marker's name ends in a value, which is lost with it.
+				stem := strings.Join(strings.SplitN(name+".", ".", 3)[:2], ".")
+				if err != nil && !strings.Contains(err.Error(), strings.TrimSuffix(stem, ".")) {
+					t.Errorf("the error does not name the file: %v", err)
+				}
+			})
+		}
+	}
+}
+
+// matchesItsPosition treats an old position as the caller must: as a short MANIFEST.
+func matchesItsPosition(t *testing.T, s *Store, history []content) error {
+	position, err := s.Position()
+	if err != nil {
+		return err
+	}
+	if string(position) != strconv.Itoa(len(history)-1) {
+		return errors.New(s.Manifest())
+	}
+	return history[len(history)-1].matches(t, s)
+}

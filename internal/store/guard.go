@@ -1,0 +1,142 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// guardedFS stands between Pebble and the disk.
+//
+// Most failed writes make Pebble exit, panic (blob files), spin, or repeat a
+// sync that can no longer be trusted. So it is not told of them. A change that
+// lacks space waits for it. Any other fault fails the store, and from then on
+// every change is discarded: the files stay as a crash at that moment would have
+// left them, and Pebble can still be closed.
+type guardedFS struct {
+	vfs.FS
+	health *health
+}
+
+// scarce reports whether err is a shortage that can pass.
+func scarce(err error) bool {
+	return vfs.IsNoSpaceError(err) || errors.Is(err, syscall.EDQUOT) ||
+		errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
+// once runs a change that must succeed, unless the store has failed.
+func (h *health) once(verb, name string, change func() error) {
+	if h.err() != nil {
+		return
+	}
+	if err := change(); err != nil {
+		h.fail(fmt.Errorf("%s %s: %w", verb, name, err))
+	}
+}
+
+// insist is once for a change that may be repeated until a shortage has passed.
+func (h *health) insist(verb, name string, change func() error) {
+	h.once(verb, name, func() error {
+		err := change()
+		for scarce(err) && h.patient.Load() && h.err() == nil {
+			h.stall(err)
+			time.Sleep(retryPause)
+			err = change()
+		}
+		return err
+	})
+}
+
+func (g guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if g.health.retrying.Swap(false) {
+		time.Sleep(retryPause)
+	}
+	file := vfs.NewMemFile(nil) // stands in once changes are discarded
+	g.health.insist("create", name, func() error {
+		created, err := g.FS.Create(name, category)
+		if err == nil {
+			file = created
+		}
+		return err
+	})
+	return guardedFile{file, name, g.health}, nil
+}
+
+func (g guardedFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	if strings.HasSuffix(name, ".blob") {
+		return g.openBlob(name, opts...)
+	}
+	if strings.HasPrefix(g.PathBase(name), "OPTIONS-") {
+		// It has no checksum and holds no data, yet Pebble would insist on parsing it.
+		return vfs.NewMemFile(nil), nil
+	}
+	return g.FS.Open(name, opts...)
+}
+
+func (g guardedFS) OpenDir(name string) (vfs.File, error) {
+	dir, err := g.FS.OpenDir(name)
+	if err != nil {
+		return nil, err
+	}
+	return guardedFile{dir, name, g.health}, nil
+}
+
+func (g guardedFS) Rename(from, to string) error {
+	g.health.once("rename", from, func() error { return g.FS.Rename(from, to) })
+	return nil
+}
+
+func (g guardedFS) Remove(name string) error {
+	if g.health.err() != nil {
+		return nil //nolint:nilerr // discarded, like every change after a failure
+	}
+	return g.FS.Remove(name)
+}
+
+func (g guardedFS) Unwrap() vfs.FS { return g.FS }
+
+type guardedFile struct {
+	vfs.File
+	name   string
+	health *health
+}
+
+func (f guardedFile) Write(p []byte) (written int, refusal error) {
+	f.health.insist("write", f.name, func() error {
+		n, err := f.File.Write(p[written:])
+		written += n
+		// Pebble does give up a table cleanly. A compaction that waited instead
+		// would hold on to the very space that everything else needs.
+		if scarce(err) && f.health.patient.Load() && strings.HasSuffix(f.name, ".sst") {
+			refusal = err
+			return nil
+		}
+		return err
+	})
+	if refusal != nil {
+		return written, refusal
+	}
+	return len(p), nil
+}
+
+func (f guardedFile) Sync() error {
+	f.health.once("sync", f.name, f.File.Sync)
+	return nil
+}
+
+func (f guardedFile) SyncData() error {
+	f.health.once("sync", f.name, f.File.SyncData)
+	return nil
+}
+
+func (f guardedFile) SyncTo(length int64) (fullSync bool, _ error) {
+	f.health.once("sync", f.name, func() (err error) {
+		fullSync, err = f.File.SyncTo(length)
+		return err
+	})
+	return fullSync, nil
+}

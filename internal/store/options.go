@@ -1,0 +1,91 @@
+package store
+
+import (
+	"math"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	// A batch above half of this skips the memtable, and so is copied once less.
+	memTableBytes = 1 << 20
+	// Pebble's cache is for its own indexes. The keyspace caches blocks.
+	cacheBytes = 8 << 20
+	// Shorter pieces stay beside their keys, where compaction brings the pieces
+	// of one block together.
+	minSeparatedBytes = 512
+	// The share of dead bytes in blob files at which the worst are rewritten.
+	blobGarbageRatio = 0.3
+	// Enough for a checkpoint's blocks to be one file.
+	flushedFileBytes = 64 << 20
+	// The MANIFEST is replayed at every start.
+	manifestBytes = 1 << 20
+	// The depth of level 0 at which Flush waits for compactions.
+	maxSublevels = 24
+)
+
+func (s *Store) pebbleOptions() *pebble.Options {
+	opts := &pebble.Options{
+		FS:                      guardedFS{s.fs, s.health},
+		Logger:                  pebbleLogger{s.health},
+		FormatMajorVersion:      pebble.FormatValueSeparation,
+		DisableConsistencyCheck: true, // Open does more
+		DisableWAL:              true,
+
+		CacheSize:           cacheBytes,
+		MemTableSize:        memTableBytes,
+		MaxOpenFiles:        256,
+		MaxManifestFileSize: manifestBytes,
+		BytesPerSync:        1 << 20,
+		FlushSplitBytes:     2 * flushedFileBytes,
+
+		L0CompactionThreshold:     8,
+		L0CompactionFileThreshold: 64,
+		// Pebble's write stalls cannot be left when the disk is full. Flush
+		// holds writers back instead.
+		L0StopWritesThreshold:       math.MaxInt32,
+		MemTableStopWritesThreshold: math.MaxInt32,
+
+		EventListener: &pebble.EventListener{
+			BackgroundError: s.health.backgroundError,
+			// The default ends the process. The read that met it gets an error.
+			DataCorruption: func(pebble.DataCorruptionInfo) { s.health.damaged.Store(true) },
+			CompactionEnd:  func(pebble.CompactionInfo) { notify(s.compacted) },
+		},
+	}
+	for level := range opts.TargetFileSizes {
+		opts.TargetFileSizes[level] = flushedFileBytes
+	}
+	// Pieces are compressed already, and Pebble has one setting for all values.
+	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	opts.Levels[0].BlockSize = 16 << 10
+	opts.Experimental.FileCacheShards = 1
+	opts.Experimental.ReadSamplingMultiplier = -1 // reading never causes a compaction
+	opts.Experimental.ValueSeparationPolicy = s.separationPolicy
+	opts.Experimental.SpanPolicyFunc = spanPolicy
+	return opts
+}
+
+// separationPolicy puts pieces in blob files, where compactions leave them alone.
+func (s *Store) separationPolicy() pebble.ValueSeparationPolicy {
+	policy := pebble.ValueSeparationPolicy{
+		Enabled:               true,
+		MinimumSize:           minSeparatedBytes,
+		MaxBlobReferenceDepth: math.MaxInt32,
+		TargetGarbageRatio:    blobGarbageRatio,
+	}
+	if s.health.damaged.Load() {
+		policy.TargetGarbageRatio = 1 // or Pebble would retry a damaged file without end
+	}
+	return policy
+}
+
+// spanPolicy ends a table where the pieces end, so that no table holds records
+// too and each kind is compacted at its own pace. Records are never separated:
+// every start reads them all, in order.
+func spanPolicy(start []byte) (policy pebble.SpanPolicy, end []byte, err error) {
+	if len(start) == 0 || start[0] <= piecePrefix {
+		return pebble.SpanPolicy{}, []byte{piecePrefix + 1}, nil
+	}
+	return pebble.SpanPolicy{ValueStoragePolicy: pebble.ValueStorageLowReadLatency}, nil, nil
+}

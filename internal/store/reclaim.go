@@ -1,0 +1,115 @@
+package store
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	sweepInterval = time.Second
+	// After a sweep the reclaimer rests this many times as long as it took.
+	restFactor  = 10
+	longestRest = time.Minute
+	// Sweeps that promise little rewrite no more table bytes a second than this.
+	sweepBytesPerSecond = 256 << 10
+	// A sweep is worth its price if one part in this many is thought to be dead.
+	worthwhileShare = 8
+)
+
+// A reclaimer gives back the space of deleted data. Pebble does so only as a
+// side effect of further writes, so the reclaimer sweeps: it compacts a region
+// that has had deletions down to the last level. A sweep rewrites tables but
+// not blob files, so for blocks it costs a tiny share of what it can free.
+type reclaimer struct {
+	store           *Store
+	records, blocks region
+	urgent          atomic.Bool
+
+	cancel  context.CancelFunc
+	stopped chan struct{}
+}
+
+type region struct {
+	keys    span
+	dirty   atomic.Bool
+	sweptAt time.Time
+}
+
+func startReclaimer(s *Store) *reclaimer {
+	ctx, cancel := context.WithCancel(context.Background())
+	r := &reclaimer{store: s, cancel: cancel, stopped: make(chan struct{})}
+	r.records.keys, r.records.sweptAt = prefixSpan(positionPrefix, recordPrefix), time.Now()
+	r.blocks.keys, r.blocks.sweptAt = prefixSpan(piecePrefix, piecePrefix), time.Now()
+	// The last process may have stopped between a deletion and its sweep.
+	used := s.Stats().Files > 0
+	r.noteDeletions(used, used)
+	go r.run(ctx)
+	return r
+}
+
+func (r *reclaimer) noteDeletions(records, blocks bool) {
+	if records {
+		r.records.dirty.Store(true)
+	}
+	if blocks {
+		r.blocks.dirty.Store(true)
+	}
+}
+
+// SetDiskLow tells the store whether any space is worth a compaction.
+func (s *Store) SetDiskLow(low bool) { s.reclaimer.urgent.Store(low) }
+
+func (r *reclaimer) stop() {
+	r.cancel()
+	<-r.stopped
+}
+
+func (r *reclaimer) run(ctx context.Context) {
+	defer close(r.stopped)
+	for rest := sweepInterval; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(rest):
+		}
+		began := time.Now()
+		garbage := r.store.measure().Table.Garbage
+		dead := garbage.PointDeletionsBytesEstimate + garbage.RangeDeletionsBytesEstimate
+		r.sweepIfDue(ctx, &r.blocks, dead)
+		r.sweepIfDue(ctx, &r.records, dead)
+		rest = min(max(sweepInterval, restFactor*time.Since(began)), longestRest)
+	}
+}
+
+func (r *reclaimer) sweepIfDue(ctx context.Context, region *region, deadBytes uint64) {
+	if !region.dirty.Load() || r.store.health.damaged.Load() || !r.due(region, deadBytes) {
+		return
+	}
+	region.dirty.Store(false)
+	if err := r.store.db.Compact(ctx, region.keys.start, region.keys.end, false); err != nil {
+		region.dirty.Store(true) // health has logged it
+	}
+	region.sweptAt = time.Now()
+	r.store.measure()
+}
+
+func (r *reclaimer) due(region *region, deadBytes uint64) bool {
+	levels, err := r.store.db.SSTables(pebble.WithKeyRangeFilter(region.keys.start, region.keys.end))
+	if err != nil {
+		return false
+	}
+	var price uint64
+	for _, tables := range levels {
+		for _, table := range tables {
+			price += table.Size
+		}
+	}
+	if disk, err := r.store.fs.GetDiskUsage(r.store.dir); err == nil && price > deadBytes+disk.AvailBytes/2 {
+		return false // the new tables would fill the disk before the old ones went
+	}
+	allowance := uint64(time.Since(region.sweptAt).Seconds() * sweepBytesPerSecond)
+	return r.urgent.Load() || price <= allowance || deadBytes >= price/worthwhileShare
+}
