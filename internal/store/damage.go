@@ -1,16 +1,11 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/sstable/blob"
-	"github.com/cockroachdb/pebble/v2/sstable/block"
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // A DamageError reports a file that is missing or fails its checks.
@@ -77,45 +72,4 @@ func (s *Store) checkSize(file listedFile) error {
 		return &DamageError{Path: path, Cause: fmt.Errorf("it has %d bytes, not %d", info.Size(), file.bytes)}
 	}
 	return err
-}
-
-// A blobFile checks what is read from it before Pebble does. Pebble 2.1 panics,
-// on its own goroutines too, where it means to report a damaged blob file.
-type blobFile struct {
-	vfs.File
-	name   string
-	size   int64
-	health *health
-}
-
-func (g guardedFS) openBlob(name string, opts ...vfs.OpenOption) (vfs.File, error) {
-	file, err := g.FS.Open(name, opts...)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, g.health.damage(name, err)
-	} else if err != nil {
-		return nil, err
-	}
-	readable, err := sstable.NewSimpleReadable(file)
-	if err == nil {
-		// This reads and checks the footer, and holds nothing but the file.
-		_, err = blob.NewFileReader(context.Background(), readable, blob.FileReaderOptions{})
-	}
-	if err != nil {
-		_ = file.Close() // it was only read
-		return nil, g.health.damage(name, err)
-	}
-	return &blobFile{file, name, readable.Size(), g.health}, nil
-}
-
-// ReadAt relies on Pebble reading either the footer, or one block with its trailer.
-func (f *blobFile) ReadAt(p []byte, offset int64) (int, error) {
-	n, err := f.File.ReadAt(p, offset)
-	if err == nil && offset+int64(n) < f.size && n >= block.TrailerLen {
-		handle := block.Handle{Offset: uint64(offset), Length: uint64(n - block.TrailerLen)}
-		err = block.ValidateChecksum(block.ChecksumTypeCRC32c, p, handle)
-	}
-	if err != nil {
-		return 0, f.health.damage(f.name, err)
-	}
-	return n, nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -165,4 +166,27 @@ func matchesItsPosition(t *testing.T, s *Store, history []content) error {
 		return errors.New(s.Manifest())
 	}
 	return history[len(history)-1].matches(t, s)
+}
+
+func TestReclaimingSurvivesADamagedBlobFile(t *testing.T) {
+	disk := vfs.NewMem()
+	s, live := must(Create(testOptions(disk))), checkpoint.BlockKey{Volume: 1}
+	check(write(s, "", func(b *Batch) {
+		b.AppendBlock(live, 0, noise(1, 40_000))
+		b.AppendBlock(checkpoint.BlockKey{Volume: 2}, 0, noise(2, 400_000))
+	}))
+	files := s.listedFiles()
+	path := disk.PathJoin(testDir, files[len(files)-1].name)
+	must(must(disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)).WriteAt([]byte("rot"), 1000))
+
+	check(write(s, "", func(b *Batch) { b.DropBlocks(2, 0, 1) }))
+	check(s.db.Compact(t.Context(), []byte{piecePrefix}, []byte{piecePrefix + 1}, false))
+	for !s.health.damaged.Load() {
+		runtime.Gosched() // until Pebble tries to rewrite the file
+	}
+	check(write(s, "", func(b *Batch) { b.RewriteBlock(live, func(b []byte) []byte { return b[:1] }) }))
+	if _, err := s.ReadBlock(live); err == nil || !strings.Contains(err.Error(), path) {
+		t.Errorf("reading the damaged block: %v", err)
+	}
+	check(s.Close())
 }

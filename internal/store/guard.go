@@ -55,6 +55,11 @@ func (g guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 	if g.health.retrying.Swap(false) {
 		time.Sleep(retryPause)
 	}
+	if category == blobRewriteCategory {
+		if err := g.verifyBlob(*g.health.rewriting.Load()); err != nil {
+			return nil, err
+		}
+	}
 	file := vfs.NewMemFile(nil) // stands in once changes are discarded
 	g.health.insist("create", name, func() error {
 		created, err := g.FS.Create(name, category)
@@ -68,7 +73,8 @@ func (g guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 
 func (g guardedFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 	if strings.HasSuffix(name, ".blob") {
-		return g.openBlob(name, opts...)
+		file, _, err := g.openBlob(name, opts...)
+		return file, err
 	}
 	if strings.HasPrefix(g.PathBase(name), "OPTIONS-") {
 		// It has no checksum and holds no data, yet Pebble would insist on parsing it.

@@ -22,11 +22,12 @@ type health struct {
 	logger *slog.Logger
 	alert  func()
 
-	patient  atomic.Bool           // a shortage of space is waited out
-	setback  atomic.Pointer[error] // the last fault that is being retried
-	retrying atomic.Bool           // the next new file waits for retryPause
-	damaged  atomic.Bool           // some file has failed a check
-	loggedAt atomic.Int64
+	patient   atomic.Bool            // a shortage of space is waited out
+	setback   atomic.Pointer[error]  // the last fault that is being retried
+	retrying  atomic.Bool            // the next new file waits for retryPause
+	damaged   atomic.Bool            // some file has failed a check
+	rewriting atomic.Pointer[string] // the blob file that Pebble last began to rewrite
+	loggedAt  atomic.Int64
 
 	breakOnce sync.Once
 	broken    chan struct{} // closed once cause is set

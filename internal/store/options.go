@@ -50,7 +50,10 @@ func (s *Store) pebbleOptions() *pebble.Options {
 			BackgroundError: s.health.backgroundError,
 			// The default ends the process. The read that met it gets an error.
 			DataCorruption: func(pebble.DataCorruptionInfo) { s.health.damaged.Store(true) },
-			CompactionEnd:  func(pebble.CompactionInfo) { notify(s.compacted) },
+			BlobFileRewriteBegin: func(info pebble.BlobFileRewriteInfo) {
+				s.health.rewriting.Store(new(s.fs.PathJoin(s.dir, info.Input.DiskFileNum.String()+".blob")))
+			},
+			CompactionEnd: func(pebble.CompactionInfo) { notify(s.compacted) },
 		},
 	}
 	for level := range opts.TargetFileSizes {
