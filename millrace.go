@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/process"
 	"github.com/millrace/millrace/internal/server"
 	"github.com/millrace/millrace/internal/version"
 )
@@ -40,6 +41,7 @@ func Start(opts Options) (*Server, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
+	cfg.HostMemory = process.MemoryLimit()
 	fs, dir := vfs.Default, filepath.Join(cfg.Dir, dataFolder)
 	if cfg.Ephemeral {
 		fs, dir = vfs.NewMem(), dataFolder

@@ -63,7 +63,6 @@ func (c *Call) block(spec blockSpec) error {
 		for _, key := range spec.keys {
 			e.joinQueue(s, key)
 		}
-		e.stats.blockedSessions++
 		s.startWaiting(waitingForKeys, c.Command, c.Args)
 	}
 	wakeAt := b.deadline
@@ -125,7 +124,6 @@ func (e *Engine) leaveQueues(s *Session) {
 		*w = waiter{}
 	}
 	b.count = 0
-	e.stats.blockedSessions--
 }
 
 // markReady has the key's waiters look again when the current command ends.

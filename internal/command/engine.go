@@ -42,6 +42,8 @@ type Host interface {
 	DiskLow() bool
 	// Behind reports whether writers must wait for a checkpoint.
 	Behind() bool
+	// Info describes the process and its storage.
+	Info() HostInfo
 }
 
 // An Engine is the state that all sessions share.
@@ -69,6 +71,11 @@ type Engine struct {
 	fetches   map[checkpoint.BlockKey]*fetch
 	streams   streamScratch
 
+	pause    pause
+	monitors []*Session
+	slowlog  slowlog
+	redactor redactor
+
 	transactionCall Call
 }
 
@@ -82,7 +89,9 @@ type engineStats struct {
 	commands, errorReplies          int64
 	errorCodes                      map[string]int64
 	connections, refusedConnections int64
-	blockedSessions                 int
+	bytesIn, bytesOut               int64 // to be added to those of the open sessions
+	commandRate                     rateMeter
+	peakHeap                        int64 // of the readings that INFO has taken
 }
 
 // NewEngine returns an engine over ks. It reads cfg, and CONFIG SET changes it.

@@ -68,6 +68,9 @@ func (e *Engine) admit(s *Session, command *Command, _ [][]byte) error {
 	if s.transaction.open && command.has(NoMulti) {
 		return resp.Error("ERR Command not allowed inside a transaction")
 	}
+	if s.monitoring && s.effectiveFlags(command)&(ReadOnly|Write|MayWrite) != 0 {
+		return errMonitorKeyspace
+	}
 	if s.effectiveFlags(command)&DenyOOM != 0 {
 		return e.checkRoom()
 	}
@@ -76,7 +79,7 @@ func (e *Engine) admit(s *Session, command *Command, _ [][]byte) error {
 
 // checkRoom fails if there is too little memory or disk to add data.
 func (e *Engine) checkRoom() error {
-	switch limit := e.config.MaxMemory; {
+	switch limit := e.config.DataLimit(); {
 	case limit > 0 && e.keyspace.Memory() > limit:
 		return errOOM
 	case e.host.DiskLow():
@@ -110,19 +113,30 @@ func (e *Engine) invoke(c *Call) error {
 		access, c.Out.Limit = access|keyspace.CountHits, c.replyLimit
 	}
 	e.keyspace.BeginCommand(c.Now, access)
+	// A write can run in a pause that began in its own transaction.
+	e.keyspace.SuspendExpiry(e.pause.mode != notPaused && !command.has(Write))
 	c.DB = e.keyspace.DB(s.db)
+	if len(e.monitors) > 0 {
+		e.beforeMonitored(c)
+	}
 
 	err := c.runGuarded()
 
 	c.Out.Limit = 0
 	e.elapsed = e.host.Elapsed()
 	command.stats.elapsed += e.elapsed - started
+	if len(e.monitors) > 0 {
+		e.afterMonitored(c, err)
+	}
 	if err != nil {
 		c.Out.Truncate(mark)
 		if err == errWaiting { //nolint:errorlint // as in dispatch
 			return err
 		}
 		command.stats.failed++
+	}
+	if e.isSlow(e.elapsed - started) {
+		e.logSlow(c, e.elapsed-started)
 	}
 	command.stats.calls++
 	e.stats.commands++

@@ -68,7 +68,8 @@ type Session struct {
 	libName, libVersion string
 	db                  int
 	authenticated       bool
-	noTouch             bool
+	noTouch, noEvict    bool
+	monitoring          bool
 	replies             replyMode
 	quitting            bool
 
@@ -109,6 +110,8 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 // reset returns the session to the state of a new one.
 func (s *Session) reset() {
 	s.endTransaction()
+	s.stopMonitoring()
+	s.noEvict = false
 	s.name, s.db, s.Out.RESP3, s.replies, s.noTouch = "", 0, false, replyOn, false
 	s.authenticated = !s.engine.needsPassword()
 }
@@ -117,6 +120,7 @@ func (s *Session) reset() {
 func (s *Session) Close() {
 	s.stopWaiting()
 	s.reset()
+	s.engine.keepTraffic(s)
 	delete(s.engine.sessions, s.id)
 }
 
@@ -145,7 +149,7 @@ func (s *Session) Quitting() bool { return s.quitting }
 // TimedOut reports whether the client has been silent for longer than allowed.
 func (s *Session) TimedOut() bool {
 	limit := time.Duration(s.engine.config.Timeout) * time.Second
-	return limit > 0 && !s.Waiting() && len(s.Sections) == 0 && s.engine.elapsed-s.activeAt > limit
+	return limit > 0 && !s.monitoring && !s.Waiting() && len(s.Sections) == 0 && s.engine.elapsed-s.activeAt > limit
 }
 
 // takeBack removes the output written since mark.

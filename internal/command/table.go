@@ -17,6 +17,10 @@ type family struct {
 func families() []family {
 	return []family{
 		{"connection", acl.Connection, connectionCommands},
+		{"connection", acl.Connection, clientCommands},
+		{"server", acl.Connection, introspectionCommands},
+		{"server", 0, serverCommands},
+		{"cluster", 0, clusterCommands},
 
 		{"transactions", acl.Transaction, transactionCommands},
 

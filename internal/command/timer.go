@@ -37,6 +37,7 @@ func (e *Engine) stopTimer(t *timer) { e.timers.Remove(&t.handle) }
 // RunTimers does the work that no client asks for: timeouts, expiry, and
 // commands that were postponed.
 func (e *Engine) RunTimers() {
+	e.stats.commandRate.sample(e.elapsed, e.stats.commands)
 	e.resumePostponed()
 	for e.timers.Len() > 0 {
 		at, t := e.timers.Min()
@@ -47,6 +48,7 @@ func (e *Engine) RunTimers() {
 		t.fire()
 	}
 	e.keyspace.BeginCommand(e.unixTime().Milliseconds(), 0)
+	e.keyspace.SuspendExpiry(e.pause.mode != notPaused)
 	e.keyspace.ExpireDue(expiryBudget)
 	e.serveWaiters()
 }

@@ -99,6 +99,9 @@ func (s *Session) finishWaiting(reply func(*Call) error) {
 
 // mustPostpone reports whether the command has to wait before it may start.
 func (e *Engine) mustPostpone(s *Session, command *Command) bool {
+	if e.pause.mode != notPaused && e.pause.holds(s.effectiveFlags(command)) {
+		return true
+	}
 	queued := s.transaction.open && !command.has(Immediate)
 	return !queued && s.effectiveFlags(command)&(Write|MayWrite) != 0 && e.host.Behind()
 }

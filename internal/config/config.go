@@ -41,6 +41,7 @@ type Config struct {
 	AppendFsync    Fsync
 	Databases      int
 	MaxMemory      int64 // 0: follow the container or machine
+	HostMemory     int64 // of the container or machine, 0 if unknown; no directive sets it
 	CacheSize      int   // blocks read back from disk
 	BlockSize      int   // a block of stream entries, before compression
 	CheckpointSize int   // log written between checkpoints
@@ -74,6 +75,16 @@ type Config struct {
 
 	// logLevel repeats LogLevel for loggers on other goroutines.
 	logLevel *slog.LevelVar
+}
+
+// DataLimit returns the bytes of data that memory may hold, or 0 for no limit.
+// Unless MaxMemory says otherwise, it leaves half of the host's memory for the
+// garbage collector, caches and clients.
+func (c *Config) DataLimit() int64 {
+	if c.MaxMemory > 0 {
+		return c.MaxMemory
+	}
+	return c.HostMemory / 2
 }
 
 // TLS is the settings of the tls-* directives.

@@ -38,6 +38,7 @@ type turnBuffers struct {
 type loop struct {
 	command.Clock
 	config *config.Config
+	runID  string
 	log    *slog.Logger
 	state  *durable.State
 	engine *command.Engine
@@ -67,7 +68,7 @@ func newLoop(opts Options) (*loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &loop{Clock: opts.Clock, config: opts.Config, log: opts.Logger, poller: p, conns: map[*conn]struct{}{}}, nil
+	return &loop{Clock: opts.Clock, runID: newRunID(), config: opts.Config, log: opts.Logger, poller: p, conns: map[*conn]struct{}{}}, nil
 }
 
 func (l *loop) run() error {

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace"
+	"github.com/millrace/millrace/internal/config"
+)
+
+func newServeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve [--directive value ...]",
+		Short: "Run the server (the default)",
+		Long: `Run the server until SIGTERM, SIGINT or SHUTDOWN.
+
+Flags are Redis's directives, written as redis-server takes them. Those that only
+tune Redis's internals or its persistence are accepted and change nothing.
+A SIZE is in bytes, or has a unit: kb, mb, gb (powers of 1024) or k, m, g (of 1000).`,
+		Example: `  millrace --port 7000 --dir /var/lib/queue
+  millrace --bind 0.0.0.0 :: --requirepass "$PASSWORD"
+  millrace --port 0 --tls-port 6379 --tls-cert-file cert.pem --tls-key-file key.pem --tls-auth-clients no`,
+		// A directive can take several words, which cobra's flags can't.
+		DisableFlagParsing:    true,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.Contains(args, "--help") || slices.Equal(args, []string{"-h"}) {
+				return cmd.Help()
+			}
+			cfg, err := readFlags(args)
+			if err != nil {
+				return fmt.Errorf("%w (see millrace serve --help)", err)
+			}
+			return serve(cmd.Context(), cfg, cmd.ErrOrStderr())
+		},
+	}
+	cmd.SetUsageFunc(printServeUsage)
+	return cmd
+}
+
+func printServeUsage(cmd *cobra.Command) error {
+	cmd.Printf("Usage:\n  %s\n\nExamples:\n%s\n", cmd.UseLine(), cmd.Example)
+	for _, topic := range config.Topics() {
+		cmd.Printf("\n%s:\n", topic.Title)
+		for _, d := range topic.Directives {
+			cmd.Printf("  --%s %s", d.Names[0], d.Syntax)
+			if d.Default != "" {
+				cmd.Printf("  (default %s)", d.Default)
+			}
+			cmd.Printf("\n        %s\n", d.Help)
+		}
+	}
+	return nil
+}
+
+func readFlags(args []string) (*config.Config, error) {
+	cfg := config.Default()
+	if err := cfg.ApplyFlags(args); err != nil {
+		return nil, err
+	}
+	return cfg, cfg.Check()
+}
+
+// serve runs a server until it stops by itself, a signal comes or ctx ends.
+func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer) error {
+	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer restoreSignals()
+
+	if cfg.LogFile != "" {
+		file, err := os.OpenFile(cfg.LogFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
+		if err != nil {
+			return fmt.Errorf("--logfile: %w", err)
+		}
+		defer file.Close()
+		logOutput = file
+	}
+	log := newLogger(logOutput, cfg)
+	if ignored := cfg.Ignored(); len(ignored) > 0 {
+		log.Info("these directives have no effect in Millrace", "directives", strings.Join(ignored, " "))
+	}
+
+	srv, err := millrace.Start(millrace.Options{Config: cfg, Logger: log})
+	if err != nil {
+		return err
+	}
+	if cfg.PidFile != "" {
+		// Written only now, so that a refused second server leaves the first's alone.
+		defer writePidFile(cfg.PidFile, log)()
+	}
+
+	stopped := make(chan error, 1)
+	go func() { stopped <- srv.Wait() }()
+	select {
+	case err = <-stopped:
+	case <-ctx.Done():
+		restoreSignals() // a second signal ends the process at once
+		log.Info("stopping", "reason", context.Cause(ctx))
+		err = srv.Close()
+	}
+	if err != nil && cfg.LogFile != "" {
+		log.Error("the server failed", "error", err)
+	}
+	return err
+}
+
+func newLogger(output io.Writer, cfg *config.Config) *slog.Logger {
+	options := &slog.HandlerOptions{Level: cfg.Leveler()}
+	if cfg.LogFormat == config.LogJSON {
+		return slog.New(slog.NewJSONHandler(output, options))
+	}
+	return slog.New(slog.NewTextHandler(output, options))
+}
+
+// writePidFile returns a function that removes the file. As in Redis, a failure
+// does not stop the server.
+func writePidFile(path string, log *slog.Logger) (remove func()) {
+	if err := os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o644); err != nil {
+		log.Warn("can't write the pidfile", "error", err)
+		return func() {}
+	}
+	return func() { _ = os.Remove(path) }
+}

@@ -1,0 +1,127 @@
+package command
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/resp"
+)
+
+var serverCommands = []Command{
+	{Name: "info", Arity: -1, Flags: Loading | Stale, Categories: acl.Dangerous, run: info,
+		Syntax: "[section [section ...]]", Summary: "Reports the server's state and statistics."},
+	{Name: "config", Arity: -2, Summary: "Reads and changes settings.", Subcommands: []Command{
+		{Name: "get", Arity: -3, Flags: adminFlags, run: configGet,
+			Syntax: "pattern [pattern ...]", Summary: "Returns the settings whose names match."},
+		{Name: "set", Arity: -4, Flags: adminFlags, run: configSet,
+			Syntax: "directive value [directive value ...]", Summary: "Changes all of the settings, or none."},
+		{Name: "resetstat", Arity: 2, Flags: adminFlags, run: configResetStat,
+			Summary: "Zeroes the counters that INFO shows."},
+		{Name: "rewrite", Arity: 2, Flags: adminFlags, run: refuse("ERR The server is running without a config file"),
+			Summary: "Refused: there is no configuration file."},
+		helpSubcommand,
+	}},
+	{Name: "shutdown", Arity: -1, Flags: adminFlags | NoMulti | AllowBusy, run: shutdown,
+		Syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", Summary: "Stops the server. No option makes it lose data."},
+	{Name: "time", Arity: 1, Flags: Loading | Stale | Fast, run: serverTime,
+		Summary: "Returns the server's Unix time, in seconds and microseconds."},
+	{Name: "role", Arity: 1, Flags: NoScript | Loading | Stale | Fast, Categories: acl.Admin | acl.Dangerous, run: role,
+		Summary: "Returns the server's part in replication."},
+	{Name: "monitor", Arity: 1, Flags: adminFlags, run: monitor,
+		Summary: "Shows each command that the server runs from now on."},
+	{Name: "slowlog", Arity: -2, Summary: "Inspects the log of slow commands.", Subcommands: []Command{
+		{Name: "get", Arity: -2, Flags: Admin | Loading | Stale, run: slowlogGet,
+			Syntax: "[count]", Summary: "Returns the newest entries: 10, or count, or with -1 all."},
+		{Name: "len", Arity: 2, Flags: Admin | Loading | Stale, run: slowlogLen,
+			Summary: "Counts the entries."},
+		{Name: "reset", Arity: 2, Flags: Admin | Loading | Stale, run: slowlogReset,
+			Summary: "Drops the entries."},
+		helpSubcommand,
+	}},
+}
+
+// refuse returns a command that always fails.
+func refuse(reply resp.Error) func(*Call) error { return func(*Call) error { return reply } }
+
+func toStrings(args [][]byte) []string {
+	texts := make([]string, len(args))
+	for i, arg := range args {
+		texts[i] = string(arg)
+	}
+	return texts
+}
+
+func configGet(c *Call) error {
+	settings := c.engine.config.Get(toStrings(c.Args[2:])...)
+	c.Out.Map(len(settings))
+	for _, s := range settings {
+		c.Out.Field(s.Name).BulkString(s.Value)
+	}
+	return nil
+}
+
+func configSet(c *Call) error {
+	if len(c.Args)%2 != 0 {
+		return errSyntax
+	}
+	var settings []config.Setting
+	for pair := range slices.Chunk(c.Args[2:], 2) {
+		settings = append(settings, config.Setting{Name: string(pair[0]), Value: string(pair[1])})
+	}
+	e := c.engine
+	if err := e.config.Set(settings...); err != nil {
+		return err
+	}
+	e.slowlog.trim(e.config.SlowlogMaxLen)
+	c.Out.OK()
+	return nil
+}
+
+func configResetStat(c *Call) error {
+	c.engine.resetStats()
+	c.Out.OK()
+	return nil
+}
+
+// shutdown sends no reply: the closed connection is the answer.
+func shutdown(c *Call) error {
+	given := map[string]bool{}
+	for _, arg := range c.Args[1:] {
+		option := strings.ToLower(string(arg))
+		if !slices.Contains([]string{"nosave", "save", "now", "force", "abort"}, option) {
+			return errSyntax
+		}
+		given[option] = true
+	}
+	switch {
+	case given["abort"] && len(given) > 1, given["save"] && given["nosave"]:
+		return errSyntax
+	case given["abort"]:
+		return resp.Error("ERR No shutdown in progress.")
+	}
+	c.engine.log.Info("stopping", "reason", "SHUTDOWN", "client", c.session.conn.Info().Addr)
+	c.session.quitting = true
+	c.engine.host.Shutdown()
+	return nil
+}
+
+func serverTime(c *Call) error {
+	now := c.engine.unixTime()
+	c.Out.Array(2)
+	c.Out.BulkString(strconv.FormatInt(int64(now/time.Second), 10))
+	c.Out.BulkString(strconv.FormatInt((now % time.Second).Microseconds(), 10))
+	return nil
+}
+
+// role answers as a Redis primary that has never had a replica.
+func role(c *Call) error {
+	c.Out.Array(3)
+	c.Out.BulkString("master")
+	c.Out.Int(0)
+	c.Out.Array(0)
+	return nil
+}

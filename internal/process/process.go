@@ -1,0 +1,59 @@
+// Package process asks the operating system and the Go runtime about this process.
+// A figure that the system does not give is zero.
+package process
+
+import (
+	"math"
+	"os"
+	"runtime"
+	"runtime/metrics"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+// Info is the process as it is now. Sizes are in bytes.
+type Info struct {
+	ID         int
+	Executable string
+	OS         string
+
+	Heap         int64 // in objects, those not yet collected included
+	Resident     int64
+	PeakResident int64
+	SystemMemory int64
+
+	UserTime, SystemTime time.Duration
+}
+
+// Describe reads the current figures, without stopping other goroutines.
+func Describe() Info {
+	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(heap)
+	executable, _ := os.Executable()
+	info := Info{
+		ID:           os.Getpid(),
+		Executable:   executable,
+		OS:           runtime.GOOS + " " + runtime.GOARCH,
+		Heap:         int64(heap[0].Value.Uint64()),
+		SystemMemory: bytesOrZero(memlimit.FromSystem()),
+	}
+	addUsage(&info)
+	return info
+}
+
+// MemoryLimit returns the memory of the container or the machine, whichever is less.
+func MemoryLimit() int64 {
+	container, machine := bytesOrZero(memlimit.FromCgroup()), bytesOrZero(memlimit.FromSystem())
+	if container == 0 || machine == 0 {
+		return max(container, machine)
+	}
+	return min(container, machine)
+}
+
+func bytesOrZero(n uint64, err error) int64 {
+	if err != nil {
+		return 0
+	}
+	return int64(min(n, math.MaxInt64))
+}
