@@ -30,6 +30,14 @@ func is(arg []byte, word string) bool {
 // parseInt reads an integer argument.
 func parseInt(arg []byte) (int64, error) { return parseIntOr(arg, errNotInteger) }
 
+// parseIntPair reads two integer arguments, such as the ends of a range.
+func parseIntPair(first, second []byte) (a, b int64, err error) {
+	if a, err = parseInt(first); err == nil {
+		b, err = parseInt(second)
+	}
+	return a, b, err
+}
+
 // parseIntOr is parseInt with an error of the command's own.
 func parseIntOr(arg []byte, invalid error) (int64, error) {
 	n, ok := resp.ParseInt(arg)

@@ -22,6 +22,13 @@ func families() []family {
 		{"server", 0, serverCommands},
 		{"cluster", 0, clusterCommands},
 
+		{"generic", acl.Keyspace, slices.Concat(keyCommands, keyListingCommands, expireCommands, objectCommands)},
+		{"server", acl.Keyspace, databaseCommands},
+		{"server", 0, memoryCommands},
+		{"string", acl.String, slices.Concat(stringCommands, stringSetCommands, counterCommands)},
+		{"bitmap", acl.Bitmap, bitmapCommands},
+		{"list", acl.List, slices.Concat(listCommands, listPopCommands)},
+
 		{"transactions", acl.Transaction, transactionCommands},
 
 		{"stream", acl.Stream, streamCommands},

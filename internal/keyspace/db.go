@@ -38,13 +38,16 @@ func (db *DB) Expiring() (keys int, meanTTL int64) {
 }
 
 // Lookup returns the object at key, or nil, and counts that as a use of it.
-func (db *DB) Lookup(key []byte) *Object {
+func (db *DB) Lookup(key []byte) *Object { return db.LookupAs(key, db.keyspace.access) }
+
+// LookupAs is Lookup with another Access than the command's.
+func (db *DB) LookupAs(key []byte, access Access) *Object {
 	k, o := db.keyspace, db.Peek(key)
-	if o != nil && k.access&NoTouch == 0 {
+	if o != nil && access&NoTouch == 0 {
 		o.usedAt = uint32(k.now / 1000)
 	}
 	switch {
-	case k.access&CountHits == 0:
+	case access&CountHits == 0:
 	case o != nil:
 		k.Stats.Hits++
 	default:

@@ -33,6 +33,17 @@ func (o *Object) DB() *DB { return o.db }
 // Kind returns the object's type.
 func (o *Object) Kind() Kind { return o.kind }
 
+// Encoding returns Redis's name for the nearest thing to the value's layout.
+func (o *Object) Encoding() string {
+	if o.kind == KindString {
+		return o.AsText().encoding()
+	}
+	if v, ok := o.value.(interface{ Encoding() string }); ok {
+		return v.Encoding()
+	}
+	return o.kind.String()
+}
+
 // IdleSeconds returns the time since a command last used the object.
 func (o *Object) IdleSeconds() int64 {
 	if o.usedAt == 0 {

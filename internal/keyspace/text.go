@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"github.com/millrace/millrace/internal/codec"
+	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/internal/text"
 )
 
@@ -43,6 +44,17 @@ func (t Text) Bytes() []byte {
 
 // Len returns the length of Bytes.
 func (t Text) Len() int { return len(t.Bytes()) }
+
+func (t Text) encoding() string {
+	const maxEmbedded = 41 // of key and value, which Redis keeps in one allocation
+	if _, ok := resp.ParseInt(t.Bytes()); ok {
+		return "int"
+	}
+	if len(t.key)+t.Len() <= maxEmbedded {
+		return "embstr"
+	}
+	return "raw"
+}
 
 // Set replaces the string, and leaves the key's expiry alone.
 func (t Text) Set(value []byte) {

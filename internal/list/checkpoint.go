@@ -73,7 +73,7 @@ func (g *ledger) deleteDropped(parts checkpoint.Parts) {
 
 // Save implements checkpoint.Value.
 func (l *List) Save(head *codec.Writer, parts checkpoint.Parts) {
-	if l.Compact() {
+	if l.compact() {
 		l.saveCompact(head, parts)
 		return
 	}

@@ -42,8 +42,16 @@ func (l *List) Len() int { return l.length }
 // Memory estimates the heap bytes in use.
 func (l *List) Memory() int { return l.memory + cap(l.spare) }
 
-// Compact reports whether the list fits in one chunk of ordinary size.
-func (l *List) Compact() bool {
+// Encoding returns Redis's name for a list of this size.
+func (l *List) Encoding() string {
+	if l.compact() {
+		return "listpack"
+	}
+	return "quicklist"
+}
+
+// compact reports whether the list fits in one chunk of ordinary size.
+func (l *List) compact() bool {
 	chunks := l.chunks.items()
 	return len(chunks) == 0 || (len(chunks) == 1 && chunks[0].entries.len() <= chunkBytes)
 }

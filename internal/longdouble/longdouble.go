@@ -96,6 +96,20 @@ func (f Float) Add(g Float) Float {
 	return Float{sum}
 }
 
+// Sub returns f-g, as Add would.
+func (f Float) Sub(g Float) Float { return f.Add(g.Neg()) }
+
+// Clamp returns the Float from lowest to highest that is nearest to f.
+func (f Float) Clamp(lowest, highest Float) Float {
+	switch {
+	case f.Compare(lowest) < 0:
+		return lowest
+	case f.Compare(highest) > 0:
+		return highest
+	}
+	return f
+}
+
 // Append appends a finite f as Redis stores it: rounded to 17 decimals, with
 // no exponent and no trailing zeros.
 func (f Float) Append(dst []byte) []byte {

@@ -146,6 +146,15 @@ func (w *Writer) Double(f float64) {
 	w.Bulk(AppendFloat(text[:0], f))
 }
 
+// DoubleText writes a floating-point number that is already formatted.
+func (w *Writer) DoubleText(number []byte) {
+	if w.RESP3 {
+		w.Buf = append(append(append(w.Buf, ','), number...), '\r', '\n')
+	} else {
+		w.Bulk(number)
+	}
+}
+
 // Verbatim writes plain text that clients show as it is.
 func (w *Writer) Verbatim(text string) {
 	if !w.RESP3 {

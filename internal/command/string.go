@@ -1,0 +1,212 @@
+package command
+
+import (
+	"fmt"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/text"
+)
+
+// keyEdited is what a command does to a key whose data it changes and reveals.
+const keyEdited = KeyRW | KeyAccess | KeyUpdate
+
+var stringCommands = []Command{
+	{Name: "get", Arity: 2, Flags: ReadOnly | Fast, Keys: keyAt(1, KeyRO|KeyAccess), run: getString,
+		Syntax: "key", Summary: "Reads a string."},
+	{Name: "mget", Arity: -2, Flags: ReadOnly | Fast, Keys: keysFrom(1, -1, 1, KeyRO|KeyAccess), run: mget,
+		Syntax: "key [key ...]", Summary: "Reads several strings."},
+	{Name: "getdel", Arity: 2, Flags: Write | Fast, Keys: keyAt(1, keyPopped), run: getdel,
+		Syntax: "key", Summary: "Reads a string and deletes it."},
+	{Name: "getex", Arity: -2, Flags: Write | Fast, Keys: keyAt(1, keyEdited), run: getex,
+		Syntax: "key [" + expiryOptions + " | PERSIST]", Summary: "Reads a string and changes its expiry."},
+	{Name: "strlen", Arity: 2, Flags: ReadOnly | Fast, Keys: keyAt(1, KeyRO), run: strlen,
+		Syntax: "key", Summary: "Counts the bytes of a string."},
+	{Name: "getrange", Arity: 4, Flags: ReadOnly, Keys: keyAt(1, KeyRO|KeyAccess), run: getrange,
+		Syntax: "key start end", Summary: "Reads part of a string."},
+	{Name: "substr", Arity: 4, Flags: ReadOnly, Keys: keyAt(1, KeyRO|KeyAccess), run: getrange,
+		Syntax: "key start end", Summary: "Reads part of a string, as GETRANGE does."},
+	{Name: "append", Arity: 3, Flags: Write | DenyOOM | Fast, Keys: keyAt(1, KeyRW|KeyInsert), run: appendString,
+		Syntax: "key value", Summary: "Adds to the end of a string."},
+	{Name: "setrange", Arity: 4, Flags: Write | DenyOOM, Keys: keyAt(1, KeyRW|KeyUpdate), run: setrange,
+		Syntax: "key offset value", Summary: "Overwrites part of a string, padding it with zeros if need be."},
+	{Name: "digest", Arity: 2, Flags: ReadOnly | Fast, Keys: keyAt(1, KeyRO|KeyAccess), run: digestString,
+		Syntax: "key", Summary: "Hashes a string with XXH3."},
+	{Name: "lcs", Arity: -3, Flags: ReadOnly, Keys: []KeySpec{{Flags: KeyRO | KeyAccess, Index: 1, Last: 1, Step: 1}}, run: lcs,
+		Syntax:  "key1 key2 [LEN] [IDX] [MINMATCHLEN min-match-len] [WITHMATCHLEN]",
+		Summary: "Finds the longest subsequence that two strings share."},
+}
+
+// asText checks the type of o, which may be nil.
+func asText(o *keyspace.Object) (keyspace.Text, error) {
+	switch {
+	case !o.Exists():
+		return keyspace.Text{}, nil
+	case o.Kind() != keyspace.KindString:
+		return keyspace.Text{}, keyspace.ErrWrongType
+	}
+	return o.AsText(), nil
+}
+
+// textOrNew returns t, or makes the string at Args[1] if t does not exist.
+func (c *Call) textOrNew(t keyspace.Text) keyspace.Text {
+	if t.Exists() {
+		return t
+	}
+	return c.DB.CreateText(c.Args[1])
+}
+
+func (c *Call) replyText(t keyspace.Text) {
+	if t.Exists() {
+		c.Out.Bulk(t.Bytes())
+	} else {
+		c.Out.Null()
+	}
+}
+
+// get replies as GET does.
+func (c *Call) get() (keyspace.Text, error) {
+	t, err := asText(c.lookupToRead(c.Args[1]))
+	c.replyText(t)
+	return t, err
+}
+
+func getString(c *Call) error {
+	_, err := c.get()
+	return err
+}
+
+func mget(c *Call) error {
+	c.Out.Array(len(c.Args) - 1)
+	for _, key := range c.Args[1:] {
+		t, _ := c.DB.Text(key) // another type reads as missing
+		c.replyText(t)
+	}
+	return nil
+}
+
+func getdel(c *Call) error {
+	t, err := c.get()
+	if t.Exists() {
+		c.delete(t.Object)
+	}
+	return err
+}
+
+func getex(c *Call) error {
+	var expiry expiryOption
+	for args := c.Args[2:]; len(args) > 0; {
+		var ok bool
+		if args, ok = expiry.take(args, "persist"); !ok {
+			return errSyntax
+		}
+	}
+	t, err := c.get()
+	if !t.Exists() {
+		return err
+	}
+	at, err := expiry.parse(c)
+	if at != 0 {
+		c.expireAt(t.Object, at)
+	} else if expiry.instead {
+		c.clearExpiry(t.Object)
+	}
+	return err
+}
+
+func strlen(c *Call) error {
+	t, err := c.DB.Text(c.Args[1])
+	c.Out.Int(t.Len())
+	return err
+}
+
+// A textRange selects bytes or bits. Both ends are included, and count from the
+// end of the string if negative.
+type textRange struct {
+	start, end int64
+}
+
+// backwards reports whether the range is empty whatever the string's length.
+func (r textRange) backwards() bool { return r.start < 0 && r.end < r.start }
+
+// within returns the ends for a given length; first > last if that leaves
+// nothing. As in Redis, an end before the beginning still selects the first.
+func (r textRange) within(length int64) (first, last int64) {
+	if r.start < 0 {
+		r.start = max(r.start+length, 0)
+	}
+	if r.end < 0 {
+		r.end = max(r.end+length, 0)
+	}
+	return r.start, min(r.end, length-1)
+}
+
+func getrange(c *Call) (err error) {
+	var r textRange
+	if r.start, r.end, err = parseIntPair(c.Args[2], c.Args[3]); err != nil {
+		return err
+	}
+	t, err := c.DB.Text(c.Args[1])
+	if first, last := r.within(int64(t.Len())); first <= last && !r.backwards() {
+		c.Out.Bulk(t.Bytes()[first : last+1])
+	} else {
+		c.Out.Bulk(nil)
+	}
+	return err
+}
+
+// maxTextLen is the length past which no string may grow.
+func (c *Call) maxTextLen() int64 { return min(int64(c.engine.config.ProtoMaxBulkLen), text.MaxLen) }
+
+// patchText writes into the string at Args[1], and replies with its length.
+func (c *Call) patchText(t keyspace.Text, offset int64, patch []byte, event string) error {
+	if offset > c.maxTextLen()-int64(len(patch)) {
+		return resp.Error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
+	}
+	t = c.textOrNew(t)
+	t.Overwrite(int(offset), patch)
+	c.changed(t.Object, config.EventString, event)
+	c.Out.Int(t.Len())
+	return nil
+}
+
+func appendString(c *Call) error {
+	t, err := c.DB.Text(c.Args[1])
+	if err != nil {
+		return err
+	}
+	return c.patchText(t, int64(t.Len()), c.Args[2], "append")
+}
+
+func setrange(c *Call) error {
+	offset, err := parseInt(c.Args[2])
+	if err != nil {
+		return err
+	}
+	if offset < 0 {
+		return resp.Error("ERR offset is out of range")
+	}
+	t, err := c.DB.Text(c.Args[1])
+	if err != nil || len(c.Args[3]) == 0 {
+		c.Out.Int(t.Len())
+		return err
+	}
+	return c.patchText(t, offset, c.Args[3], "setrange")
+}
+
+const digestLen = 16
+
+func digestOf(value []byte) string { return fmt.Sprintf("%0*x", digestLen, xxh3.Hash(value)) }
+
+func digestString(c *Call) error {
+	t, err := c.DB.Text(c.Args[1])
+	if t.Exists() {
+		c.Out.BulkString(digestOf(t.Bytes()))
+	} else {
+		c.Out.Null()
+	}
+	return err
+}
