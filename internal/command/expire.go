@@ -75,28 +75,40 @@ func (f timeForm) parse(c *Call, arg []byte, least int64) (int64, error) {
 		return 0, err
 	}
 	if n < max(least, math.MinInt64/f.unitMs) || n > (math.MaxInt64-f.origin(c))/f.unitMs {
-		return 0, errorf("invalid expire time in '%s' command", c.Command.FullName)
+		return 0, errExpireTime(c)
 	}
 	return f.origin(c) + n*f.unitMs, nil
 }
 
-// An expireCondition limits when an expiry is changed.
-type expireCondition struct {
+func errExpireTime(c *Call) error {
+	return errorf("invalid expire time in '%s' command", c.Command.FullName)
+}
+
+// An updateCondition limits when an expiry or a score is changed.
+type updateCondition struct {
 	nx, xx, gt, lt bool
 }
 
-func parseExpireCondition(args [][]byte) (when expireCondition, err error) {
+// add takes in an option, and reports whether it is one of the four.
+func (when *updateCondition) add(option []byte) bool {
+	switch {
+	case is(option, "nx"):
+		when.nx = true
+	case is(option, "xx"):
+		when.xx = true
+	case is(option, "gt"):
+		when.gt = true
+	case is(option, "lt"):
+		when.lt = true
+	default:
+		return false
+	}
+	return true
+}
+
+func parseExpireCondition(args [][]byte) (when updateCondition, err error) {
 	for _, arg := range args {
-		switch {
-		case is(arg, "nx"):
-			when.nx = true
-		case is(arg, "xx"):
-			when.xx = true
-		case is(arg, "gt"):
-			when.gt = true
-		case is(arg, "lt"):
-			when.lt = true
-		default:
+		if !when.add(arg) {
 			return when, errorf("Unsupported option %s", clip(arg, len(arg)))
 		}
 	}
@@ -110,7 +122,7 @@ func parseExpireCondition(args [][]byte) (when expireCondition, err error) {
 }
 
 // allows reports whether next may replace current, which is 0 for never.
-func (when expireCondition) allows(current, next int64) bool {
+func (when updateCondition) allows(current, next int64) bool {
 	if current == 0 {
 		return !when.xx && !when.gt
 	}

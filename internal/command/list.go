@@ -76,10 +76,7 @@ func (c *Call) pushArgs(l keyspace.List, end list.End) {
 
 // listShrank announces that elements left l, and deletes it if none remain.
 func (c *Call) listShrank(l keyspace.List, event string) {
-	c.changed(l.Object, config.EventList, event)
-	if l.Len() == 0 {
-		c.delete(l.Object)
-	}
+	c.shrank(l.Object, l.Len(), config.EventList, event)
 }
 
 func llen(c *Call) error {
@@ -150,17 +147,23 @@ func (c *Call) listRange() (l keyspace.List, first, n int, err error) {
 	if l, err = c.DB.List(c.Args[1]); !l.Exists() {
 		return l, 0, 0, err
 	}
-	length := int64(l.Len())
+	first, n = indexRange(start, stop, l.Len())
+	return l, first, n, nil
+}
+
+// indexRange returns the first index and the number of elements from start to
+// stop, both included, which count from the end if negative.
+func indexRange(start, stop int64, length int) (first, n int) {
 	if start < 0 {
-		start = max(start+length, 0)
+		start = max(start+int64(length), 0)
 	}
 	if stop < 0 {
-		stop += length
+		stop += int64(length)
 	}
-	if stop = min(stop, length-1); start > stop {
-		return l, 0, 0, nil
+	if stop = min(stop, int64(length)-1); start > stop {
+		return 0, 0
 	}
-	return l, int(start), int(stop - start + 1), nil
+	return int(start), int(stop - start + 1)
 }
 
 func lrange(c *Call) error {

@@ -27,7 +27,7 @@ var listPopCommands = []Command{
 		Syntax: "key [key ...] timeout", Summary: "Takes the tail of the first list that has one, or waits."},
 	{Name: "lmpop", Arity: -4, Flags: Write, Keys: countedKeys(1, keyPopped), run: lmpop,
 		Syntax: "numkeys key [key ...] <LEFT | RIGHT> [COUNT count]", Summary: "Takes elements from the first list that has any."},
-	{Name: "blmpop", Arity: -5, Flags: Write | Blocking, Keys: countedKeys(2, keyPopped), run: blmpop,
+	{Name: "blmpop", Arity: -5, Flags: Write | Blocking, Keys: countedKeys(2, keyPopped), run: lmpop,
 		Syntax:  "timeout numkeys key [key ...] <LEFT | RIGHT> [COUNT count]",
 		Summary: "Takes elements from the first list that has any, or waits."},
 	{Name: "lmove", Arity: 5, Flags: Write | DenyOOM, Keys: listMoveKeys, run: lmove,
@@ -122,10 +122,12 @@ type multiPop struct {
 	count   int64
 }
 
+const errNumKeys = resp.Error("ERR numkeys should be greater than 0")
+
 // parseMultiPop reads "numkeys key... <start | end> [COUNT count]".
 func parseMultiPop(args [][]byte, start, end string) (multiPop, error) {
 	pop := multiPop{count: 1}
-	n, err := parseIntAtLeast(args[0], 1, resp.Error("ERR numkeys should be greater than 0"))
+	n, err := parseIntAtLeast(args[0], 1, errNumKeys)
 	if err != nil {
 		return pop, err
 	}
@@ -160,30 +162,31 @@ func (c *Call) popFirstList(pop multiPop) (found bool, err error) {
 }
 
 func lmpop(c *Call) error {
-	pop, err := parseMultiPop(c.Args[1:], "left", "right")
-	if err != nil {
-		return err
-	}
-	found, err := c.popFirstList(pop)
-	if !found {
-		c.Out.NullArray()
-	}
-	return err
+	return c.multiPop(keyspace.KindList, "left", "right", (*Call).popFirstList)
 }
 
-func blmpop(c *Call) error {
-	pop, err := parseMultiPop(c.Args[2:], "left", "right")
+// multiPop runs LMPOP, ZMPOP or their blocking forms, which begin with a timeout.
+func (c *Call) multiPop(kind keyspace.Kind, start, end string, popFirst func(*Call, multiPop) (bool, error)) error {
+	args, blocking := c.Args[1:], c.Command.has(Blocking)
+	if blocking {
+		args = args[1:]
+	}
+	pop, err := parseMultiPop(args, start, end)
+	var timeout time.Duration
+	if err == nil && blocking {
+		timeout, err = c.parseTimeoutSeconds(c.Args[1])
+	}
 	if err != nil {
 		return err
 	}
-	timeout, err := c.parseTimeoutSeconds(c.Args[1])
-	if err != nil {
+	if found, err := popFirst(c, pop); found || err != nil {
 		return err
 	}
-	if found, err := c.popFirstList(pop); found || err != nil {
-		return err
+	if !blocking {
+		c.Out.NullArray()
+		return nil
 	}
-	return c.blockOnLists(pop.keys, timeout)
+	return c.block(blockSpec{keys: pop.keys, kind: kind, timeout: timeout})
 }
 
 func parseListEnd(arg []byte) (end list.End, ok bool) {

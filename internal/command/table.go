@@ -28,6 +28,9 @@ func families() []family {
 		{"string", acl.String, slices.Concat(stringCommands, stringSetCommands, counterCommands)},
 		{"bitmap", acl.Bitmap, bitmapCommands},
 		{"list", acl.List, slices.Concat(listCommands, listPopCommands)},
+		{"hash", acl.Hash, slices.Concat(hashCommands, fieldExpiryCommands)},
+		{"set", acl.Set, setCommands},
+		{"sorted-set", acl.SortedSet, slices.Concat(zsetCommands, zsetRangeCommands, zsetPopCommands, zsetAlgebraCommands)},
 
 		{"transactions", acl.Transaction, transactionCommands},
 
