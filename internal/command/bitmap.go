@@ -197,8 +197,8 @@ func bitop(c *Call) error {
 	result := text.Combine(op, sources)
 	if len(result) > 0 {
 		c.storeText(destination, result)
-	} else if old := c.DB.Peek(destination); old.Exists() {
-		c.delete(old)
+	} else {
+		c.deleteIfExists(destination)
 	}
 	c.Out.Int(len(result))
 	return nil

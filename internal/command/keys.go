@@ -39,18 +39,27 @@ const inspecting = keyspace.CountHits | keyspace.NoTouch
 
 // lookupToRead looks up a key for a command that may write, but reads this key:
 // a miss is counted and announced.
-func (c *Call) lookupToRead(key []byte) *keyspace.Object {
+func (c *Call) lookupToRead(key []byte) *keyspace.Object { return c.DB.LookupAs(key, c.readAccess()) }
+
+func (c *Call) readAccess() keyspace.Access {
 	if c.session.noTouch {
-		return c.DB.LookupAs(key, inspecting)
+		return inspecting
 	}
-	return c.DB.LookupAs(key, keyspace.CountHits)
+	return keyspace.CountHits
+}
+
+func (c *Call) deleteIfExists(key []byte) (deleted bool) {
+	o := c.DB.Peek(key)
+	if o.Exists() {
+		c.delete(o)
+	}
+	return o.Exists()
 }
 
 func del(c *Call) error {
 	deleted := 0
 	for _, key := range c.Args[1:] {
-		if o := c.DB.Peek(key); o.Exists() {
-			c.delete(o)
+		if c.deleteIfExists(key) {
 			deleted++
 		}
 	}

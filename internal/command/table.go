@@ -22,7 +22,7 @@ func families() []family {
 		{"server", 0, serverCommands},
 		{"cluster", 0, clusterCommands},
 
-		{"generic", acl.Keyspace, slices.Concat(keyCommands, keyListingCommands, expireCommands, objectCommands)},
+		{"generic", acl.Keyspace, slices.Concat(keyCommands, keyListingCommands, expireCommands, objectCommands, sortCommands)},
 		{"server", acl.Keyspace, databaseCommands},
 		{"server", 0, memoryCommands},
 		{"string", acl.String, slices.Concat(stringCommands, stringSetCommands, counterCommands)},

@@ -1,0 +1,256 @@
+package command
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/list"
+	"github.com/millrace/millrace/internal/resp"
+)
+
+const (
+	sortSyntax     = "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] [ASC | DESC] [ALPHA]"
+	sortCategories = acl.Set | acl.SortedSet | acl.List | acl.Dangerous
+)
+
+var sortCommands = []Command{
+	{Name: "sort", Arity: -2, Flags: Write | DenyOOM | MovableKeys, Categories: sortCategories, run: sortKey,
+		Keys:   []KeySpec{{Flags: KeyRO | KeyAccess, Index: 1, Step: 1, find: findSortKeys}},
+		Syntax: sortSyntax + " [STORE destination]", Summary: "Sorts a list, set or sorted set, and returns or stores the result."},
+	{Name: "sort_ro", Arity: -2, Flags: ReadOnly | MovableKeys, Categories: sortCategories, run: sortKey,
+		Keys:   keyAt(1, KeyRO|KeyAccess),
+		Syntax: sortSyntax, Summary: "Sorts a list, set or sorted set."},
+}
+
+// findSortKeys yields the source and the last STORE. What patterns name is not
+// known until the command runs.
+func findSortKeys(args [][]byte, yield func(int, KeyFlags) bool) {
+	store := 0
+	for i := 2; i+1 < len(args); i++ {
+		switch {
+		case is(args[i], "limit"):
+			i += 2
+		case is(args[i], "by"), is(args[i], "get"):
+			i++
+		case is(args[i], "store"):
+			i++
+			store = i
+		}
+	}
+	if yield(1, KeyRO|KeyAccess) && store != 0 {
+		yield(store, KeyOW|KeyUpdate)
+	}
+}
+
+// A sortPattern names a string, or a field of a hash, for each element:
+// "prefix*suffix" or "prefix*suffix->field". "#" names the element itself.
+type sortPattern struct {
+	prefix, suffix, field []byte
+	hasStar, itself       bool
+}
+
+func parseSortPattern(arg []byte) sortPattern {
+	p := sortPattern{itself: string(arg) == "#"}
+	p.prefix, p.suffix, p.hasStar = bytes.Cut(arg, []byte("*"))
+	if suffix, field, _ := bytes.Cut(p.suffix, []byte("->")); len(field) > 0 {
+		p.suffix, p.field = suffix, field
+	}
+	return p
+}
+
+// lookup treats a key of another type as missing.
+func (p sortPattern) lookup(db *keyspace.DB, element []byte) (value []byte, found bool) {
+	if p.itself {
+		return element, true
+	}
+	if !p.hasStar {
+		return nil, false
+	}
+	key := slices.Concat(p.prefix, element, p.suffix)
+	if p.field != nil {
+		h, _ := db.Hash(key)
+		return h.Get(p.field)
+	}
+	t, _ := db.Text(key)
+	return t.Bytes(), t.Exists()
+}
+
+type sortOptions struct {
+	by                    sortPattern
+	gets                  []sortPattern
+	offset, count         int64
+	unsorted, desc, alpha bool
+	store                 bool
+	destination           []byte
+}
+
+var elementItself = sortPattern{itself: true}
+
+func (c *Call) parseSortOptions() (opts sortOptions, err error) {
+	opts = sortOptions{by: elementItself, count: -1}
+	for args := c.Args[2:]; len(args) > 0 && err == nil; args = args[1:] {
+		switch name := args[0]; {
+		case is(name, "asc"), is(name, "desc"):
+			opts.desc = is(name, "desc")
+		case is(name, "alpha"):
+			opts.alpha = true
+		case is(name, "limit") && len(args) > 2:
+			opts.offset, opts.count, err = parseIntPair(args[1], args[2])
+			args = args[2:]
+		case is(name, "store") && len(args) > 1 && c.Command.has(Write):
+			opts.store, opts.destination, args = true, args[1], args[1:]
+		case is(name, "by") && len(args) > 1:
+			opts.by, args = parseSortPattern(args[1]), args[1:]
+			opts.unsorted = opts.unsorted || !opts.by.hasStar
+		case is(name, "get") && len(args) > 1:
+			opts.gets, args = append(opts.gets, parseSortPattern(args[1])), args[1:]
+		default:
+			err = errSyntax
+		}
+	}
+	if opts.gets == nil {
+		opts.gets = []sortPattern{elementItself}
+	}
+	return opts, err
+}
+
+func sortKey(c *Call) error {
+	opts, err := c.parseSortOptions()
+	if err != nil {
+		return err
+	}
+	c.engine.keyspace.BeginCommand(c.Now, c.readAccess())
+	o := c.DB.Lookup(c.Args[1])
+	elements, err := sortableElements(o)
+	if err != nil {
+		return err
+	}
+	isSet := o.Exists() && o.Kind() == keyspace.KindSet
+	if opts.unsorted && isSet && (opts.store || c.origin == inScript) {
+		// As in Redis, a set's own order is never stored or shown to a script.
+		opts.unsorted, opts.alpha, opts.by = false, true, elementItself
+	}
+	if !opts.unsorted {
+		if err := opts.sort(c.DB, elements); err != nil {
+			return err
+		}
+	} else if opts.desc && !isSet {
+		slices.Reverse(elements)
+	}
+	elements = elements[min(max(opts.offset, 0), int64(len(elements))):]
+	if opts.count >= 0 {
+		elements = elements[:min(opts.count, int64(len(elements)))]
+	}
+	if opts.store {
+		return c.storeSorted(elements, &opts)
+	}
+	c.replySorted(elements, opts.gets)
+	return nil
+}
+
+// sortableElements returns the elements of o, which may be nil, in their own order.
+func sortableElements(o *keyspace.Object) (elements [][]byte, err error) {
+	switch {
+	case !o.Exists():
+	case o.Kind() == keyspace.KindList:
+		for _, element := range o.AsList().Walk(list.Left, 0) {
+			elements = append(elements, element)
+		}
+	case o.Kind() == keyspace.KindSet:
+		elements = slices.Collect(o.AsSet().All())
+	case o.Kind() == keyspace.KindZSet:
+		for member := range o.AsZSet().All() {
+			elements = append(elements, member)
+		}
+	default:
+		err = keyspace.ErrWrongType
+	}
+	return elements, err
+}
+
+// A weighted is an element with what it is sorted by.
+type weighted struct {
+	element []byte
+	score   float64 // under ALPHA, 1 if there is a name and otherwise 0
+	name    []byte  // decides between equal scores
+}
+
+func (opts *sortOptions) sort(db *keyspace.DB, elements [][]byte) (err error) {
+	items := make([]weighted, len(elements))
+	for i, element := range elements {
+		items[i] = weighted{element: element, name: element}
+		switch weight, found := opts.by.lookup(db, element); {
+		case opts.alpha && found:
+			items[i].score, items[i].name = 1, weight
+		case found:
+			var ok bool
+			if items[i].score, ok = resp.ParseFloat(weight); !ok {
+				err = resp.Error("ERR One or more scores can't be converted into double")
+			}
+		case opts.alpha:
+			items[i].name = nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+	slices.SortStableFunc(items, func(a, b weighted) int {
+		if opts.desc {
+			a, b = b, a
+		}
+		if a.score != b.score {
+			return cmp.Compare(a.score, b.score)
+		}
+		return bytes.Compare(a.name, b.name)
+	})
+	for i := range items {
+		elements[i] = items[i].element
+	}
+	return nil
+}
+
+func (c *Call) replySorted(elements [][]byte, gets []sortPattern) {
+	c.Out.Limit = c.replyLimit // without STORE this is a read, so it may be cut short
+	c.Out.Array(len(elements) * len(gets))
+	for _, element := range elements {
+		c.Out.Reserve(0) // nulls alone would not meet the limit
+		for _, pattern := range gets {
+			if value, found := pattern.lookup(c.DB, element); found {
+				c.Out.Bulk(value)
+			} else {
+				c.Out.Null()
+			}
+		}
+	}
+}
+
+func (c *Call) storeSorted(elements [][]byte, opts *sortOptions) error {
+	// GET can multiply the data, so the result is bounded as its reply would be.
+	const bytesPerValue = 24
+	var values [][]byte
+	size := 0
+	for _, element := range elements {
+		for _, pattern := range opts.gets {
+			value, _ := pattern.lookup(c.DB, element)
+			if size += bytesPerValue + len(value); size > c.engine.config.MaxReplySize {
+				return resp.Error("ERR the result would be larger than 'max-reply-size'. Sort less at a time.")
+			}
+			values = append(values, value)
+		}
+	}
+	if len(values) > 0 {
+		l := c.DB.CreateList(opts.destination)
+		for _, value := range values {
+			l.Push(list.Right, value)
+		}
+		c.changed(l.Object, config.EventList, "sortstore")
+	} else {
+		c.deleteIfExists(opts.destination)
+	}
+	c.Out.Int(len(values))
+	return nil
+}
