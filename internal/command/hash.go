@@ -225,10 +225,7 @@ func (c *Call) listHash(withFields, withValues bool) error {
 
 func hdel(c *Call) error {
 	h, err := c.DB.Hash(c.Args[1])
-	removed := 0
-	if h.Exists() {
-		removed = countSuccesses(c.Args[2:], h.DeleteField)
-	}
+	removed := countSuccesses(c.Args[2:], h.DeleteField)
 	if removed > 0 {
 		c.shrank(h.Object, h.Len(), config.EventHash, "hdel")
 	}

@@ -17,8 +17,11 @@ const (
 	opHashDeleteDue                          // time limit
 )
 
-// fieldsPerExpiryStep is how many fields count as one object in ExpireDue.
-const fieldsPerExpiryStep = 32
+// The most due fields that one step of ExpireDue, and one lookup, removes.
+const (
+	fieldsPerExpiryStep = 32
+	fieldsPerLookup     = 1024
+)
 
 // A Hash is a key that holds a hash. Whoever empties it must delete it. If the
 // key does not exist, Len, Get and Expiry read as for an empty hash.
@@ -27,11 +30,11 @@ type Hash struct {
 	*hash.Hash
 }
 
-// Hash looks up the hash at key, and removes the fields that have expired.
+// Hash looks up the hash at key, and removes fields that have expired.
 func (db *DB) Hash(key []byte) (Hash, error) {
 	o, fields, err := lookup[*hash.Hash](db, key)
 	h := Hash{o, fields}
-	if h.hasDue() && !db.keyspace.suspended && h.expireFields(math.MaxInt) {
+	if h.hasDue() && !db.keyspace.suspended && h.expireFields(fieldsPerLookup) {
 		return Hash{}, nil
 	}
 	return h, err
@@ -65,7 +68,7 @@ func (h Hash) expireFields(limit int) (gone bool) {
 }
 
 // Expired reports whether a field is due but still stored, which after a lookup
-// happens only while expiry is suspended.
+// happens only if very many were due, or expiry is suspended.
 func (h Hash) Expired(field []byte) bool {
 	if !h.hasDue() {
 		return false
@@ -74,12 +77,16 @@ func (h Hash) Expired(field []byte) bool {
 	return expiry != 0 && expiry < h.db.keyspace.now
 }
 
-// Unexpired returns the fields that are not Expired, for reading only.
+// Unexpired returns the fields that are not Expired, for reading only. h must
+// not be used afterwards.
 func (h Hash) Unexpired() *hash.Hash {
 	switch {
 	case !h.Exists():
 		return new(hash.Hash)
 	case !h.hasDue():
+		return h.Hash
+	case !h.db.keyspace.suspended:
+		h.expireFields(math.MaxInt)
 		return h.Hash
 	}
 	rest := h.Clone()
@@ -114,6 +121,14 @@ func (h Hash) Expiry(field []byte) (expiry int64, found bool) {
 // Set gives a field a value, and reports whether the field is new. An old field
 // loses its expiry unless keepExpiry is set.
 func (h Hash) Set(field, value []byte, keepExpiry bool) bool {
+	if h.Expired(field) {
+		h.remove(field)
+	}
+	return h.put(field, value, keepExpiry)
+}
+
+// put and remove ignore the time, as replay must.
+func (h Hash) put(field, value []byte, keepExpiry bool) bool {
 	op := byte(opHashSet)
 	if keepExpiry {
 		op = opHashSetKeepExpiry
@@ -124,7 +139,11 @@ func (h Hash) Set(field, value []byte, keepExpiry bool) bool {
 
 // DeleteField removes a field, and reports whether there was one.
 func (h Hash) DeleteField(field []byte) bool {
-	if _, found := h.Hash.Get(field); !found { // not h.Get: replay must not depend on the time
+	return h.Exists() && !h.Expired(field) && h.remove(field)
+}
+
+func (h Hash) remove(field []byte) bool {
+	if _, found := h.Hash.Get(field); !found {
 		return false
 	}
 	h.record(opHashDelete).Bytes(field)
@@ -161,10 +180,10 @@ func (hashBehavior) replay(o *Object, op byte, r *codec.Reader) {
 	h, applied := o.AsHash(), false
 	switch op {
 	case opHashSet, opHashSetKeepExpiry:
-		h.Set(r.Bytes(), r.Bytes(), op == opHashSetKeepExpiry)
+		h.put(r.Bytes(), r.Bytes(), op == opHashSetKeepExpiry)
 		applied = true
 	case opHashDelete:
-		applied = h.DeleteField(r.Bytes())
+		applied = h.remove(r.Bytes())
 	case opHashSetExpiry:
 		applied = h.SetExpiry(r.Bytes(), hash.ReadExpiry(r))
 	case opHashDeleteDue:
