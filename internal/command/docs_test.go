@@ -1,0 +1,65 @@
+package command
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/internal/doctest"
+	"github.com/millrace/millrace/internal/synopsis"
+)
+
+func TestDocs(t *testing.T) {
+	groups := map[string][]string{}
+	for _, c := range NewTable().Commands() {
+		entry := doctest.Code(strings.ToUpper(c.Name))
+		var subcommands []string
+		for _, sub := range c.Subcommands {
+			subcommands = append(subcommands, strings.ToUpper(sub.Name))
+		}
+		if len(subcommands) > 0 {
+			entry += " (" + strings.Join(subcommands, ", ") + ")"
+		}
+		groups[c.Group] = append(groups[c.Group], entry)
+	}
+	delete(groups, "cluster") // they are only refused
+
+	table := doctest.Header("Group", "Commands")
+	for _, group := range slices.Sorted(maps.Keys(groups)) {
+		table += doctest.Row(group, strings.Join(groups[group], ", "))
+	}
+	doctest.Check(t, "../../docs/compatibility.md", "commands", table)
+}
+
+// leastWords counts the words that a caller can't leave out.
+func leastWords(arguments ...synopsis.Argument) int {
+	words := 0
+	for _, a := range arguments {
+		if a.Optional {
+			continue
+		}
+		words += countTrue(a.Token != "", a.Kind == synopsis.Value)
+		if a.Kind == synopsis.OneOf {
+			words += leastWords(slices.MinFunc(a.Parts, func(x, y synopsis.Argument) int { return leastWords(x) - leastWords(y) }))
+		} else {
+			words += leastWords(a.Parts...)
+		}
+	}
+	return words
+}
+
+func TestEveryCommandHasHelpThatFitsItsArity(t *testing.T) {
+	for _, c := range NewTable().all {
+		arguments, err := synopsis.Parse(c.Syntax)
+		words := 1 + countTrue(c.parent != nil) + leastWords(arguments...)
+		switch {
+		case err != nil:
+			t.Errorf("%s %s: %v", c.FullName, c.Syntax, err)
+		case c.Summary == "":
+			t.Errorf("%s has no summary", c.FullName)
+		case len(c.Subcommands) == 0 && c.Group != "cluster" && !c.accepts(words):
+			t.Errorf("%s %s: the shortest form has %d words, but the arity is %d", c.FullName, c.Syntax, words, c.Arity)
+		}
+	}
+}
