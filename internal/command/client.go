@@ -11,6 +11,9 @@ const (
 	adminFlags  = Admin | NoScript | Loading | Stale
 )
 
+const killFilterSyntax = "<ID client-id | TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | USER username | " +
+	"ADDR ip:port | LADDR ip:port | SKIPME <YES | NO> | MAXAGE seconds>"
+
 var clientCommands = []Command{
 	{Name: "client", Arity: -2, Summary: "Inspects and controls connections.", Subcommands: []Command{
 		{Name: "id", Arity: 2, Flags: clientFlags, run: clientID,
@@ -27,8 +30,7 @@ var clientCommands = []Command{
 			Syntax:  "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | ID client-id [client-id ...]]",
 			Summary: "Describes the connections, one to a line."},
 		{Name: "kill", Arity: -3, Flags: adminFlags, run: clientKill,
-			Syntax: "[ID client-id] [TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [USER username] " +
-				"[ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE seconds]",
+			Syntax:  "<ip:port | " + killFilterSyntax + " [" + killFilterSyntax + " ...]>",
 			Summary: "Closes the connections that pass every filter, or the one from a bare ip:port."},
 		{Name: "unblock", Arity: -3, Flags: adminFlags, run: clientUnblock,
 			Syntax: "client-id [TIMEOUT | ERROR]", Summary: "Ends another connection's blocking command."},
