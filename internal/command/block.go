@@ -20,6 +20,8 @@ type blockSpec struct {
 	rivals []byte
 	// retryAfter, unless 0, is when it may find something with no change at all.
 	retryAfter time.Duration
+	// timeoutReply, if not nil, replaces the null array.
+	timeoutReply func(*resp.Writer)
 }
 
 // blockedOn is the part of a blockSpec that a blocked session keeps.
@@ -30,6 +32,7 @@ type blockedOn struct {
 	alsoWhenGone bool
 	rivals       []byte
 	deadline     time.Duration
+	timeoutReply func(*resp.Writer)
 }
 
 // A waitQueue is the sessions blocked on one key, first come first served.
@@ -57,6 +60,7 @@ func (c *Call) block(spec blockSpec) error {
 	e, s, b := c.engine, c.session, &c.session.wait.blocked
 	if c.origin != afterWakeUp { // which keeps its place and its deadline
 		b.kind, b.alsoWhenGone, b.rivals = spec.kind, spec.alsoWhenGone, append(b.rivals[:0], spec.rivals...)
+		b.timeoutReply = spec.timeoutReply
 		if b.deadline = Never; spec.timeout > 0 {
 			b.deadline = e.elapsed + spec.timeout
 		}
@@ -180,7 +184,11 @@ const errUnblocked = resp.Error("UNBLOCKED client unblocked via CLIENT UNBLOCK")
 // unblock ends a Blocked session's command with err, or with nil as a timeout.
 func (s *Session) unblock(err error) {
 	s.finishWaiting(func(c *Call) error {
-		c.Out.NullArray()
+		if reply := s.wait.blocked.timeoutReply; reply != nil {
+			reply(c.Out)
+		} else {
+			c.Out.NullArray()
+		}
 		return err
 	})
 }

@@ -30,6 +30,7 @@ type Clock interface {
 // A Host is the server around an Engine.
 type Host interface {
 	Clock
+	Saver
 	// Background runs work on another goroutine, and then done on the engine's.
 	Background(work, done func())
 	// ServeBusy gives the other clients one turn, from inside a long script.

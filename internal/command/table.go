@@ -32,6 +32,9 @@ func families() []family {
 		{"set", acl.Set, setCommands},
 		{"sorted-set", acl.SortedSet, slices.Concat(zsetCommands, zsetRangeCommands, zsetPopCommands, zsetAlgebraCommands)},
 
+		{"server", 0, persistenceCommands},
+		{"generic", acl.Connection, waitCommands},
+
 		{"transactions", acl.Transaction, transactionCommands},
 
 		{"stream", acl.Stream, streamCommands},

@@ -8,7 +8,7 @@
 //     committed and synced, and the log is dropped only once it is flushed.
 //   - One checkpoint is under way at a time. Writers wait if the next is overdue,
 //     which bounds both memory and the work of a recovery.
-//   - The first error from Commit, Maintain or Sync is final.
+//   - The first error from Commit or Maintain is final.
 package durable
 
 import (
@@ -40,6 +40,7 @@ type State struct {
 	proposed uint64 // the index of the entry that holds the latest effects
 	commits  int64
 	failure  error
+	mustSync bool
 	syncDue  timer
 
 	checkpoints
@@ -55,32 +56,25 @@ func (s *State) Commit() (index uint64, err error) {
 	if s.failure != nil {
 		return 0, s.failure
 	}
-	effects := s.keyspace.TakeEffects()
-	if len(effects) == 0 {
-		return s.proposed, nil
+	if effects := s.keyspace.TakeEffects(); len(effects) > 0 {
+		s.node.SetLazySync(s.config.AppendFsync != config.FsyncAlways)
+		if s.proposed, err = s.node.Propose(effects); err == nil {
+			err = s.node.Drive()
+		}
+		s.commits++
 	}
-	s.node.SetLazySync(s.config.AppendFsync != config.FsyncAlways)
-	if index, err = s.node.Propose(effects); err == nil {
-		err = s.node.Drive()
+	if err == nil && s.mustSync {
+		// What asked for it may be in a script whose effects are still to come.
+		err, s.mustSync = s.node.Sync(), s.keyspace.HasEffects()
 	}
-	if err != nil {
-		return 0, s.fail(err)
-	}
-	s.proposed = index
-	s.commits++
-	return index, nil
+	return s.proposed, s.fail(err)
 }
 
 // Committed returns the index up to which replies may leave.
 func (s *State) Committed() uint64 { return s.node.Committed() }
 
-// Sync returns once everything committed is on disk.
-func (s *State) Sync() error {
-	if s.failure != nil {
-		return s.failure
-	}
-	return s.fail(s.node.Sync())
-}
+// RequireSync makes the next Commit sync the log, whatever appendfsync says.
+func (s *State) RequireSync() { s.mustSync = true }
 
 // Maintain does a bounded share of the background work. It must follow Commit
 // with no command in between, and be called again within next, or on Wake.

@@ -1,5 +1,12 @@
 package server
 
+import (
+	"time"
+
+	"github.com/millrace/millrace/internal/backup"
+	"github.com/millrace/millrace/internal/command"
+)
+
 // The loop is the engine's command.Host.
 
 // Background implements command.Host.
@@ -30,3 +37,15 @@ func (l *loop) DiskLow() bool { return l.state.DiskLow() }
 
 // Behind implements command.Host.
 func (l *loop) Behind() bool { return l.state.Behind() }
+
+// Save implements command.Saver.
+func (l *loop) Save(done func(error)) { l.state.Save(done) }
+
+// LastSave implements command.Saver.
+func (l *loop) LastSave() time.Time { return l.state.Stats().LastSave }
+
+// RequireSync implements command.Saver.
+func (l *loop) RequireSync() { l.state.RequireSync() }
+
+// Backup implements command.Saver.
+func (l *loop) Backup() command.Source { return backup.NewSender(l.state) }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/millrace/millrace/internal/checkpoint"
 )
@@ -47,3 +48,6 @@ func appendBlockKey(dst []byte, volume, start uint64) []byte {
 func appendPieceKey(dst []byte, key checkpoint.BlockKey, from uint64) []byte {
 	return binary.BigEndian.AppendUint64(appendBlockKey(dst, key.Volume, key.Start), from)
 }
+
+// successor returns the least key after key, in new memory.
+func successor(key []byte) []byte { return slices.Concat(key, []byte{0}) }

@@ -61,7 +61,6 @@ func (s *Store) pebbleOptions() *pebble.Options {
 	}
 	// Pieces are compressed already, and Pebble has one setting for all values.
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	opts.Levels[0].BlockSize = 16 << 10
 	opts.Experimental.FileCacheShards = 1
 	opts.Experimental.ReadSamplingMultiplier = -1 // reading never causes a compaction
 	opts.Experimental.ValueSeparationPolicy = s.separationPolicy

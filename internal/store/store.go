@@ -67,8 +67,7 @@ func Create(opts Options) (*Store, error) {
 // Open opens a store for reading, and changes no file.
 func Open(opts Options) (*Store, error) {
 	s := newStore(opts)
-	err := s.open(func(o *pebble.Options) { o.ErrorIfNotExists, o.ReadOnly, o.DisableTableStats = true, true, true })
-	if err != nil {
+	if err := s.open(readOnly); err != nil {
 		return nil, err
 	}
 	for _, file := range s.listedFiles() {
@@ -77,6 +76,10 @@ func Open(opts Options) (*Store, error) {
 		}
 	}
 	return s, nil
+}
+
+func readOnly(o *pebble.Options) {
+	o.ErrorIfNotExists, o.ReadOnly, o.DisableTableStats = true, true, true
 }
 
 // BeginWriting follows Open, with nothing else under way. It removes every file

@@ -1,0 +1,153 @@
+package command
+
+import (
+	"time"
+
+	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/resp"
+)
+
+// A Saver is the part of a Host that takes checkpoints and syncs the log.
+type Saver interface {
+	// Save puts the state, as of this turn's end or later, in a checkpoint on
+	// disk. It calls done later, on the engine's goroutine.
+	Save(done func(error))
+	// LastSave returns when a checkpoint last reached the disk.
+	LastSave() time.Time
+	// RequireSync holds the replies so far until the log is synced, whatever
+	// appendfsync says.
+	RequireSync()
+	// Backup returns the replies that make up a copy of the last checkpoint.
+	Backup() Source
+}
+
+var persistenceCommands = []Command{
+	{
+		Name: "save", Arity: 1, Flags: Admin | NoScript | NoAsyncLoading | NoMulti, run: save,
+		Summary: "Waits for a checkpoint to reach the disk. Other clients carry on.",
+	},
+	{
+		Name: "bgsave", Arity: -1, Flags: Admin | NoScript | NoAsyncLoading, Syntax: "[SCHEDULE]", run: bgsave,
+		Summary: "Asks for a checkpoint, without waiting for it.",
+	},
+	{
+		Name: "bgrewriteaof", Arity: 1, Flags: Admin | NoScript | NoAsyncLoading, run: bgrewriteaof,
+		Summary: "Asks for a checkpoint, after which the log is dropped.",
+	},
+	{
+		Name: "lastsave", Arity: 1, Flags: Loading | Stale | Fast, Categories: acl.Admin | acl.Dangerous, run: lastsave,
+		Summary: "Returns the Unix time at which a checkpoint last reached the disk.",
+	},
+	{
+		Name: "millrace.backup", Arity: 1, Flags: Admin | NoScript | NoMulti, run: backup,
+		Summary: "Sends a consistent copy of all data as a series of replies, for the program millrace backup.",
+	},
+}
+
+var waitCommands = []Command{
+	{
+		Name: "wait", Arity: 3, Flags: Blocking, Syntax: "numreplicas timeout", run: waitForReplicas,
+		Summary: "Waits for replicas to have this connection's writes, and returns how many do.",
+	},
+	{
+		Name: "waitaof", Arity: 4, Flags: Blocking, Syntax: "numlocal numreplicas timeout", run: waitaof,
+		Summary: "Waits until this connection's writes are synced to disk.",
+	},
+}
+
+// afterSave has the command wait for a checkpoint, and then reply.
+func (c *Call) afterSave(reply func(*Call)) error {
+	return c.await(func(resume func(func(*Call) error)) {
+		c.engine.host.Save(func(err error) {
+			resume(func(c *Call) error {
+				if err != nil {
+					return errorf("cannot write a checkpoint: %v", err)
+				}
+				reply(c)
+				return nil
+			})
+		})
+	})
+}
+
+func save(c *Call) error {
+	return c.afterSave(func(c *Call) { c.Out.OK() })
+}
+
+func backup(c *Call) error {
+	return c.afterSave(func(c *Call) { c.sendInPieces(c.engine.host.Backup()) })
+}
+
+func bgsave(c *Call) error {
+	if len(c.Args) > 2 || len(c.Args) == 2 && !is(c.Args[1], "schedule") {
+		return errSyntax
+	}
+	return saveInBackground(c, "Background saving ")
+}
+
+func bgrewriteaof(c *Call) error {
+	return saveInBackground(c, "Background append only file rewriting ")
+}
+
+// saveInBackground never finds a save in its way: requests share checkpoints.
+func saveInBackground(c *Call, what string) error {
+	log := c.engine.log
+	c.engine.host.Save(func(err error) {
+		if err != nil {
+			log.Error("cannot write the checkpoint that a client asked for", "error", err)
+		}
+	})
+	if c.nested() {
+		c.Out.Simple(what + "scheduled")
+	} else {
+		c.Out.Simple(what + "started")
+	}
+	return nil
+}
+
+func lastsave(c *Call) error {
+	c.Out.Int64(c.engine.host.LastSave().Unix())
+	return nil
+}
+
+func waitForReplicas(c *Call) error {
+	replicas, err := parseInt(c.Args[1])
+	if err != nil {
+		return err
+	}
+	timeout, err := c.parseTimeoutMs(c.Args[2])
+	if err != nil {
+		return err
+	}
+	return c.awaitReplicas(replicas, timeout, func(out *resp.Writer) { out.Int(0) })
+}
+
+func waitaof(c *Call) error {
+	if _, err := parseIntBetween(c.Args[1], 0, 1); err != nil {
+		return err
+	}
+	replicas, err := parseIntAtLeast(c.Args[2], 0, errNotPositive)
+	if err != nil {
+		return err
+	}
+	timeout, err := c.parseTimeoutMs(c.Args[3])
+	if err != nil {
+		return err
+	}
+	c.engine.host.RequireSync()
+	return c.awaitReplicas(replicas, timeout, func(out *resp.Writer) {
+		out.Array(2)
+		out.Int(1)
+		out.Int(0)
+	})
+}
+
+// awaitReplicas replies at once if none is wanted. A lone server has none, so
+// otherwise only the timeout ends the wait.
+func (c *Call) awaitReplicas(wanted int64, timeout time.Duration, reply func(*resp.Writer)) error {
+	if wanted <= 0 || c.nested() {
+		reply(c.Out)
+		return nil
+	}
+	return c.block(blockSpec{timeout: timeout, timeoutReply: reply})
+}
