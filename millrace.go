@@ -11,13 +11,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/durable"
 	"github.com/millrace/millrace/internal/process"
 	"github.com/millrace/millrace/internal/server"
 	"github.com/millrace/millrace/internal/version"
 )
-
-// dataFolder is where, under the dir setting, a server keeps its data.
-const dataFolder = "millrace-data"
 
 // Options configure a Server.
 type Options struct {
@@ -42,9 +40,9 @@ func Start(opts Options) (*Server, error) {
 		log = slog.New(slog.DiscardHandler)
 	}
 	cfg.HostMemory = process.MemoryLimit()
-	fs, dir := vfs.Default, filepath.Join(cfg.Dir, dataFolder)
+	fs, dir := vfs.Default, filepath.Join(cfg.Dir, durable.FolderName)
 	if cfg.Ephemeral {
-		fs, dir = vfs.NewMem(), dataFolder
+		fs, dir = vfs.NewMem(), durable.FolderName
 		log.Warn("ephemeral: everything is kept in memory, and is lost when the server stops")
 	}
 	s, err := server.Start(server.Options{Config: cfg, Logger: log, Clock: systemClock{time.Now()}, FS: fs, Dir: dir})

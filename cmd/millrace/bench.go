@@ -2,34 +2,24 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"text/tabwriter"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/millrace/millrace/internal/bench"
 )
 
 type benchOptions struct {
-	target            bench.Target
-	host              string
-	port              uint16
-	useTLS            bool
-	caFile, cert, key string
-	prefix            string
-	overrides         bench.Params
-	list, json        bool
+	targetOptions
+	prefix     string
+	overrides  bench.Params
+	list, json bool
 }
 
 func newBenchCommand() *cobra.Command {
@@ -50,21 +40,12 @@ its own and deletes them afterwards.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&o.host, "host", "127.0.0.1", "the server's host")
-	flags.Uint16VarP(&o.port, "port", "p", 6379, "the server's port")
-	flags.StringVar(&o.target.User, "user", "", "ACL user")
-	flags.StringVarP(&o.target.Password, "password", "a", "", "password (default: $REDISCLI_AUTH)")
+	o.addTargetFlags(cmd)
 	flags.BoolVar(&o.target.RESP3, "resp3", false, "speak RESP3")
-	flags.BoolVar(&o.useTLS, "tls", false, "connect with TLS")
-	flags.StringVar(&o.caFile, "cacert", "", "PEM `file` of the authorities to trust; implies --tls")
-	flags.StringVar(&o.cert, "cert", "", "PEM `file` of a client certificate; implies --tls")
-	flags.StringVar(&o.key, "key", "", "PEM `file` of that certificate's key")
-	flags.DurationVar(&o.target.Timeout, "timeout", bench.DefaultTimeout, "fail after this long without progress")
 	flags.StringVar(&o.prefix, "prefix", "bench:", "start of every key; a random part is added")
 	o.overrides.AddFlags(flags)
 	flags.BoolVar(&o.json, "json", false, "print one JSON object for each workload")
 	flags.BoolVar(&o.list, "list", false, "list the workloads")
-	cmd.MarkFlagsRequiredTogether("cert", "key")
 	return cmd
 }
 
@@ -97,47 +78,15 @@ func (o *benchOptions) run(ctx context.Context, names []string, out io.Writer) e
 	return nil
 }
 
-func (o *benchOptions) completeTarget() error {
-	o.target.Address = net.JoinHostPort(o.host, strconv.Itoa(int(o.port)))
-	if o.target.Password == "" {
-		o.target.Password = os.Getenv("REDISCLI_AUTH")
-	}
-	if !o.useTLS && o.caFile == "" && o.cert == "" {
-		return nil
-	}
-	o.target.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-	if o.caFile != "" {
-		pem, err := os.ReadFile(o.caFile)
-		if err != nil {
-			return err
-		}
-		if o.target.TLS.RootCAs = x509.NewCertPool(); !o.target.TLS.RootCAs.AppendCertsFromPEM(pem) {
-			return fmt.Errorf("%s holds no certificate", o.caFile)
-		}
-	}
-	if o.cert != "" {
-		pair, err := tls.LoadX509KeyPair(o.cert, o.key)
-		if err != nil {
-			return err
-		}
-		o.target.TLS.Certificates = []tls.Certificate{pair}
-	}
-	return nil
-}
-
 func (o *benchOptions) runOne(ctx context.Context, w bench.Workload) (bench.Result, error) {
 	session, err := bench.NewSession(o.target, o.prefix)
 	if err != nil {
 		return bench.Result{}, err
 	}
-	if term.IsTerminal(int(os.Stderr.Fd())) {
-		// One step more than is ever reached, because a finished bar can't serve the next stage.
-		bar := progressbar.NewOptions(101, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetPredictTime(false))
-		defer func() { _ = bar.Clear() }()
-		session.Progress = func(stage string, done float64) {
-			bar.Describe(w.Name + ": " + stage)
-			_ = bar.Set(int(100 * done))
-		}
+	bar := newProgressBar()
+	defer bar.clear()
+	session.Progress = func(stage string, done float64) {
+		bar.show(w.Name+": "+stage, int64(done*progressSteps), progressSteps)
 	}
 	return session.Run(ctx, w)
 }

@@ -32,6 +32,15 @@ type connection struct {
 	timeout time.Duration
 }
 
+// Dial returns a connection that is authenticated and ready for commands.
+func (t Target) Dial(ctx context.Context) (net.Conn, error) {
+	c, err := t.dial(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	return c.socket, nil
+}
+
 // dial connects, authenticates, chooses the protocol, and sends the greeting if there is one.
 func (t Target) dial(ctx context.Context, greeting []string) (*connection, error) {
 	ctx, cancel := context.WithTimeout(ctx, t.Timeout)

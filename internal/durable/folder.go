@@ -18,6 +18,9 @@ import (
 // FormatVersion is the format of the data folders that this build writes.
 const FormatVersion = 1
 
+// FolderName is where, under the dir setting, a server keeps its data.
+const FolderName = "millrace-data"
+
 // What a data folder holds.
 const (
 	lockName   = "LOCK"
