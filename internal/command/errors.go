@@ -32,6 +32,8 @@ func errArity(c *Command) error {
 	return errorf("wrong number of arguments for '%s' command", c.FullName)
 }
 
+func errCannotRead(cause error) error { return resp.Error("IOERR " + cause.Error()) }
+
 // errSubcommandSyntax is for a known subcommand with arguments that it does not take.
 func errSubcommandSyntax(c *Call) error {
 	return errorf("unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.",

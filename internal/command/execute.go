@@ -162,7 +162,7 @@ func (c *Call) recovered(cause any) error {
 	}
 	if _, ok := errors.AsType[*stream.ReadError](err); ok {
 		c.engine.log.Error("cannot read stream entries; run millrace check", "error", err)
-		return resp.Error("IOERR " + err.Error())
+		return errCannotRead(err)
 	}
 	panic(cause)
 }

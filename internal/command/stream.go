@@ -1,9 +1,247 @@
 package command
 
-import "github.com/millrace/millrace/internal/stream"
+import (
+	"bytes"
+	"math"
+	"strconv"
 
-var streamCommands = []Command{}
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/stream"
+)
 
+const (
+	referenceSyntax = "[KEEPREF | DELREF | ACKED]"
+	trimSyntax      = "<MAXLEN | MINID> [= | ~] threshold [LIMIT count]"
+	idsSyntax       = "IDS numids id [id ...]"
+	streamsSyntax   = "STREAMS key [key ...] id [id ...]"
+)
+
+func keysAfterStreams(from int) []KeySpec {
+	return []KeySpec{{Flags: KeyRO | KeyAccess, Index: from, Keyword: "streams", Last: -1, Step: 1, Limit: 2}}
+}
+
+var streamCommands = []Command{
+	{Name: "xadd", Arity: -5, Flags: Write | DenyOOM | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xadd,
+		Syntax: "key [NOMKSTREAM] " + referenceSyntax + " [IDMPAUTO pid | IDMP pid iid] [" + trimSyntax +
+			"] <* | id> field value [field value ...]",
+		Summary: "Appends an entry to a stream."},
+	{Name: "xtrim", Arity: -4, Flags: Write, Keys: keyAt(1, KeyRW|KeyDelete), run: xtrim,
+		Syntax: "key " + trimSyntax + " " + referenceSyntax, Summary: "Removes a stream's oldest entries."},
+	{Name: "xdel", Arity: -3, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyDelete), run: xdel,
+		Syntax: "key id [id ...]", Summary: "Removes entries by ID."},
+	{Name: "xdelex", Arity: -5, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyDelete), run: xdelex,
+		Syntax: "key " + referenceSyntax + " " + idsSyntax, Summary: "Removes entries by ID, with regard to the groups."},
+	{Name: "xlen", Arity: 2, Flags: ReadOnly | Fast, Keys: keyAt(1, KeyRO), run: xlen,
+		Syntax: "key", Summary: "Counts a stream's entries."},
+	{Name: "xrange", Arity: -4, Flags: ReadOnly, Keys: keyAt(1, KeyRO|KeyAccess), run: xrange,
+		Syntax: "key start end [COUNT count]", Summary: "Reads the entries between two IDs."},
+	{Name: "xrevrange", Arity: -4, Flags: ReadOnly, Keys: keyAt(1, KeyRO|KeyAccess), run: xrevrange,
+		Syntax: "key end start [COUNT count]", Summary: "Reads the entries between two IDs, newest first."},
+	{Name: "xread", Arity: -4, Flags: ReadOnly | Blocking, Keys: keysAfterStreams(1), run: xread,
+		Syntax:  "[COUNT count] [BLOCK milliseconds] " + streamsSyntax,
+		Summary: "Reads the entries after an ID in each stream, and can wait for some."},
+	{Name: "xreadgroup", Arity: -7, Flags: Write | Blocking, Keys: keysAfterStreams(4), run: xreadgroup,
+		Syntax:  "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] " + streamsSyntax,
+		Summary: "Delivers new entries to one member of a group, or rereads its pending ones."},
+	{Name: "xack", Arity: -4, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xack,
+		Syntax: "key group id [id ...]", Summary: "Takes entries off a group's pending list."},
+	{Name: "xackdel", Arity: -6, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyUpdate|KeyDelete), run: xackdel,
+		Syntax: "key group " + referenceSyntax + " " + idsSyntax, Summary: "Acknowledges entries and removes them."},
+	{Name: "xnack", Arity: -7, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xnack,
+		Syntax:  "key group <SILENT | FAIL | FATAL> " + idsSyntax + " [RETRYCOUNT count] [FORCE]",
+		Summary: "Gives pending entries back to the group, for anyone to claim."},
+	{Name: "xpending", Arity: -3, Flags: ReadOnly, Keys: keyAt(1, KeyRO|KeyAccess), run: xpending,
+		Syntax: "key group [[IDLE min-idle-time] start end count [consumer]]", Summary: "Sums up or lists a group's pending entries."},
+	{Name: "xclaim", Arity: -6, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xclaim,
+		Syntax: "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME unix-time-milliseconds] " +
+			"[RETRYCOUNT count] [FORCE] [JUSTID] [LASTID lastid]",
+		Summary: "Takes over pending entries by ID."},
+	{Name: "xautoclaim", Arity: -6, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyDelete), run: xautoclaim,
+		Syntax: "key group consumer min-idle-time start [COUNT count] [JUSTID]", Summary: "Takes over pending entries that lie idle."},
+	{Name: "xsetid", Arity: -3, Flags: Write | DenyOOM | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xsetid,
+		Syntax:  "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]",
+		Summary: "Sets a stream's last ID and counters."},
+	{Name: "xcfgset", Arity: -2, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xcfgset,
+		Syntax: "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]", Summary: "Changes a stream's settings."},
+	{Name: "xidmprecord", Arity: 5, Flags: Write | DenyOOM | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xidmprecord,
+		Syntax: "key pid iid id", Summary: "Ties an idempotent ID to an entry that is already there."},
+	{Name: "xgroup", Arity: -2, Summary: "Manages consumer groups.", Subcommands: xgroupSubcommands},
+	{Name: "xinfo", Arity: -2, Summary: "Describes streams, groups and consumers.", Subcommands: xinfoSubcommands},
+}
+
+// streamScratch is memory that each stream command reuses.
 type streamScratch struct {
-	plan stream.Plan
+	plan       stream.Plan
+	cursor     stream.Cursor
+	entries    entryWriter
+	fields     stream.Fields
+	ids, gone  []stream.ID
+	pending    []stream.Pending
+	deliveries []stream.Delivery
+	byAge      stream.AgeQueue
+	reads      []streamRead
+}
+
+// cursor returns the one cursor, pointed at s.
+func (c *Call) cursor(s keyspace.Stream) *stream.Cursor {
+	cursor := &c.engine.streams.cursor
+	cursor.Open(s.Stream)
+	return cursor
+}
+
+// existingStream looks up a stream that the command cannot do without.
+func (c *Call) existingStream(key []byte) (keyspace.Stream, error) {
+	s, err := c.DB.Stream(key)
+	if err == nil && !s.Exists() {
+		err = errNoSuchKey
+	}
+	return s, err
+}
+
+// existingGroup looks up the group that the first two arguments name.
+func (c *Call) existingGroup() (keyspace.Stream, keyspace.Group, error) {
+	s, err := c.DB.Stream(c.Args[1])
+	g := s.Group(c.Args[2])
+	if err == nil && !g.Exists() {
+		err = errNoKeyOrGroup(c.Args[1], c.Args[2], "")
+	}
+	return s, g, err
+}
+
+func errNoKeyOrGroup(key, group []byte, suffix string) error {
+	return resp.Error("NOGROUP No such key '" + quoted(key) + "' or consumer group '" + quoted(group) + "'" + suffix)
+}
+
+func errNoGroup(key, group []byte) error {
+	return resp.Error("NOGROUP No such consumer group '" + quoted(group) + "' for key name '" + quoted(key) + "'")
+}
+
+// quoted returns arg as an error repeats it.
+func quoted(arg []byte) string { return string(clip(arg, len(arg))) }
+
+const errInvalidID = resp.Error("ERR Invalid stream ID specified as stream command argument")
+
+// maxIDLen is the longest text that Redis takes for an ID.
+const maxIDLen = 127
+
+// parseID reads "ms-seq", or "ms" alone, which stands for "ms-0".
+func parseID(arg []byte) (stream.ID, error) { return parseIDWithSeq(arg, 0) }
+
+func parseIDWithSeq(arg []byte, defaultSeq uint64) (stream.ID, error) {
+	if id, ok := parsePlainID(arg); ok {
+		return id, nil
+	}
+	msText, seqText, hasSeq := bytes.Cut(clip(arg, len(arg)), []byte{'-'})
+	ms, ok := parseIDPart(msText)
+	id := stream.ID{Ms: ms, Seq: defaultSeq}
+	if ok && hasSeq {
+		id.Seq, ok = parseIDPart(seqText)
+	}
+	if !ok || len(arg) > maxIDLen {
+		return stream.ID{}, errInvalidID
+	}
+	return id, nil
+}
+
+// parsePlainID is the quick way for an ID in the form that replies give.
+func parsePlainID(arg []byte) (id stream.ID, ok bool) {
+	const safeDigits = 19
+	dash := 0
+	for ; dash < len(arg) && arg[dash]-'0' <= 9; dash++ {
+		id.Ms = id.Ms*10 + uint64(arg[dash]-'0')
+	}
+	if dash == 0 || dash > safeDigits || dash+1 >= len(arg) || arg[dash] != '-' || len(arg)-dash-1 > safeDigits {
+		return id, false
+	}
+	for _, b := range arg[dash+1:] {
+		if b-'0' > 9 {
+			return id, false
+		}
+		id.Seq = id.Seq*10 + uint64(b-'0')
+	}
+	return id, true
+}
+
+// parseIDPart is as lax as Redis, which takes what C's strtoull does unless it
+// is a well-formed negative number.
+func parseIDPart(text []byte) (uint64, bool) {
+	if n, ok := resp.ParseInt(text); ok {
+		return uint64(n), n >= 0
+	}
+	text = bytes.TrimLeft(text, " \t\n\v\f\r")
+	digits, negative := bytes.CutPrefix(text, []byte{'-'})
+	if !negative {
+		digits = bytes.TrimPrefix(text, []byte{'+'})
+	}
+	n, err := strconv.ParseUint(string(digits), 10, 64)
+	if negative {
+		n = -n
+	}
+	return n, err == nil
+}
+
+// parseIDs reads a list of IDs into memory that the next command reuses.
+func (c *Call) parseIDs(args [][]byte) ([]stream.ID, error) {
+	ids := c.engine.streams.ids[:0]
+	for _, arg := range args {
+		id, err := parseID(arg)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, id)
+	}
+	c.engine.streams.ids = ids
+	return ids, nil
+}
+
+// parseBound is parseIDWithSeq that also takes - and +.
+func parseBound(arg []byte, defaultSeq uint64) (stream.ID, error) {
+	switch string(arg) {
+	case "-":
+		return stream.ID{}, nil
+	case "+":
+		return stream.MaxID, nil
+	}
+	return parseIDWithSeq(arg, defaultSeq)
+}
+
+// parseStart reads the lower end of an interval, which "(" makes exclusive.
+func parseStart(arg []byte) (stream.ID, error) {
+	return parseIntervalEnd(arg, 0, stream.ID.Next, resp.Error("ERR invalid start ID for the interval"))
+}
+
+// parseEnd reads the upper end of an interval.
+func parseEnd(arg []byte) (stream.ID, error) {
+	return parseIntervalEnd(arg, math.MaxUint64, stream.ID.Prev, resp.Error("ERR invalid end ID for the interval"))
+}
+
+func parseIntervalEnd(arg []byte, defaultSeq uint64, inward func(stream.ID) (stream.ID, bool), empty error) (stream.ID, error) {
+	if len(arg) < 2 || arg[0] != '(' {
+		return parseBound(arg, defaultSeq)
+	}
+	id, err := parseIDWithSeq(arg[1:], defaultSeq)
+	if err != nil {
+		return id, err
+	}
+	if id, ok := inward(id); ok {
+		return id, nil
+	}
+	return id, empty
+}
+
+func parseInterval(start, end []byte) (r stream.Range, err error) {
+	if r.First, err = parseStart(start); err == nil {
+		r.Last, err = parseEnd(end)
+	}
+	r.Limit = stream.NoLimit
+	return r, err
+}
+
+// limitOf turns a COUNT, where nothing above 0 means all, into a Range's limit.
+func limitOf(count int64) int {
+	if count <= 0 {
+		return stream.NoLimit
+	}
+	return int(count)
 }

@@ -176,6 +176,19 @@ func AppendHeader(dst []byte, kind byte, n int) []byte {
 	return append(strconv.AppendInt(append(dst, kind), int64(n), 10), '\r', '\n')
 }
 
+// AppendUint appends a number, quickly if it is small.
+func AppendUint(dst []byte, n uint64) []byte {
+	switch {
+	case n < 10:
+		return append(dst, byte('0'+n))
+	case n < 100:
+		return append(dst, byte('0'+n/10), byte('0'+n%10))
+	case n < 1000:
+		return append(dst, byte('0'+n/100), byte('0'+n/10%10), byte('0'+n%10))
+	}
+	return strconv.AppendUint(dst, n, 10)
+}
+
 // AppendBulk appends a bulk string.
 func AppendBulk[T string | []byte](dst []byte, value T) []byte {
 	return append(append(AppendHeader(dst, '$', len(value)), value...), '\r', '\n')

@@ -84,6 +84,22 @@ func (c *Cursor) Find(id ID) bool {
 		c.ID() == id && !c.deleted.has(int(pos-c.index.at(p).start))
 }
 
+// IDAt moves to the entry that has n others before it, and returns its ID.
+func (c *Cursor) IDAt(n int) ID {
+	pos := c.index.positionAfter(n+1) - 1
+	c.moveTo(c.index.findPosition(pos), pos)
+	return c.ID()
+}
+
+// Refresh makes the cursor valid again after its current entry was deleted.
+func (c *Cursor) Refresh() {
+	if c.index.findPosition(c.pos) == c.place && c.index.valid(c.place) && c.index.at(c.place).end() == c.end {
+		c.deleted = c.index.deleted(c.place)
+	} else {
+		c.contents = contents{}
+	}
+}
+
 // ID returns the current entry's ID.
 func (c *Cursor) ID() ID { return c.entries[c.pos-c.runStart].id }
 

@@ -29,6 +29,14 @@ func (id ID) Compare(other ID) int {
 	return cmp.Compare(id.Seq, other.Seq)
 }
 
+// Min returns the lesser of two IDs.
+func (id ID) Min(other ID) ID {
+	if other.Less(id) {
+		return other
+	}
+	return id
+}
+
 // Next returns the ID after id, or false if id is MaxID.
 func (id ID) Next() (ID, bool) {
 	if id.Seq == math.MaxUint64 {

@@ -21,7 +21,7 @@ type loading struct {
 func (s *Stream) Load(r *codec.Reader) {
 	s.loading = &loading{}
 	s.next, s.index.head, s.index.length, s.counters.EntriesAdded = r.Uint(), r.Uint(), r.Size(), r.Uint()
-	s.counters.LastID, s.counters.MaxDeletedID = DecodeID(r, ID{}), DecodeID(r, ID{})
+	s.counters.LastID, s.counters.MaxDeletedID, s.setUpTo = DecodeID(r, ID{}), DecodeID(r, ID{}), DecodeID(r, ID{})
 	s.nextGroup, s.loading.groups = r.Uint(), r.Size()
 	if r.Bool() {
 		m := s.ensureIdempotency()

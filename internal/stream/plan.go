@@ -38,6 +38,31 @@ func (s *Stream) Plan(plan *Plan, r Range, maxBytes int, sequential bool) bool {
 	return true
 }
 
+// PlanIDs adds the cold blocks that hold ids to plan, as far as the cache has
+// room for them. It reports whether it had, and estimates the entries' size.
+func (s *Stream) PlanIDs(plan *Plan, ids []ID, sequential bool) (fits bool, bytes int) {
+	x, room := &s.index, s.cache.capacity
+	current, from := place{page: -1}, ID{}
+	for _, id := range ids {
+		if !x.valid(current) || id.Less(from) || x.at(current).last.Less(id) {
+			if current, from = x.findID(id), id; !x.valid(current) {
+				continue
+			}
+			if s.isCold(current, Only(id), true) {
+				if room -= int(x.at(current).bytes); room >= 0 || len(plan.Needed) == 0 {
+					plan.Needed = append(plan.Needed, x.key(current))
+				}
+			}
+		}
+		b := x.at(current)
+		bytes += int(b.bytes / uint32(b.live))
+	}
+	if sequential && x.valid(current) {
+		s.planAhead(plan, blockWalk{x, Range{Last: MaxID}, x.after(current)}, maxReadAhead/2)
+	}
+	return room >= 0, bytes
+}
+
 // planAhead asks for a window of blocks whenever the middle of it is cold, so
 // that they come in batches rather than one for each read.
 func (s *Stream) planAhead(plan *Plan, w blockWalk, window int) {

@@ -72,6 +72,7 @@ func (s *Stream) saveHead(w *codec.Writer) {
 	w.Uint(s.next).Uint(s.index.head).Size(s.index.length).Uint(s.counters.EntriesAdded)
 	s.counters.LastID.Encode(w, ID{})
 	s.counters.MaxDeletedID.Encode(w, ID{})
+	s.setUpTo.Encode(w, ID{})
 	w.Uint(s.nextGroup).Size(len(s.groups)).Bool(s.idempotency != nil)
 	if m := s.idempotency; m != nil {
 		w.Int(m.Seconds).Int(m.MaxSize).Int(m.Added).Int(m.Duplicates).Size(m.Tracked)

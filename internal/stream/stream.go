@@ -31,6 +31,7 @@ type Stream struct {
 	bytes   int64 // the sum over its blocks
 
 	counters    Counters
+	setUpTo     ID       // the greatest last ID that SetCounters has seen; see Vouches
 	groups      []*Group // by name
 	nextGroup   uint64
 	idempotency *idempotency // nil while there is none and the settings are the defaults
@@ -68,7 +69,7 @@ func (s *Stream) Clone(volume uint64) *Stream {
 		c.cache.hold(c, p.volume)
 	}
 	c.next, c.blocks, c.bytes = s.next, s.blocks, s.bytes
-	c.counters, c.nextGroup, c.extraMemory = s.counters, s.nextGroup, s.extraMemory
+	c.counters, c.setUpTo, c.nextGroup, c.extraMemory = s.counters, s.setUpTo, s.nextGroup, s.extraMemory
 	for _, g := range s.groups {
 		c.groups = append(c.groups, g.clone(c))
 	}
@@ -145,6 +146,7 @@ func (s *Stream) startBlock(last place) (_ place, capacity int) {
 
 // SetCounters overwrites the counters. No live entry may be above LastID.
 func (s *Stream) SetCounters(counters Counters) {
+	s.setUpTo = slices.MaxFunc([]ID{s.setUpTo, s.counters.LastID, counters.LastID}, ID.Compare)
 	s.counters = counters
 	x := &s.index
 	if p := x.lastPlace(); x.valid(p) && counters.LastID.Less(x.at(p).last) {
@@ -270,6 +272,22 @@ func (s *Stream) HasAfter(id ID) bool {
 		return false
 	}
 	return x.isLive(p, x.at(p).end()-1) || s.CountUpTo(id) < x.length
+}
+
+// Vouches reports whether the index alone shows that a pending entry is still
+// there. It was there once, so it is unless its block has lost entries, or it
+// could belong to a block that is gone, or IDs have been set by hand since.
+func (s *Stream) Vouches(pending ID) bool {
+	x := &s.index
+	p := x.findID(pending)
+	if !x.valid(p) || x.at(p).live != x.at(p).count || !s.setUpTo.Less(pending) {
+		return false
+	}
+	var previousEnd Position
+	if previous := x.before(p); x.valid(previous) {
+		previousEnd = x.at(previous).end()
+	}
+	return previousEnd == x.at(p).start
 }
 
 // NoLimit is the Limit of a Range that has none.

@@ -1,0 +1,211 @@
+package command
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/stream"
+)
+
+func xack(c *Call) error {
+	s, err := c.DB.Stream(c.Args[1])
+	g := s.Group(c.Args[2])
+	if !g.Exists() {
+		c.Out.Int(0)
+		return err
+	}
+	ids, err := c.parseIDs(c.Args[3:])
+	if err == nil {
+		c.Out.Int(g.Acknowledge(ids))
+	}
+	return err
+}
+
+// nackOptions are XNACK's arguments.
+type nackOptions struct {
+	ids      [][]byte
+	force    bool
+	lower    bool  // SILENT
+	setCount int64 // or -1 to keep it
+}
+
+func (o *nackOptions) parse(args [][]byte) (err error) {
+	o.setCount = -1
+	switch {
+	case is(args[0], "silent"):
+		o.lower = true
+	case is(args[0], "fatal"):
+		o.setCount = math.MaxInt64
+	case !is(args[0], "fail"):
+		return resp.Error("ERR mode must be SILENT, FAIL, or FATAL")
+	}
+	for args = args[1:]; len(args) > 0; {
+		switch {
+		case is(args[0], "ids") && len(args) > 1:
+			n, err := parseIntAtLeast(args[1], 1, resp.Error("ERR numids must be a positive integer"))
+			if err != nil {
+				return err
+			}
+			if n > int64(len(args)-2) {
+				return resp.Error("ERR number of IDs doesn't match numids")
+			}
+			o.ids, args = args[2:2+n], args[2+n:]
+		case is(args[0], "retrycount") && len(args) > 1:
+			if o.setCount, err = parseInt(args[1]); o.setCount < 0 {
+				err = resp.Error("ERR Invalid RETRYCOUNT value, must be >= 0")
+			}
+			if args = args[2:]; err != nil {
+				return err
+			}
+		case is(args[0], "force"):
+			o.force, args = true, args[1:]
+		default:
+			return errorf("Unrecognized XNACK option '%s'", quoted(args[0]))
+		}
+	}
+	if o.ids == nil {
+		return resp.Error("ERR syntax error, expected IDS keyword")
+	}
+	return nil
+}
+
+func xnack(c *Call) error {
+	s, g, err := c.existingGroup()
+	if err != nil {
+		return err
+	}
+	var o nackOptions
+	if err := o.parse(c.Args[3:]); err != nil {
+		return err
+	}
+	ids, err := c.parseIDs(o.ids)
+	if err == nil && o.force {
+		err = c.prefetchIDs(s, ids)
+	}
+	if err != nil {
+		return err
+	}
+	released, cursor := 0, c.cursor(s)
+	for _, id := range ids {
+		p, pending := g.FindPending(id)
+		switch {
+		case !pending && (!o.force || !cursor.Find(id)):
+			continue
+		case o.setCount >= 0:
+			p.Count = o.setCount
+		case o.lower:
+			p.Count = max(p.Count-1, 0)
+		}
+		g.Assign(nil, 0, []stream.Delivery{{ID: id, Count: p.Count}})
+		released++
+	}
+	c.wakeReaders(s)
+	c.Out.Int(released)
+	return nil
+}
+
+// wakeReaders has blocked readers look again, after a change to a group.
+func (c *Call) wakeReaders(s keyspace.Stream) { c.engine.markReady(keyName{c.DB.Index(), s.Key()}) }
+
+// pendingQuery is the arguments of XPENDING's long form.
+type pendingQuery struct {
+	stream.Range
+	minIdle  int64
+	consumer [][]byte // empty, or its name
+}
+
+func (q *pendingQuery) parse(args [][]byte) (err error) {
+	if len(args) < 3 || len(args) > 6 {
+		return errSyntax
+	}
+	if is(args[0], "idle") {
+		if q.minIdle, err = parseInt(args[1]); err != nil {
+			return err
+		}
+		if args = args[2:]; len(args) < 3 {
+			return errSyntax
+		}
+	}
+	count, err := parseInt(args[2])
+	if err == nil {
+		q.Range, err = parseInterval(args[0], args[1])
+	}
+	q.Limit, q.consumer = int(max(count, 0)), args[3:]
+	return err
+}
+
+func xpending(c *Call) error {
+	var q pendingQuery
+	if len(c.Args) > 3 {
+		if err := q.parse(c.Args[3:]); err != nil {
+			return err
+		}
+	}
+	_, g, err := c.existingGroup()
+	switch {
+	case err != nil:
+		return err
+	case len(c.Args) == 3:
+		c.writePendingSummary(g.Group)
+	default:
+		c.writePendingList(g.Group, q)
+	}
+	return nil
+}
+
+func (c *Call) writePendingSummary(g *stream.Group) {
+	c.Out.Array(4)
+	if c.Out.Int(g.PendingCount()); g.PendingCount() == 0 {
+		c.Out.Null()
+		c.Out.Null()
+		c.Out.NullArray()
+		return
+	}
+	first, last := g.PendingBounds()
+	c.writeID(first)
+	c.writeID(last)
+	mark, n := c.Out.Mark(), 0
+	for _, consumer := range g.Consumers() {
+		if consumer.Pending() > 0 {
+			c.Out.Array(2)
+			c.Out.BulkString(consumer.Name())
+			c.Out.BulkString(strconv.Itoa(consumer.Pending()))
+			n++
+		}
+	}
+	c.Out.InsertArray(mark, n)
+}
+
+func (c *Call) writePendingList(g *stream.Group, q pendingQuery) {
+	var owner *stream.Consumer
+	if len(q.consumer) > 0 {
+		if owner = g.Consumer(q.consumer[0]); owner == nil {
+			c.Out.Array(0)
+			return
+		}
+	}
+	mark, n := c.Out.Mark(), 0
+	for p := range g.PendingFrom(q.First, owner) {
+		if n == q.Limit || q.Last.Less(p.ID) {
+			break
+		}
+		if idleEnough(p, q.minIdle, c.Now) {
+			c.Out.Array(4)
+			c.writeID(p.ID)
+			c.Out.BulkString(ownerName(p))
+			c.Out.Int64(idleTime(p, c.Now))
+			c.Out.Int64(p.Count)
+			n++
+		}
+	}
+	c.Out.InsertArray(mark, n)
+}
+
+func ownerName(p stream.Pending) string {
+	if p.Owner == nil {
+		return ""
+	}
+	return p.Owner.Name()
+}

@@ -1,0 +1,234 @@
+package command
+
+import (
+	"math"
+	"time"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/stream"
+)
+
+// A groupRead is one run of XREADGROUP. It first decides what each stream has
+// for the consumer, changing nothing, and delivers once the blocks are in.
+type groupRead struct {
+	*Call
+	readOptions
+	scratch *streamScratch
+	// nextClaimable is how soon a pending entry will have been idle long enough.
+	nextClaimable time.Duration
+	// fullAt is the length of the reply at which delivery stops.
+	fullAt int
+}
+
+func xreadgroup(c *Call) error {
+	g := groupRead{Call: c, readOptions: readOptions{grouped: true}, scratch: &c.engine.streams}
+	if err := g.parse(c); err != nil {
+		return err
+	}
+	reads, err := g.lookUp(c)
+	if err != nil {
+		return err
+	}
+	plan := c.newPlan()
+	g.scratch.ids = g.scratch.ids[:0]
+	for i := range reads {
+		if err := g.prepare(plan, &reads[i]); err != nil {
+			return err
+		}
+	}
+	if err := c.prefetch(plan); err != nil {
+		return err
+	}
+	mark, served := c.Out.Mark(), 0
+	g.fullAt = mark + c.engine.config.MaxDeliverySize
+	for i := range reads {
+		if g.serve(&reads[i], g.keys[i], i > 0) {
+			served++
+		}
+	}
+	switch {
+	case served > 0:
+		c.insertReadHeader(mark, served)
+	case g.blocks:
+		return g.await()
+	default:
+		c.Out.NullArray()
+	}
+	return nil
+}
+
+func (g *groupRead) await() error {
+	spec := blockSpec{keys: g.keys, kind: keyspace.KindStream, timeout: g.timeout, alsoWhenGone: true, retryAfter: g.nextClaimable}
+	if !g.claims {
+		spec.rivals = g.group
+	}
+	return g.block(spec)
+}
+
+// insertReadHeader puts the header before what was written since mark.
+func (c *Call) insertReadHeader(mark, streams int) {
+	before := c.Out.Mark()
+	if c.Out.InsertArray(mark, streams); c.Out.RESP3 {
+		c.Out.Buf[mark] = '%'
+	}
+	for i := range c.session.Sections {
+		c.session.Sections[i].Offset += c.Out.Mark() - before
+	}
+}
+
+// prepare lists the pending entries that the read will reread or claim, and
+// plans for them and for new entries.
+func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
+	r.firstID = len(g.scratch.ids)
+	switch {
+	case !r.onlyNew:
+		g.listHistory(r)
+	case g.claims:
+		g.listClaimable(r)
+	}
+	r.endID = len(g.scratch.ids)
+	pending := g.scratch.ids[r.firstID:r.endID]
+	if !r.onlyNew {
+		r.inline, err = g.planIDs(plan, r.stream, pending, true)
+		return err
+	}
+	r.stream.PlanIDs(plan, pending, false)
+	r.stream.Plan(plan, stream.After(r.group.LastID(), g.limit-len(pending)), g.engine.config.MaxDeliverySize, true)
+	return nil
+}
+
+func (g *groupRead) listHistory(r *streamRead) {
+	consumer := r.group.Consumer(g.consumer)
+	first, ok := r.after.Next()
+	if consumer == nil || !ok {
+		return
+	}
+	for p := range r.group.PendingFrom(first, consumer) {
+		if g.scratch.ids = append(g.scratch.ids, p.ID); len(g.scratch.ids)-r.firstID == g.limit {
+			return
+		}
+	}
+}
+
+func (g *groupRead) listClaimable(r *streamRead) {
+	const leastEntryBytes = 48
+	limit, cursor := min(g.limit, g.engine.config.MaxDeliverySize/leastEntryBytes+1), g.cursor(r.stream)
+	for p := range r.group.PendingByAge(&g.scratch.byAge) {
+		if !idleEnough(p, g.minIdle, g.Now) {
+			wait := milliseconds(g.minIdle - max(g.Now-p.DeliveredAt, 0))
+			if g.nextClaimable == 0 || wait < g.nextClaimable {
+				g.nextClaimable = wait
+			}
+			return
+		}
+		if stillThere(r.stream, cursor, p.ID) {
+			if g.scratch.ids = append(g.scratch.ids, p.ID); len(g.scratch.ids)-r.firstID == limit {
+				return
+			}
+		}
+	}
+}
+
+// idleEnough is true of any released entry, and for no least time at all.
+func idleEnough(p stream.Pending, minIdle, now int64) bool {
+	return p.Owner == nil || minIdle <= 0 || now-p.DeliveredAt >= minIdle
+}
+
+// idleTime returns the time since an entry's delivery, or -1 if it was released.
+func idleTime(p stream.Pending, now int64) int64 {
+	if p.Owner == nil {
+		return -1
+	}
+	return max(now-p.DeliveredAt, 0)
+}
+
+// oneMore raises a delivery count, which sticks at its greatest value.
+func oneMore(count int64) int64 { return min(count, math.MaxInt64-1) + 1 }
+
+// seeConsumer returns the named consumer, which it creates if need be.
+func (c *Call) seeConsumer(s keyspace.Stream, g keyspace.Group, name []byte) *stream.Consumer {
+	consumer := g.Consumer(name)
+	if consumer == nil {
+		consumer = g.CreateConsumer(name, c.Now)
+		c.announce(s.Object, config.EventStream, "xgroup-createconsumer")
+	}
+	consumer.Seen(c.Now)
+	return consumer
+}
+
+// serve writes one stream's part of the reply, and reports whether it has one.
+func (g *groupRead) serve(r *streamRead, key []byte, mayBeStale bool) bool {
+	consumer := g.seeConsumer(r.stream, r.group, g.consumer)
+	if mayBeStale && !r.onlyNew && r.group.Group == g.scratch.reads[0].group.Group {
+		// The key is named twice, and the first read may have added to the history.
+		r.firstID = len(g.scratch.ids)
+		g.listHistory(r)
+		r.endID = len(g.scratch.ids)
+	}
+	pending := g.scratch.ids[r.firstID:r.endID]
+	if r.onlyNew && len(pending) == 0 && !r.stream.HasAfter(r.group.LastID()) {
+		return false
+	}
+	writeReadKey(g.Out, key)
+	g.scratch.deliveries = g.scratch.deliveries[:0]
+	if r.onlyNew {
+		g.deliver(r, consumer, pending)
+	} else {
+		g.reread(r, consumer, pending)
+	}
+	return true
+}
+
+func (g *groupRead) reread(r *streamRead, consumer *stream.Consumer, ids []stream.ID) {
+	cursor := g.cursor(r.stream)
+	for _, id := range ids {
+		if p, pending := r.group.FindPending(id); pending && stillThere(r.stream, cursor, id) {
+			g.note(id, oneMore(p.Count))
+		}
+	}
+	g.writeByIDs(r.stream, ids, r.inline)
+	r.group.Assign(consumer, g.Now, g.scratch.deliveries)
+}
+
+func (g *groupRead) note(id stream.ID, count int64) {
+	g.scratch.deliveries = append(g.scratch.deliveries, stream.Delivery{ID: id, Count: count})
+}
+
+// deliver hands out the claimed entries and then new ones: at least one entry,
+// and more while the reply has room.
+func (g *groupRead) deliver(r *streamRead, consumer *stream.Consumer, claimed []stream.ID) {
+	mark, n, cursor := g.Out.Mark(), 0, g.cursor(r.stream)
+	for _, id := range claimed {
+		if p, _ := r.group.FindPending(id); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Find(id) {
+			g.writeDelivery(cursor, idleTime(p, g.Now), p.Count)
+			g.note(id, oneMore(p.Count))
+			n++
+		}
+	}
+	last := r.group.LastID()
+	for cursor.Select(stream.After(last, g.limit-n)); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Next(); n++ {
+		g.writeDelivery(cursor, 0, 0)
+		if last = cursor.ID(); !g.noAck {
+			g.note(last, 1)
+		}
+	}
+	g.Out.InsertArray(mark, n)
+	if last != r.group.LastID() {
+		r.group.SetLastID(last)
+	}
+	if len(g.scratch.deliveries) > 0 {
+		r.group.Assign(consumer, g.Now, g.scratch.deliveries)
+		r.group.Activate(consumer, g.Now)
+	}
+}
+
+func (g *groupRead) writeDelivery(at *stream.Cursor, idle, earlierDeliveries int64) {
+	if !g.claims {
+		g.scratch.entries.writeEntry(g.Out, at, 0)
+		return
+	}
+	g.scratch.entries.writeEntry(g.Out, at, 2)
+	g.Out.Int64(idle)
+	g.Out.Int64(earlierDeliveries)
+}

@@ -1,0 +1,196 @@
+package command
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/stream"
+)
+
+// A reply of more than this many blocks is sent in pieces, of pieceBlocks each.
+const (
+	maxInlineBlocks = 32
+	pieceBlocks     = 8
+)
+
+func (c *Call) maxInlineBytes() int { return maxInlineBlocks * c.engine.config.BlockSize }
+
+// An entryWriter writes IDs and entries. Neighbours mostly share their
+// milliseconds and their field names, so it keeps those in their wire form.
+type entryWriter struct {
+	ms     uint64
+	idText []byte // "ms-"
+
+	names     []byte
+	nameText  []byte
+	nameEnds  []int
+	nameBytes int // what an entry takes on the wire beside its values' bytes
+}
+
+const maxIDBulkLen = 48
+
+func (w *entryWriter) writeID(out *resp.Writer, id stream.ID) {
+	out.Reserve(maxIDBulkLen)
+	out.Buf = w.appendID(out.Buf, id)
+}
+
+func (w *entryWriter) appendID(dst []byte, id stream.ID) []byte {
+	if id.Ms != w.ms || w.idText == nil {
+		w.ms, w.idText = id.Ms, append(strconv.AppendUint(slices.Grow(w.idText[:0], maxIDBulkLen), id.Ms, 10), '-')
+	}
+	return resp.AppendBulk(dst, resp.AppendUint(w.idText, id.Seq))
+}
+
+// writeEntry starts an array of the entry's ID, its fields, and extra elements
+// that the caller writes.
+func (w *entryWriter) writeEntry(out *resp.Writer, at *stream.Cursor, extra int) {
+	fields := at.Fields()
+	n, pairs := fields.Pairs()
+	if string(fields.Names) != string(w.names) {
+		w.setNames(fields)
+	}
+	out.Reserve(w.nameBytes + len(fields.Values))
+	dst := w.appendID(resp.AppendHeader(out.Buf, '*', 2+extra), at.ID())
+	from := 0
+	for _, to := range w.nameEnds[:n] {
+		dst = resp.AppendBulk(append(dst, w.nameText[from:to]...), pairs.Value())
+		from = to
+	}
+	out.Buf = dst
+}
+
+func (w *entryWriter) setNames(fields stream.Fields) {
+	const maxValueFraming = 16
+	n, pairs := fields.Pairs()
+	w.names = append(w.names[:0], fields.Names...)
+	w.nameText, w.nameEnds = resp.AppendHeader(w.nameText[:0], '*', 2*n), w.nameEnds[:0]
+	for range n {
+		w.nameText = resp.AppendBulk(w.nameText, pairs.Name())
+		w.nameEnds = append(w.nameEnds, len(w.nameText))
+	}
+	w.nameBytes = maxIDBulkLen + len(w.nameText) + (n+1)*maxValueFraming
+}
+
+// writeByID writes an entry, or its ID and a null if it is gone.
+func (w *entryWriter) writeByID(out *resp.Writer, cursor *stream.Cursor, id stream.ID) {
+	if cursor.Find(id) {
+		w.writeEntry(out, cursor, 0)
+		return
+	}
+	out.Array(2)
+	w.writeID(out, id)
+	out.NullArray()
+}
+
+func (c *Call) writeID(id stream.ID) { c.engine.streams.entries.writeID(c.Out, id) }
+
+func (c *Call) writeIDs(ids []stream.ID) {
+	c.Out.Array(len(ids))
+	for _, id := range ids {
+		c.writeID(id)
+	}
+}
+
+// planRange prepares for writeRange, and returns the inline argument for it.
+func (c *Call) planRange(plan *stream.Plan, s keyspace.Stream, r stream.Range, sequential bool) (inline bool) {
+	before := len(plan.Needed)
+	if s.Plan(plan, r, c.maxInlineBytes(), sequential) || !c.canSendInPieces() {
+		return true
+	}
+	plan.Needed = plan.Needed[:before]
+	return false
+}
+
+// writeRange writes the entries in r as an array.
+func (c *Call) writeRange(s keyspace.Stream, r stream.Range, inline bool) {
+	if !inline {
+		source := c.newEntrySource(s)
+		source.selection = r
+		c.sendInPieces(source)
+		return
+	}
+	mark, n, cursor := c.Out.Mark(), 0, c.cursor(s)
+	for cursor.Select(r); cursor.Next(); n++ {
+		c.engine.streams.entries.writeEntry(c.Out, cursor, 0)
+	}
+	c.Out.InsertArray(mark, n)
+}
+
+// planIDs prepares for writeByIDs, and returns the inline argument for it. It
+// fails, before the command changes anything, if the reply cannot be sent.
+func (c *Call) planIDs(plan *stream.Plan, s keyspace.Stream, ids []stream.ID, sequential bool) (inline bool, err error) {
+	fits, bytes := s.PlanIDs(plan, ids, sequential)
+	if c.canSendInPieces() {
+		return fits && bytes <= c.maxInlineBytes(), nil
+	}
+	if c.Out.Mark()+bytes > c.replyLimit {
+		return false, errReplyTooBig
+	}
+	return true, nil
+}
+
+// writeByIDs writes the entries with these IDs as an array.
+func (c *Call) writeByIDs(s keyspace.Stream, ids []stream.ID, inline bool) {
+	if !inline && len(ids) > 0 {
+		source := c.newEntrySource(s)
+		source.ids = slices.Clone(ids)
+		c.sendInPieces(source)
+		return
+	}
+	c.Out.Array(len(ids))
+	cursor := c.cursor(s)
+	for _, id := range ids {
+		c.engine.streams.entries.writeByID(c.Out, cursor, id)
+	}
+}
+
+// An entrySource sends an array of entries from a view of their stream.
+type entrySource struct {
+	view       *stream.View
+	cursor     stream.Cursor
+	writer     entryWriter
+	pieceBytes int
+
+	selection stream.Range
+	ids       []stream.ID // if not nil, these instead of the selection
+	started   bool
+	left      int
+}
+
+func (c *Call) newEntrySource(s keyspace.Stream) *entrySource {
+	source := &entrySource{view: s.View(), pieceBytes: pieceBlocks * c.engine.config.BlockSize}
+	source.cursor.OpenView(source.view)
+	return source
+}
+
+func (s *entrySource) Next(out *resp.Writer) (more bool, err error) {
+	if err := stream.Guard(func() { s.writePiece(out) }); err != nil {
+		out.Error(errorText(errCannotRead(err)))
+		return false, err
+	}
+	return s.left > 0, nil
+}
+
+func (s *entrySource) writePiece(out *resp.Writer) {
+	if !s.started {
+		if s.started, s.left = true, len(s.ids); s.ids == nil {
+			s.left = s.cursor.Count(s.selection)
+			s.cursor.Select(s.selection)
+		}
+		out.Array(s.left)
+	}
+	for ; s.left > 0 && out.Mark() < s.pieceBytes; s.left-- {
+		switch {
+		case s.ids != nil:
+			s.writer.writeByID(out, &s.cursor, s.ids[len(s.ids)-s.left])
+		case s.cursor.Next():
+			s.writer.writeEntry(out, &s.cursor, 0)
+		default:
+			panic("a stream view has fewer entries than its index counts")
+		}
+	}
+}
+
+func (s *entrySource) Close() { _ = s.view.Close() } // a snapshot that was only read has nothing to lose

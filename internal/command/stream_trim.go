@@ -1,0 +1,248 @@
+package command
+
+import (
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/stream"
+)
+
+// defaultTrimLimit bounds an approximate trim without LIMIT, as in Redis.
+const defaultTrimLimit = 10000
+
+type trimStrategy uint8
+
+const (
+	noTrim trimStrategy = iota
+	byLength
+	byID
+)
+
+// A referenceMode says what deleting an entry means for the groups that need it.
+type referenceMode uint8
+
+const (
+	unsetReferences referenceMode = iota // acts as keepReferences
+	keepReferences
+	deleteReferences
+	onlyAcknowledged
+)
+
+// parse takes arg if it names a mode and none is set yet.
+func (m *referenceMode) parse(arg []byte) bool {
+	switch {
+	case *m != unsetReferences:
+		return false
+	case is(arg, "keepref"):
+		*m = keepReferences
+	case is(arg, "delref"):
+		*m = deleteReferences
+	case is(arg, "acked"):
+		*m = onlyAcknowledged
+	}
+	return *m != unsetReferences
+}
+
+// trimOptions are the arguments that XADD and XTRIM share.
+type trimOptions struct {
+	strategy              trimStrategy
+	references            referenceMode
+	approximate, hasLimit bool
+	maxLen, limit         int64
+	minID                 stream.ID
+}
+
+// parseOption returns how many arguments the first option takes, or 0 if there is none.
+func (o *trimOptions) parseOption(args [][]byte) (used int, err error) {
+	switch {
+	case len(args) > 1 && is(args[0], "maxlen"):
+		return o.parseThreshold(byLength, args)
+	case len(args) > 1 && is(args[0], "minid"):
+		return o.parseThreshold(byID, args)
+	case len(args) > 1 && is(args[0], "limit"):
+		o.hasLimit = true
+		if o.limit, err = parseInt(args[1]); o.limit < 0 {
+			err = resp.Error("ERR The LIMIT argument must be >= 0.")
+		}
+		return 2, err
+	case o.references.parse(args[0]):
+		return 1, nil
+	}
+	return 0, nil
+}
+
+func (o *trimOptions) parseThreshold(strategy trimStrategy, args [][]byte) (used int, err error) {
+	if o.strategy != noTrim {
+		return 0, resp.Error("ERR syntax error, MAXLEN and MINID options at the same time are not compatible")
+	}
+	o.strategy, used = strategy, 2
+	if len(args) > 2 && (string(args[1]) == "~" || string(args[1]) == "=") {
+		o.approximate, used = args[1][0] == '~', 3
+	}
+	if strategy == byID {
+		o.minID, err = parseID(args[used-1])
+	} else if o.maxLen, err = parseInt(args[used-1]); o.maxLen < 0 {
+		err = resp.Error("ERR The MAXLEN argument must be >= 0.")
+	}
+	return used, err
+}
+
+func (o *trimOptions) check(required bool) error {
+	switch {
+	case o.limit != 0 && o.strategy == noTrim:
+		return resp.Error("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy")
+	case required && o.strategy == noTrim:
+		return resp.Error("ERR syntax error, XTRIM must be called with a trimming strategy")
+	case o.hasLimit && !o.approximate:
+		return resp.Error("ERR syntax error, LIMIT cannot be used without the special ~ option")
+	case o.approximate && !o.hasLimit:
+		o.limit = defaultTrimLimit
+	}
+	return nil
+}
+
+func (o *trimOptions) mindsGroups() bool { return o.references > keepReferences }
+
+// needsEntries reports whether the trim takes more than the stream's index.
+func (o *trimOptions) needsEntries() bool {
+	return o.strategy != noTrim && (o.mindsGroups() || (o.strategy == byID && !o.approximate))
+}
+
+// plan lists the blocks at the two ends of what the trim may remove.
+func (o *trimOptions) plan(c *Call, s keyspace.Stream) *stream.Plan {
+	plan := c.newPlan()
+	if o.strategy == byID {
+		s.Plan(plan, stream.Only(o.minID), c.maxInlineBytes(), false)
+	}
+	if o.mindsGroups() && len(s.Groups()) > 0 && (o.strategy == byID || int64(s.Len()) >= o.maxLen) {
+		s.Plan(plan, stream.After(stream.ID{}, 1), c.maxInlineBytes(), true)
+	}
+	return plan
+}
+
+// apply trims, and returns how many entries went.
+func (o *trimOptions) apply(c *Call, s keyspace.Stream) int {
+	excess, upTo, before := s.Len(), stream.MaxID, s.Len()
+	if o.strategy == byLength {
+		excess -= int(min(o.maxLen, int64(s.Len())))
+	} else if last, ok := o.minID.Prev(); ok {
+		upTo = last
+	} else {
+		return 0
+	}
+	if o.approximate && !o.mindsGroups() {
+		excess = s.WholeBlocks(excess, upTo)
+	} else if o.strategy == byID {
+		excess = s.CountUpTo(upTo)
+	}
+	switch excess = min(excess, limitOf(o.limit)); {
+	case excess == 0:
+		return 0
+	case o.references == onlyAcknowledged:
+		c.trimAcknowledged(s, excess, upTo)
+	case o.references == deleteReferences:
+		c.trimWithReferences(s, excess)
+	default:
+		s.Trim(excess)
+	}
+	if s.Len() < before {
+		c.changed(s.Object, config.EventStream, "xtrim")
+	}
+	return before - s.Len()
+}
+
+// trimWithReferences removes the n oldest entries, from the pending lists too.
+func (c *Call) trimWithReferences(s keyspace.Stream, n int) {
+	for i := range s.Groups() {
+		g, cursor := s.GroupAt(i), c.cursor(s)
+		if g.PendingCount() == 0 {
+			continue
+		}
+		first, last := cursor.IDAt(0), cursor.IDAt(n-1)
+		ids := c.engine.streams.ids[:0]
+		for p := range g.PendingFrom(first, nil) {
+			if last.Less(p.ID) {
+				break
+			}
+			if stillThere(s, cursor, p.ID) {
+				ids = append(ids, p.ID)
+			}
+		}
+		g.Acknowledge(ids)
+		c.engine.streams.ids = ids
+	}
+	s.Trim(n)
+}
+
+// trimAcknowledged removes up to n of the oldest entries that no group needs
+// and that are not above upTo.
+func (c *Call) trimAcknowledged(s keyspace.Stream, n int, upTo stream.ID) {
+	// Everything before the first entry that a group needs goes in one step.
+	first, unneeded := c.cursor(s).IDAt(0), upTo
+	for _, g := range s.Groups() {
+		upTo = upTo.Min(g.LastID())
+		for p := range g.PendingFrom(first, nil) {
+			before, _ := p.ID.Prev()
+			unneeded = unneeded.Min(before)
+			break
+		}
+	}
+	leading := min(n, s.CountUpTo(unneeded.Min(upTo)))
+	s.Trim(leading)
+	for n -= leading; n > 0; n-- {
+		cursor := c.cursor(s)
+		cursor.Select(stream.Range{First: first, Last: upTo, Limit: stream.NoLimit})
+		found := cursor.Next()
+		for found && isNeeded(s, cursor.ID()) {
+			found = cursor.Next()
+		}
+		if !found {
+			return
+		}
+		first = cursor.ID()
+		s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values))
+	}
+}
+
+// isNeeded reports whether some group has yet to read or acknowledge the entry.
+func isNeeded(s keyspace.Stream, id stream.ID) bool {
+	for _, g := range s.Groups() {
+		if _, pending := g.FindPending(id); pending || g.LastID().Less(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// stillThere reports whether a pending entry is still in its stream.
+func stillThere(s keyspace.Stream, cursor *stream.Cursor, id stream.ID) bool {
+	return s.Vouches(id) || cursor.Find(id)
+}
+
+func xtrim(c *Call) error {
+	var o trimOptions
+	for args := c.Args[2:]; len(args) > 0; {
+		used, err := o.parseOption(args)
+		if err != nil {
+			return err
+		}
+		if args = args[used:]; used == 0 {
+			return errSyntax
+		}
+	}
+	if err := o.check(true); err != nil {
+		return err
+	}
+	s, err := c.DB.Stream(c.Args[1])
+	if err != nil || !s.Exists() {
+		c.Out.Int(0)
+		return err
+	}
+	if o.needsEntries() {
+		if err := c.prefetch(o.plan(c, s)); err != nil {
+			return err
+		}
+	}
+	c.Out.Int(o.apply(c, s))
+	return nil
+}
