@@ -91,7 +91,7 @@ func (c *Call) parseTimeoutSeconds(arg []byte) (time.Duration, error) {
 	case ms < 0:
 		return 0, errTimeoutNegative
 	default:
-		return c.timeout(int64(ms))
+		return c.checkTimeout(int64(ms))
 	}
 }
 
@@ -101,10 +101,10 @@ func (c *Call) parseTimeoutMs(arg []byte) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	return c.timeout(ms)
+	return c.checkTimeout(ms)
 }
 
-func (c *Call) timeout(ms int64) (time.Duration, error) {
+func (c *Call) checkTimeout(ms int64) (time.Duration, error) {
 	switch {
 	case ms < 0:
 		return 0, errTimeoutNegative
