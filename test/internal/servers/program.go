@@ -7,7 +7,7 @@ import (
 )
 
 // millraceReady is what Millrace logs once it listens.
-const millraceReady = "eady to accept connections"
+const millraceReady = "ready to accept connections"
 
 // Build compiles the millrace program, and returns its path.
 func Build(t testing.TB) string {
