@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/resp"
 )
 
 const (
@@ -120,7 +121,7 @@ func (s *server) start(ctx context.Context) error {
 		_ = cmd.Wait() // it ends by being killed
 		close(exited)
 	}()
-	if err := s.retry(ctx, "DBSIZE"); err != nil {
+	if err := s.retry(ctx, "PING"); err != nil {
 		return err
 	}
 	pid, err := s.info(ctx, "server", "process_id")
@@ -130,11 +131,11 @@ func (s *server) start(ctx context.Context) error {
 	return err
 }
 
-// retry sends a command until it succeeds.
+// retry sends a command until the server is there and free to run it.
 func (s *server) retry(ctx context.Context, args ...string) error {
 	for giveUp := time.Now().Add(patience); ; {
 		_, err := s.Do(ctx, args...)
-		if err == nil || time.Now().After(giveUp) {
+		if !isTransient(err) || time.Now().After(giveUp) {
 			return err
 		}
 		select {
@@ -145,6 +146,14 @@ func (s *server) retry(ctx context.Context, args ...string) error {
 		case <-time.After(5 * time.Millisecond):
 		}
 	}
+}
+
+func isTransient(err error) bool {
+	var refusal resp.Error
+	if errors.As(err, &refusal) {
+		return strings.HasPrefix(string(refusal), "LOADING") || strings.Contains(string(refusal), "in progress")
+	}
+	return err != nil
 }
 
 // kill is kill -9.
