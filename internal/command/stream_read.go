@@ -129,6 +129,7 @@ func (r *streamRead) parseID(arg []byte, grouped bool) (err error) {
 		}
 	default:
 		r.after, err = parseID(arg)
+		r.onlyNew = grouped && r.after == stream.MaxID // Redis takes the greatest ID for >
 	}
 	return err
 }

@@ -47,7 +47,8 @@ func start(flags []string, log io.Writer) (*millrace.Server, error) {
 	if err := settings.ApplyFlags(flags); err != nil {
 		return nil, err
 	}
-	return millrace.Start(millrace.Options{Config: settings, Logger: slog.New(slog.NewTextHandler(log, nil))})
+	handler := slog.NewTextHandler(log, &slog.HandlerOptions{Level: settings.Leveler()})
+	return millrace.Start(millrace.Options{Config: settings, Logger: slog.New(handler)})
 }
 
 // Millrace starts Millrace in a child process, which a test can kill.
