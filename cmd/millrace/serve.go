@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace"
@@ -87,6 +88,11 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer) error {
 	log := newLogger(logOutput, cfg)
 	if ignored := cfg.Ignored(); len(ignored) > 0 {
 		log.Info("these directives have no effect in Millrace", "directives", strings.Join(ignored, " "))
+	}
+
+	// In a container, collect garbage harder rather than be killed. GOMEMLIMIT overrides this.
+	if _, err := memlimit.Set(); err != nil {
+		log.Debug("no memory limit for the garbage collector", "reason", err)
 	}
 
 	srv, err := millrace.Start(millrace.Options{Config: cfg, Logger: log})

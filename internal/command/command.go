@@ -92,6 +92,7 @@ type KeySpec struct {
 	Flags KeyFlags
 
 	// The search begins at Index, or just after the first Keyword from Index on.
+	// An Index of 0 stands for keys whose place is not known in advance.
 	Index   int
 	Keyword string
 
@@ -149,7 +150,7 @@ func (k *KeySpec) bounds(args [][]byte) (first, last int) {
 		first++
 	}
 	switch {
-	case first >= len(args):
+	case first == 0 || first >= len(args):
 		return 1, 0
 	case k.Counted:
 		n, ok := resp.ParseInt(args[first])

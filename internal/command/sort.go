@@ -19,10 +19,10 @@ const (
 
 var sortCommands = []Command{
 	{Name: "sort", Arity: -2, Flags: Write | DenyOOM | MovableKeys, Categories: sortCategories, run: sortKey,
-		Keys:   []KeySpec{{Flags: KeyRO | KeyAccess, Index: 1, Step: 1, find: findSortKeys}},
+		Keys:   []KeySpec{{Flags: KeyRO | KeyAccess, Index: 1, Step: 1, find: findSortKeys}, {Flags: KeyRO | KeyAccess}, {Flags: KeyOW | KeyUpdate}},
 		Syntax: sortSyntax + " [STORE destination]", Summary: "Sorts a list, set or sorted set, and returns or stores the result."},
 	{Name: "sort_ro", Arity: -2, Flags: ReadOnly | MovableKeys, Categories: sortCategories, run: sortKey,
-		Keys:   keyAt(1, KeyRO|KeyAccess),
+		Keys:   append(keyAt(1, KeyRO|KeyAccess), KeySpec{Flags: KeyRO | KeyAccess}),
 		Syntax: sortSyntax, Summary: "Sorts a list, set or sorted set."},
 }
 

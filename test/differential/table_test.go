@@ -1,6 +1,8 @@
 package differential
 
 import (
+	"errors"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +22,7 @@ func TestCommandTable(t *testing.T) {
 		millrace.Must(t, "HELLO", protocol)
 		for _, name := range millrace.Must(t, "COMMAND", "LIST").Elements {
 			want, got := describeCommand(t, redis, name.Text), describeCommand(t, millrace, name.Text)
-			if got != want {
+			if got != want && !strings.HasPrefix(name.Text, "millrace.") {
 				t.Errorf("%s:\n   Redis %s\nMillrace %s", name.Text, want, got)
 			}
 		}
@@ -45,6 +47,34 @@ func describeCommand(t *testing.T, conn *wire.Conn, name string) string {
 		}
 	}
 	return wire.Format(resp.Reply{Kind: info.Kind, Elements: append(info.Elements[:tips], specs)})
+}
+
+// TestKeyPositions asks both servers for the keys of random calls of every command.
+func TestKeyPositions(t *testing.T) {
+	t.Parallel()
+	redis, millrace := wire.Connect(t, servers.Redis(t).Addr()), wire.Connect(t, servers.Millrace(t).Addr())
+	words := []string{"a", "b", "c", "0", "1", "2", "3", "GET", "STORE", "STREAMS"}
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, name := range millrace.Must(t, "COMMAND", "LIST").Elements {
+		if strings.HasPrefix(name.Text, "millrace.") {
+			continue
+		}
+		for count := range 24 {
+			args := append([]string{"COMMAND", "GETKEYS"}, strings.Split(name.Text, "|")...)
+			for range count / 3 {
+				args = append(args, words[random.IntN(len(words))])
+			}
+			want, redisErr := redis.Do(args...)
+			got, err := millrace.Do(args...)
+			if err := errors.Join(redisErr, err); err != nil {
+				t.Fatal(err)
+			}
+			if wire.Format(got) != wire.Format(want) {
+				t.Errorf("%s:\n   Redis %s\nMillrace %s", wire.Join(args), wire.Format(want), wire.Format(got))
+				break
+			}
+		}
+	}
 }
 
 // TestDirectives checks that Millrace knows every directive of Redis's, and takes
