@@ -45,6 +45,7 @@ func (l *loop) connect(socket net.Conn) {
 		l.background.Go(func() { refuse(socket, err) })
 		return
 	}
+	keepAlive(socket, l.config.TCPKeepAlive)
 	c.client = client.New(session, l.config)
 	if c.link, err = l.poller.adopt(socket, c); err != nil {
 		l.log.Warn("cannot serve a connection", "client", c.info.Addr, "error", err)

@@ -35,10 +35,7 @@ func listen(cfg *config.Config) ([]listener, error) {
 
 // listenTCP listens on a port of each bound address. For port 0 it chooses one.
 func listenTCP(cfg *config.Config, port *int) ([]listener, error) {
-	settings := net.ListenConfig{KeepAlive: time.Duration(cfg.TCPKeepAlive) * time.Second}
-	if cfg.TCPKeepAlive == 0 {
-		settings.KeepAlive = -1
-	}
+	settings := net.ListenConfig{KeepAlive: -1} // see keepAlive
 	var listeners []listener
 	for _, address := range cfg.Bind {
 		host, optional := strings.CutPrefix(address, "-")
@@ -81,5 +78,16 @@ func (l *loop) acceptFrom(from listener) {
 		default:
 			l.post(func() { l.connect(socket) })
 		}
+	}
+}
+
+// keepAlive is applied to each connection, since CONFIG SET can change the period.
+func keepAlive(socket net.Conn, seconds int) {
+	if wrapped, ok := socket.(interface{ NetConn() net.Conn }); ok {
+		socket = wrapped.NetConn()
+	}
+	if tcp, ok := socket.(*net.TCPConn); ok && seconds > 0 {
+		// A connection works without probes, too.
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: time.Duration(seconds) * time.Second})
 	}
 }
