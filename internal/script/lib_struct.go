@@ -80,8 +80,14 @@ func (f frame) fieldSize(code byte, format *string) int {
 		}
 		return size
 	}
-	f.badArg(1, "invalid format option '"+string([]byte{code})+"'")
 	return 0
+}
+
+// checkCode is not for struct.size, which skips what it does not know.
+func (f frame) checkCode(field structField) {
+	if field.size == 0 && !strings.ContainsRune("sciI", rune(field.code)) {
+		f.badArg(1, "invalid format option '"+string([]byte{field.code})+"'")
+	}
 }
 
 func (f frame) cutSize(format *string, otherwise int) int {
@@ -102,6 +108,7 @@ func structPack(f frame) int {
 	f.stringArg(1)
 	f.stack.Push(lua.LNil) // Redis reports the first missing value as nil
 	for field := range f.structFields() {
+		f.checkCode(field)
 		packed = append(packed, make([]byte, field.padding(len(packed)))...)
 		if field.code == 'x' {
 			packed = append(packed, 0)
@@ -141,13 +148,17 @@ func (f frame) appendField(dst []byte, field structField, arg int) []byte {
 func structUnpack(f frame) int {
 	f.stringArg(1)
 	data, offset := f.stringArg(2), f.optionalInt(3, 1)-1
-	if offset < 0 {
+	if offset == -1 {
 		f.badArg(3, "offset must be 1 or greater")
+	}
+	if offset < 0 {
+		offset = math.MaxInt32 // Redis reads it as unsigned
 	}
 	args := f.argCount()
 	for field := range f.structFields() {
 		offset += field.padding(offset)
 		f.checkData(data, offset+field.size)
+		f.checkCode(field)
 		switch {
 		case field.code == 's':
 			if field.size = strings.IndexByte(data[offset:], 0) + 1; field.size == 0 {

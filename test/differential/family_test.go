@@ -14,6 +14,7 @@ func families() []family {
 		listFamily(),
 		stringFamily(),
 		bitmapFamily(),
+		scriptingFamily(),
 
 		streamFamily(),
 
