@@ -7,10 +7,11 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// A unit of fuel is one turn of a loop, one call, or bytesPerFuel bytes handled.
+// A unit of fuel is one turn of a loop, one call, or so much data handled.
 const (
-	fuelPerPoll  = 2000
-	bytesPerFuel = 64
+	fuelPerPoll   = 2000
+	bytesPerFuel  = 64
+	valuesPerFuel = 4
 )
 
 // A budget paces the checks that a long script undergoes. A short one never
@@ -27,6 +28,15 @@ func (e *Engine) tick(state *lua.LState) int {
 	state.Panic = panicWithoutTrace // each protected call resets it
 	frame{e, state}.spend(1)
 	return 0
+}
+
+// weigh is the hook that charges for a table that the machine has filled with
+// any number of values. It returns its argument.
+func weigh(f frame) int {
+	if table, ok := f.arg(1).(*lua.LTable); ok {
+		f.spend(table.Len() / valuesPerFuel)
+	}
+	return f.results(f.arg(1))
 }
 
 func (f frame) spend(fuel int) {

@@ -7,14 +7,15 @@
 // Invariants:
 //   - Nothing that a script can change outlives its run. Shared tables are
 //     read-only, and every write to a table passes frame.rawSet.
-//   - All work is charged to a budget, so Host.Poll is called at short
-//     intervals whatever the script does.
+//   - Every loop, call and large allocation is charged to a budget, so Host.Poll
+//     keeps being called, and memory checked, whatever the script does.
 //   - A kill, exhausted memory or a panic in the host ends the run. No pcall or
 //     coroutine can catch them.
 package script
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -84,6 +85,7 @@ func New(memoryLimit int) *Engine {
 	for i := range e.smallInts {
 		e.smallInts[i] = lua.LNumber(i)
 	}
+	e.random.Seed(rand.Uint64(), rand.Uint64())
 	e.buildSandbox()
 	return e
 }
@@ -129,7 +131,7 @@ func (e *Engine) stringList(items [][]byte) *lua.LTable {
 
 // release drops what a large run would otherwise pin until the next one.
 func (e *Engine) release() {
-	const keptBytes = 64 << 10
+	const keptBytes, keptStates = 64 << 10, 2
 	if cap(e.scratch) > keptBytes || cap(e.reply.Buf) > keptBytes || e.budget.polled {
 		e.scratch, e.args, e.reply.Buf = nil, nil, nil
 		e.globals.RawSetString("KEYS", lua.LNil)
@@ -137,6 +139,7 @@ func (e *Engine) release() {
 	}
 	if e.budget.polled {
 		e.okay = nil
+		e.states = slices.Delete(e.states, min(len(e.states), keptStates), len(e.states))
 	}
 	clear(e.chunks[scriptChunk:])
 	e.chunks = e.chunks[:firstLoadedChunk]

@@ -141,7 +141,7 @@ func unpack(f frame) int {
 	if count+f.argCount() > maxUnpack {
 		f.fail("too many results to unpack")
 	}
-	f.spend(count / 8)
+	f.spend(count / valuesPerFuel)
 	for i := first; i <= last; i++ {
 		f.stack.Push(rawGetInt(table, i))
 	}
@@ -227,6 +227,7 @@ func (f frame) try(function lua.LValue, firstArg int) (int, *failure) {
 		return 0, &failure{value: lua.LString("C stack overflow")}
 	}
 	inner, args := f.state(f.nesting+1), f.argCount()-firstArg+1
+	f.spend(args / valuesPerFuel)
 	inner.SetTop(0)
 	inner.Push(function)
 	for i := range args {

@@ -128,6 +128,7 @@ func give(f frame) int { f.giveFrom(1); return 0 }
 func take(f frame) int { return f.results(f.transfer...) }
 
 func (f frame) giveFrom(firstArg int) {
+	f.spend(f.argCount() / valuesPerFuel)
 	f.transfer = f.transfer[:0]
 	for i := firstArg; i <= f.argCount(); i++ {
 		f.transfer = append(f.transfer, f.arg(i))

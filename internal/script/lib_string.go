@@ -151,8 +151,10 @@ func stringGsub(f frame) int {
 	var result []byte
 	copied, count := 0, 0
 	for from := 0; count < limit && m.search(from); from = max(m.end, m.start+1) {
+		before := len(result)
 		result = m.appendReplacement(append(result, text[copied:m.start]...), replacement)
 		f.checkSize(len(result))
+		f.spend((len(result) - before) / bytesPerFuel)
 		copied = m.end
 		if count++; m.anchored {
 			break

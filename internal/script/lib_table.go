@@ -87,7 +87,7 @@ func tableRemove(f frame) int {
 	if position < 1 || position > length {
 		return 0
 	}
-	f.spend((length - position) / 8)
+	f.spend((length - position) / valuesPerFuel)
 	removed := table.RawGetInt(position)
 	for i := position; i < length; i++ {
 		table.RawSetInt(i, table.RawGetInt(i+1)) // no shared table has items
@@ -110,6 +110,7 @@ func tableMaxN(f frame) int {
 // tableSort sorts a copy, so a comparison that changes the table does no harm.
 func tableSort(f frame) int {
 	table := f.tableArg(1)
+	f.spend(table.Len())
 	items := make([]lua.LValue, table.Len())
 	for i := range items {
 		items[i] = table.RawGetInt(i + 1)

@@ -41,6 +41,11 @@ func nonFinite(number float64) string {
 
 // parseNumber reads what C's strtod does, with blanks around it.
 func parseNumber(text string) (float64, bool) {
+	if text != "" && isDigit(text[0]) && len(text) < 16 { // the usual case, and exact
+		if n, err := strconv.Atoi(text); err == nil {
+			return float64(n), true
+		}
+	}
 	text = strings.Trim(untilNUL(text), whitespace)
 	digits := strings.TrimLeft(text, "+-")
 	switch {

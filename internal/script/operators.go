@@ -11,6 +11,7 @@ type hookID byte
 
 const (
 	hookTick hookID = iota
+	hookWeigh
 	hookIndex
 	hookStore
 	hookStoreGlobal
@@ -24,6 +25,7 @@ const (
 
 func hookFunctions() map[hookID]builtin {
 	return map[hookID]builtin{
+		hookWeigh:       weigh,
 		hookIndex:       func(f frame) int { return f.results(f.index(f.arg(1), f.arg(2))) },
 		hookStore:       store,
 		hookStoreGlobal: func(f frame) int { f.fail(readOnlyTable); return 0 },
@@ -104,6 +106,7 @@ func store(f frame) int {
 func setItems(f frame) int {
 	const firstValue = 4
 	table, stored := f.tableArg(1), f.intArg(2)+f.intArg(3)
+	f.spend(f.argCount() / valuesPerFuel)
 	for i := firstValue; i <= f.argCount(); i++ {
 		stored++
 		table.RawSetInt(stored, f.arg(i))

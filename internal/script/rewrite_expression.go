@@ -150,6 +150,16 @@ func (r *rewriter) concatenation(x *ast.StringConcatOpExpr) ast.Expr {
 	return call
 }
 
+func hasManyValues(expression ast.Expr) bool {
+	switch x := expression.(type) {
+	case *ast.FuncCallExpr:
+		return !x.AdjustRet
+	case *ast.Comma3Expr:
+		return !x.AdjustRet
+	}
+	return false
+}
+
 func oneValue(expression ast.Expr) ast.Expr {
 	switch x := expression.(type) {
 	case *ast.FuncCallExpr:
@@ -169,6 +179,9 @@ func (r *rewriter) closure(x *ast.FunctionExpr) ast.Expr {
 		r.declare(site, "arg")
 	}
 	x.Stmts = r.tickingBlock(x.Stmts, site)
+	if x.ParList.HasVargs && !r.function.usesVarargs { // then "arg" holds them
+		x.Stmts = slices.Insert(x.Stmts, 1, r.hookStatement(site, hookWeigh, nameAt(site, "arg")))
+	}
 	r.function = r.function.outer
 	return at(site, x)
 }
@@ -195,9 +208,13 @@ func (r *rewriter) constructor(x *ast.TableExpr) ast.Expr {
 	case named:
 		return at(site, x)
 	case items:
-		if items < lua.FieldsPerFlush {
-			return at(site, x)
+		if items >= lua.FieldsPerFlush {
+			break
 		}
+		if hasManyValues(x.Fields[items-1].Value) {
+			return r.callHook(site, hookWeigh, at(site, x))
+		}
+		return at(site, x)
 	}
 	return r.fieldByField(site, x.Fields)
 }
