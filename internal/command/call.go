@@ -57,7 +57,9 @@ func (c *Call) atomically(work func()) {
 	}
 	e.atomic = c.session
 	e.keyspace.HoldEffects()
-	work()
+	if work(); e.scripting.run.abandoned {
+		return
+	}
 	e.keyspace.ReleaseEffects()
 	e.atomic = nil
 }

@@ -78,6 +78,7 @@ type Engine struct {
 	redactor redactor
 
 	transactionCall Call
+	scripting       scripting
 }
 
 // A keyName is a key in a database, whether or not it exists.

@@ -72,9 +72,11 @@ func (e *Engine) admit(s *Session, command *Command, _ [][]byte) error {
 		return errMonitorKeyspace
 	}
 	if s.effectiveFlags(command)&DenyOOM != 0 {
-		return e.checkRoom()
+		if err := e.checkRoom(); err != nil {
+			return err
+		}
 	}
-	return nil
+	return e.checkBusy(command)
 }
 
 // checkRoom fails if there is too little memory or disk to add data.
@@ -114,7 +116,8 @@ func (e *Engine) invoke(c *Call) error {
 	}
 	e.keyspace.BeginCommand(c.Now, access)
 	// A write can run in a pause that began in its own transaction.
-	e.keyspace.SuspendExpiry(e.pause.mode != notPaused && !command.has(Write))
+	// Nor may another client's WATCH expire a key under a running script.
+	e.keyspace.SuspendExpiry(e.pause.mode != notPaused && !command.has(Write) || e.atomic != nil && e.atomic != s)
 	c.DB = e.keyspace.DB(s.db)
 	if len(e.monitors) > 0 {
 		e.beforeMonitored(c)

@@ -100,6 +100,8 @@ func shutdown(c *Call) error {
 	switch {
 	case given["abort"] && len(given) > 1, given["save"] && given["nosave"]:
 		return errSyntax
+	case c.engine.Busy() && !given["nosave"]:
+		return errBusy
 	case given["abort"]:
 		return resp.Error("ERR No shutdown in progress.")
 	}

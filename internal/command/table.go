@@ -36,6 +36,7 @@ func families() []family {
 		{"generic", acl.Connection, waitCommands},
 
 		{"transactions", acl.Transaction, transactionCommands},
+		{"scripting", acl.Scripting, scriptingCommands},
 
 		{"stream", acl.Stream, streamCommands},
 	}

@@ -2,6 +2,7 @@ package script
 
 import (
 	"container/list"
+	"crypto/sha1"
 	"strings"
 
 	"github.com/millrace/millrace/internal/resp"
@@ -17,6 +18,9 @@ type Script struct {
 	loaded bool // by SCRIPT LOAD
 	recent *list.Element
 }
+
+// SHALen is the length of a script's SHA-1 in hexadecimal.
+const SHALen = 2 * sha1.Size
 
 const (
 	// maxEvaluated is how many scripts that only EVAL sent are kept, as in Redis.
@@ -44,7 +48,7 @@ func (c *Cache) Flush() { *c = Cache{} }
 // Find returns the script with a SHA-1 in either case, or nil.
 func (c *Cache) Find(sha []byte) *Script {
 	s := c.bySHA[string(sha)]
-	if s == nil {
+	if s == nil && len(sha) == SHALen {
 		s = c.bySHA[strings.ToLower(string(sha))]
 	}
 	if s != nil {

@@ -69,7 +69,7 @@ func (f frame) command() (reply lua.LValue, ok bool) {
 		return errorTable(problem), false
 	}
 	f.spend(fuelPerCommand + len(f.scratch)/bytesPerFuel)
-	f.reply.Buf, f.reply.Limit = f.reply.Buf[:0], f.maxString()
+	f.reply.Truncate(0)
 	f.inHost(func() { f.host.Call(f.args, &f.reply) })
 	return f.convertReply(f.reply.Buf), f.reply.Buf[0] != '-'
 }

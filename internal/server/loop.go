@@ -77,7 +77,8 @@ func (l *loop) run() error {
 		l.gather(&l.buffers, sleep)
 		l.engine.RunTimers()
 		l.resumeRunnable()
-		if !l.commit() {
+		// Busy here means that a script was dropped half done. Nobody may see its writes.
+		if !l.commit() || l.engine.Busy() {
 			break
 		}
 		l.sendAll(false)
