@@ -10,6 +10,10 @@ func families() []family {
 	return []family{
 		connectionFamily(),
 
+		hashFamily(),
+		setFamily(),
+		sortedSetFamily(),
+
 		keyFamily(),
 		listFamily(),
 		stringFamily(),
