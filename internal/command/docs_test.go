@@ -25,11 +25,11 @@ func TestDocs(t *testing.T) {
 	}
 	delete(groups, "cluster") // they are only refused
 
-	table := doctest.Header("Group", "Commands")
+	table := []string{doctest.Header("Group", "Commands")}
 	for _, group := range slices.Sorted(maps.Keys(groups)) {
-		table += doctest.Row(group, strings.Join(groups[group], ", "))
+		table = append(table, doctest.Row(group, strings.Join(groups[group], ", ")))
 	}
-	doctest.Check(t, "../../docs/compatibility.md", "commands", table)
+	doctest.Check(t, "../../docs/compatibility.md", "commands", strings.Join(table, ""))
 }
 
 // leastWords counts the words that a caller can't leave out.

@@ -22,11 +22,11 @@ func TestDocs(t *testing.T) {
 	}
 	doctest.Check(t, page, "directives", tables.String())
 
-	refused := doctest.Header("Directive", "Accepted value", "Why others are refused")
+	refused := []string{doctest.Header("Directive", "Accepted value", "Why others are refused")}
 	for _, d := range describe(limitedDirectives()) {
-		refused += doctest.Row(doctest.Code(d.Names...), doctest.Code(d.Default), d.Help)
+		refused = append(refused, doctest.Row(doctest.Code(d.Names...), doctest.Code(d.Default), d.Help))
 	}
-	doctest.Check(t, page, "refused", refused)
+	doctest.Check(t, page, "refused", strings.Join(refused, ""))
 
 	var ignored []string
 	for _, d := range describe(Default().inertDirectives()) {
