@@ -43,7 +43,7 @@ func xreadgroup(c *Call) error {
 	mark, served := c.Out.Mark(), 0
 	g.fullAt = mark + c.engine.config.MaxDeliverySize
 	for i := range reads {
-		if g.serve(&reads[i], g.keys[i], i > 0) {
+		if g.serve(&reads[i], g.keys[i], served > 0) {
 			served++
 		}
 	}
@@ -80,14 +80,7 @@ func (c *Call) insertReadHeader(mark, streams int) {
 // prepare lists the pending entries that the read will reread or claim, and
 // plans for them and for new entries.
 func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
-	r.firstID = len(g.scratch.ids)
-	switch {
-	case !r.onlyNew:
-		g.listHistory(r)
-	case g.claims:
-		g.listClaimable(r)
-	}
-	r.endID = len(g.scratch.ids)
+	g.listPending(r)
 	pending := g.scratch.ids[r.firstID:r.endID]
 	if !r.onlyNew {
 		r.inline, err = g.planIDs(plan, r.stream, pending, true)
@@ -96,6 +89,17 @@ func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
 	r.stream.PlanIDs(plan, pending, false)
 	r.stream.Plan(plan, stream.After(r.group.LastID(), g.limit-len(pending)), g.engine.config.MaxDeliverySize, true)
 	return nil
+}
+
+func (g *groupRead) listPending(r *streamRead) {
+	r.firstID = len(g.scratch.ids)
+	switch {
+	case !r.onlyNew:
+		g.listHistory(r)
+	case g.claims:
+		g.listClaimable(r)
+	}
+	r.endID = len(g.scratch.ids)
 }
 
 func (g *groupRead) listHistory(r *streamRead) {
@@ -160,11 +164,8 @@ func (c *Call) seeConsumer(s keyspace.Stream, g keyspace.Group, name []byte) *st
 // serve writes one stream's part of the reply, and reports whether it has one.
 func (g *groupRead) serve(r *streamRead, key []byte, mayBeStale bool) bool {
 	consumer := g.seeConsumer(r.stream, r.group, g.consumer)
-	if mayBeStale && !r.onlyNew && r.group.Group == g.scratch.reads[0].group.Group {
-		// The key is named twice, and the first read may have added to the history.
-		r.firstID = len(g.scratch.ids)
-		g.listHistory(r)
-		r.endID = len(g.scratch.ids)
+	if mayBeStale {
+		g.listPending(r) // if the key is named twice, the earlier read has changed what is pending
 	}
 	pending := g.scratch.ids[r.firstID:r.endID]
 	if r.onlyNew && len(pending) == 0 && !r.stream.HasAfter(r.group.LastID()) {
@@ -201,7 +202,7 @@ func (g *groupRead) deliver(r *streamRead, consumer *stream.Consumer, claimed []
 	mark, n, cursor := g.Out.Mark(), 0, g.cursor(r.stream)
 	for _, id := range claimed {
 		if p, _ := r.group.FindPending(id); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Find(id) {
-			g.writeDelivery(cursor, idleTime(p, g.Now), p.Count)
+			g.writeDelivery(cursor, max(g.Now-p.DeliveredAt, 0), p.Count) // a released entry counts from 1970
 			g.note(id, oneMore(p.Count))
 			n++
 		}
