@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 )
@@ -30,7 +31,14 @@ func listFamily() family {
 			{weight: 3, parks: true, syntax: "BLMPOP <timeout> #{<list>} " + end + " [COUNT <count>]"},
 		},
 		words: map[string]word{"element": listElement},
+		rules: map[string]rule{"LSET": {veto: indexWrapsInRedis}},
 	}
+}
+
+// Redis cuts LSET's index to 32 bits, and so can overwrite an element that was not named.
+func indexWrapsInRedis(_ *gen, args []string) bool {
+	_, err := strconv.ParseInt(arg(args, 2), 10, 32)
+	return errors.Is(err, strconv.ErrRange)
 }
 
 // listElement repeats itself, so that searches hit, and is at times large enough to fill chunks.

@@ -49,7 +49,7 @@ func stringFamily() family {
 		rules: map[string]rule{
 			"SET":    {veto: func(g *gen, args []string) bool { return expiresSoon(g, args) || answersTwice(args) }},
 			"GETEX":  {veto: expiresSoon},
-			"MSETEX": {veto: expiresSoon},
+			"MSETEX": {veto: soonAfter("EX", "PX", "EXAT", "PXAT")},
 			"INCREX": {veto: expiresSoon},
 			"SETEX":  {veto: soonAt(2)},
 			"PSETEX": {veto: soonAt(2)},
