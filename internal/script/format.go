@@ -68,6 +68,9 @@ func (f frame) appendConverted(dst []byte, c conversion, arg int) []byte {
 		if c.flags == "" && c.width == 0 && c.precision < 0 {
 			return strconv.AppendInt(dst, n, 10)
 		}
+		if n == 0 && c.precision == 0 { // no digits, and fmt would drop the sign too
+			return c.appendPadded(dst, c.plusSign())
+		}
 		return fmt.Appendf(dst, c.goFormat('d'), n)
 	case 'u', 'o', 'x', 'X':
 		return c.appendUnsigned(dst, truncateUnsigned(f.numberArg(arg)))
@@ -93,6 +96,17 @@ func (f frame) appendConverted(dst []byte, c conversion, arg int) []byte {
 }
 
 func (c conversion) has(flag string) bool { return strings.Contains(c.flags, flag) }
+
+// plusSign is what precedes a number that is not negative.
+func (c conversion) plusSign() string {
+	switch {
+	case c.has("+"):
+		return "+"
+	case c.has(" "):
+		return " "
+	}
+	return ""
+}
 
 func (c conversion) goFormat(verb byte) string {
 	format := "%" + c.flags
@@ -134,10 +148,8 @@ func (c conversion) appendFloat(dst []byte, number float64) []byte {
 	if c.verb == 'E' || c.verb == 'G' {
 		text = strings.ToUpper(text)
 	}
-	if text[0] != '-' && c.has("+") {
-		text = "+" + text
-	} else if text[0] != '-' && c.has(" ") {
-		text = " " + text
+	if text[0] != '-' {
+		text = c.plusSign() + text
 	}
 	return c.appendPadded(dst, text)
 }

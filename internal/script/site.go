@@ -74,6 +74,9 @@ func (f frame) caller(level int) place {
 		if level--; level <= 0 {
 			return f.place(info.Source, info.CurrentLine)
 		}
+		if info.What == "tail" || info.What == "main" {
+			return place{} // its caller was replaced by a tail call, or it has none
+		}
 		f.spend(depth)
 	}
 }

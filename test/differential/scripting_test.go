@@ -70,7 +70,12 @@ func (rules grammar) expand(g *gen, template string, depth int) string {
 	}
 }
 
-// show makes a reply of any values, with the fields of a table sorted, since their order is not Redis's.
+// shown gives a script the function show, which makes a reply of any values. It sorts the fields of a table, since
+// their order is not Redis's. The script comes first, so that a failure's report starts with it.
+func shown(script string) string {
+	return "local function script(show) " + script + " end\n" + show + "return script(show)"
+}
+
 const show = `local function show(v)
 	if type(v) == 'function' then return 'function' end
 	if type(v) == 'number' then return v ~= v and 'NaN' or string.format('%.17g', v + 0) end
@@ -85,8 +90,8 @@ end
 // Sources are written without "|" and "@" of their own.
 var luaGrammar = grammar{
 	// Programs exercise the compiler: assignment, branches, closures and operators.
-	"program": show + "local a, b, c, t = 1, 2, '3', {5, 6, x = 7}\nlocal function two(...) return 8, ... end\n" +
-		"local function run(p, q, ...)\n@block\n@block\nreturn p, q, @expr end\nreturn show{a, b, c, t, {run(4, false, 9)}, a, b, c}",
+	"program": shown("local a, b, c, t = 1, 2, '3', {5, 6, x = 7}\nlocal function two(...) return 8, ... end\n" +
+		"local function run(p, q, ...)\n@block\n@block\nreturn p, q, @expr end\nreturn show{a, b, c, t, {run(4, false, 9)}, a, b, c}"),
 	"block": "@assign | @statement | @statement; @block | @statement; @block",
 	"statement": "@assign | @assign | local @name | local @name, @name = @expr | local @name = @expr | do @block end | " +
 		"if @expr then @block end | if @expr then @block elseif @expr then @block else @block end | " +
@@ -103,7 +108,7 @@ var luaGrammar = grammar{
 	"sum":  "@term | @term | (@sum + @sum) | (@sum - @sum) | (@sum * @sum) | (@sum % 3) | (@sum / 4) | #(@term .. @term)",
 	"term": "2 | 5 | '010' | 0.5 | (tonumber(@name) or 1) | (tonumber(@name) or 3) | (tonumber(@name) or @name and 4 or 6)",
 
-	"libraryCall": show + "return show{@call}",
+	"libraryCall": shown("return show{@call}"),
 	"call": "string.find(@text, @pattern, @index) | string.match(@text, @pattern) | string.find(@text, @text, @index, true) | " +
 		"string.gsub(@text, @pattern, @replacement) | string.gsub(@text, @pattern, @replacement, @index) | string.gmatch(@text, @pattern)() | " +
 		"string.format('%@flags@verb', @scalar) | string.format('%@flags@verb', @number) | (@text):sub(@index, @index) | (@text):byte(@index, @index) | " +
@@ -115,13 +120,14 @@ var luaGrammar = grammar{
 		"cmsgpack.pack(@data, @data) | cmsgpack.unpack(cmsgpack.pack(@data)) | cmsgpack.unpack('@byte@byte\\1\\2abcdefgh') | " +
 		"cmsgpack.unpack_limit('\\1\\161a\\2', @index, @index) | struct.pack('@layout', @number, @scalar, 7) | struct.size('@layout') | " +
 		"struct.unpack('@layout', '\\2ab\\0@byte@byte\\1\\2abcdefgh\\0', @index) | redis.sha1hex(@any) | redis.error_reply(@scalar) | " +
-		"redis.status_reply(@any) | pcall(error, @any) | error(@scalar, @index) | assert(@any, @scalar)",
+		"redis.status_reply(@any) | pcall(error, @any) | error(@scalar, @level) | assert(@any, @scalar)",
 	"any":     "@scalar | @scalar | nil | false | {} | true",
 	"operand": "(@any) | ARGV[1] | redis.none | KEYS",
 	"scalar":  "@number | @text | @numeral",
 	"number": "0 | 1 | (-1) | 65 | 255 | 0.1 | (-2.5) | (1/3) | 1e14 | 1e15 | 123456789012345678 | (2^31) | (-2^31-1) | (2^53) | (2^63) | " +
 		"1e100 | 1e-5 | (1/0) | (-1/0) | 65536 | (-129) | 1700000000123",
 	"numeral": "'10' | ' 0x1F ' | '1e3' | '.5' | '5.' | '-7' | '+7' | '010' | '1e' | '1_0' | '0b1' | 'z' | '' | '1 2' | 'inf' | '1e999' | '0x.8p1'",
+	"level":   "0 | 1 | 2 | 9",
 	"base":    "2 | 10 | 16 | 36 | 1",
 	"index":   "1 | 2 | 3 | 0 | -1 | -2 | 9 | -9 | 1.7 | '2' | nil",
 	"text":    `'' | 'a' | 'hello world' | 'a=1, b=22;c' | 'f(a(b)c) [x]' | 'aaab' | 'A\0b\n"/\127\200' | ' 50% ^$ '`,
@@ -145,7 +151,7 @@ var luaGrammar = grammar{
 	"protocol": " | redis.setresp(3) | redis.setresp(2)",
 	"result": "@scalar | @any | {@result, @result} | {ok = @any} | {err = @any} | {double = @number} | {big_number = '12'} | " +
 		"{map = {k = @result}} | {set = {a = @result}} | {verbatim_string = {format = 'md', string = @text}} | redis.error_reply(@text)",
-	"commandCall": show + "@protocol return @wrapped",
+	"commandCall": shown("@protocol return @wrapped"),
 	"wrapped":     "redis.@invoke | redis.@invoke | show{redis.@invoke} | show{pcall(function() return redis.@invoke end)}",
 	"invoke":      "call(@arguments) | pcall(@arguments)",
 	"arguments": "'GET', KEYS[1] | 'SET', KEYS[1], ARGV[1] | 'set', KEYS[1], @any | 'INCRBY', KEYS[1], @number | 'ECHO', @any | 'TYPE', KEYS[1] | " +
