@@ -2,6 +2,7 @@ package differential
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -24,15 +25,20 @@ func connectionFamily() family {
 			{weight: 1, syntax: "NOSUCHCOMMAND [{<value>}]"},
 		},
 		rules: map[string]rule{
-			"AUTH":  {veto: authInMulti},
-			"HELLO": {veto: authInMulti, compare: compareHello},
-			"TIME":  {compare: compareTime},
+			"AUTH":           {veto: authInMulti},
+			"HELLO":          {veto: func(g *gen, args []string) bool { return authInMulti(g, args) || nulInName(g, args) }, compare: compareHello},
+			"CLIENT SETNAME": {veto: nulInName},
+			"CLIENT SETINFO": {veto: nulInName},
+			"TIME":           {compare: compareTime},
 		},
 	}
 }
 
 // When a login fails inside EXEC, Redis leaves that reply out, and its client waits for ever.
 func authInMulti(g *gen, args []string) bool { return g.inMulti && has(args, "AUTH") }
+
+// Redis checks a name only as far as its first NUL. Millrace refuses it, so that no name can forge a line of CLIENT LIST.
+func nulInName(_ *gen, args []string) bool { return strings.Contains(strings.Join(args, ""), "\x00") }
 
 // Each server numbers its own clients, and lists its own modules.
 func compareHello(x *exchange) error {

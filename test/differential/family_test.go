@@ -21,6 +21,7 @@ func families() []family {
 		scriptingFamily(),
 
 		streamFamily(),
+		backlogFamily(),
 
 		transactionFamily(),
 	}
