@@ -112,6 +112,7 @@ func (c *Call) addScores(o zaddOptions) error {
 	if o.increase {
 		return c.increaseScore(z, &o, pairs[1], scores[0])
 	}
+	z.Expect(len(scores), 0)
 	before, changed := z.Len(), 0
 	for i, given := range scores {
 		current, found := z.Score(pairs[2*i+1])

@@ -126,6 +126,9 @@ func (c *Call) storeScored(result []scoredMember) {
 	}
 	z := c.DB.CreateZSet(c.Args[1])
 	for _, m := range result {
+		z.Expect(len(result), len(m.member))
+	}
+	for _, m := range result {
 		z.Put(m.member, m.score)
 	}
 	c.changed(z.Object, config.EventZSet, c.Command.Name)

@@ -10,6 +10,7 @@ const (
 	opZSetPut        = firstKindOp + iota // member score
 	opZSetRemove                          // member
 	opZSetRemoveSpan                      // from-rank to-rank
+	opZSetExpand
 )
 
 // A ZSet is a key that holds a sorted set. Whoever empties it must delete it.
@@ -56,6 +57,20 @@ func (z ZSet) Put(member []byte, score float64) bool {
 	return z.Set.Put(member, score)
 }
 
+// Expect readies the set for count members, of up to memberLen bytes. Redis
+// changes the layout at this point, which shows in ZSCAN and in scores of -0.
+func (z ZSet) Expect(count, memberLen int) {
+	if z.Exists() && z.Outgrows(count, memberLen) {
+		z.Expand()
+	}
+}
+
+// Expand gives a compact set its table.
+func (z ZSet) Expand() {
+	z.record(opZSetExpand)
+	z.Set.Expand()
+}
+
 // Remove removes a member, and reports whether there was one.
 func (z ZSet) Remove(member []byte) bool {
 	if _, found := z.Score(member); !found {
@@ -84,6 +99,11 @@ func (zsetBehavior) replay(o *Object, op byte, r *codec.Reader) {
 		return
 	case opZSetRemove:
 		if z.Remove(r.Bytes()) {
+			return
+		}
+	case opZSetExpand:
+		if z.Compact() {
+			z.Expand()
 			return
 		}
 	case opZSetRemoveSpan:

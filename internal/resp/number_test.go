@@ -34,7 +34,7 @@ func TestBadDoublesAreRefused(t *testing.T) {
 			t.Errorf("%q is accepted: strictly %v, loosely %v", text, strict, loose)
 		}
 	}
-	for text, want := range map[string]float64{"": 0, " 1": 1, "1\x00x": 1, "1e400": math.Inf(1), "1e-400": 0} {
+	for text, want := range map[string]float64{"": 0, "\t1": 1, "1\x00x": 1, "1e400": math.Inf(1), "1e-400": 0} {
 		_, strict := ParseFloat([]byte(text))
 		if got, loose := ParseLooseFloat([]byte(text)); strict || !loose || got != want {
 			t.Errorf("%q is accepted strictly %v, loosely %v as %v", text, strict, loose, got)

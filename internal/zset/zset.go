@@ -125,12 +125,23 @@ func (s *Set) Put(member []byte, score float64) bool {
 	return false
 }
 
+// Outgrows reports whether the set is compact, but could not be with that many
+// members, or with one that long.
+func (s *Set) Outgrows(count, memberLen int) bool {
+	return s.Compact() && (count > maxCompactMembers || memberLen > maxCompactLen)
+}
+
+// Expand gives a compact set its table.
+func (s *Set) Expand() {
+	s.table = new(members.Table[float64])
+	for e := range s.order.Range(0, s.Len(), false) {
+		s.table.Add(e.Member, e.Score)
+	}
+}
+
 func (s *Set) add(member string, score float64) {
-	if s.Compact() && (s.Len() == maxCompactMembers || len(member) > maxCompactLen) {
-		s.table = new(members.Table[float64])
-		for e := range s.order.Range(0, s.Len(), false) {
-			s.table.Add(e.Member, e.Score)
-		}
+	if s.Outgrows(s.Len()+1, len(member)) {
+		s.Expand()
 	}
 	s.insert(member, score)
 	if s.Compact() {
