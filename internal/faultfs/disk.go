@@ -49,7 +49,7 @@ type Disk struct {
 	mu          sync.Mutex
 	root        *node
 	capacity    int
-	ignoreSyncs bool
+	ignoresSync func(path string) bool
 }
 
 // New returns an empty disk of one tebibyte.
@@ -59,18 +59,18 @@ func New() *Disk {
 
 // Intercept has hook called before each operation, one at a time. An error fails
 // the operation: a failed write is half done, and a failed sync loses its data
-// for good, as on Linux. The hook may call Crash, and must not change the disk.
+// for good, as on Linux. The hook may call Crash and SetFree, and must change no file.
 func (d *Disk) Intercept(hook func(Op) error) {
 	d.turn.Lock()
 	defer d.turn.Unlock()
 	d.hook = hook
 }
 
-// IgnoreSyncs makes the syncs of files succeed without doing anything.
-func (d *Disk) IgnoreSyncs() {
+// IgnoreSyncs makes the syncs of the chosen files succeed without doing anything.
+func (d *Disk) IgnoreSyncs(chosen func(path string) bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.ignoreSyncs = true
+	d.ignoresSync = chosen
 }
 
 // SetFree resizes the disk so that this many bytes are free.
@@ -265,7 +265,7 @@ func (f *file) Sync() error {
 			n.writes = nil
 		case n.isFolder():
 			n.syncedChildren, n.bindings = maps.Clone(n.children), nil
-		case !f.disk.ignoreSyncs:
+		case f.disk.ignoresSync == nil || !f.disk.ignoresSync(f.path):
 			n.synced, n.writes = overlay(n.synced, n.writes...), nil
 		}
 		return injected
