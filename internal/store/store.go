@@ -218,5 +218,8 @@ func (s *Store) Close() error {
 		_ = snapshot.Close() // it cannot fail
 	}
 	s.releasing.Wait()
-	return s.db.Close()
+	if s.health.err() != nil {
+		return s.db.Close()
+	}
+	return errors.Join(s.db.Close(), s.health.err()) // closing writes too
 }

@@ -109,7 +109,7 @@ func TestDamagedFileGivesRightDataOrIsNamed(t *testing.T) {
 		killed := disk.Crash(faultfs.Killed, nil)
 		must(t, r.stop())
 		t.Run("after a crash", func(t *testing.T) { w.injureEachFile(t, killed, true, rng) })
-		t.Run("after a clean stop", func(t *testing.T) { w.injureEachFile(t, disk, false, rng) })
+		t.Run("after a clean stop", func(t *testing.T) { w.injureEachFile(t, disk.Crash(faultfs.Dropped, nil), false, rng) })
 	})
 }
 

@@ -76,7 +76,7 @@ func (p *powerTest) crash(disk *faultfs.Disk, op faultfs.Op) {
 		fewest = at.confirmed
 	}
 	name := fmt.Sprintf("%s before %v", loss, op)
-	if p.crashes++; p.rng.IntN(effort(100, 40)) == 0 {
+	if p.crashes++; p.crashes%effort(110, 45) == 0 {
 		after.Intercept(func(op faultfs.Op) error {
 			loss := p.randomLoss()
 			p.seen["in recovery"]++
@@ -102,7 +102,7 @@ func TestPowerCutKeepsConfirmedWritesAndSplitsNoTransaction(t *testing.T) {
 				p.run(t, faultfs.New())
 				must(t, errors.Join(p.failures...))
 				t.Logf("%d crashes: %v", p.crashes, p.seen)
-				for _, want := range []string{"write seg", "sync seg", "rename SEGMENTS", "write sst", "write blob", "sync MANIFEST"} {
+				for _, want := range []string{"write seg", "sync seg", "rename SEGMENTS", "write sst", "write blob", "sync MANIFEST", "in recovery"} {
 					if p.seen[want] == 0 {
 						t.Errorf("the workload never led to %q", want)
 					}
