@@ -60,6 +60,9 @@ func (g guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 			return nil, err
 		}
 	}
+	if strings.HasPrefix(g.PathBase(name), "marker.manifest.") {
+		g.syncNamesBeside(name)
+	}
 	file := vfs.NewMemFile(nil) // stands in once changes are discarded
 	g.health.insist("create", name, func() error {
 		created, err := g.FS.Create(name, category)
@@ -97,10 +100,29 @@ func (g guardedFS) Rename(from, to string) error {
 }
 
 func (g guardedFS) Remove(name string) error {
+	if strings.HasPrefix(g.PathBase(name), "marker.") {
+		g.syncNamesBeside(name)
+	}
 	if g.health.err() != nil {
 		return nil //nolint:nilerr // discarded, like every change after a failure
 	}
 	return g.FS.Remove(name)
+}
+
+// syncNamesBeside syncs the folder of a marker that is about to come or go.
+// Pebble creates a MANIFEST, creates its marker and removes the old marker with
+// no sync of the folder in between. A power cut could keep a later step alone.
+func (g guardedFS) syncNamesBeside(marker string) {
+	name := g.PathDir(marker)
+	var dir vfs.File
+	g.health.insist("open", name, func() (err error) {
+		dir, err = g.FS.OpenDir(name)
+		return err
+	})
+	if dir != nil {
+		g.health.once("sync", name, dir.Sync)
+		_ = dir.Close() // nothing was written through it
+	}
 }
 
 func (g guardedFS) Unwrap() vfs.FS { return g.FS }
