@@ -12,6 +12,7 @@ import (
 	"iter"
 	"math"
 	"sort"
+	"unsafe"
 )
 
 // An End is one end of a list.
@@ -40,7 +41,7 @@ type List struct {
 func (l *List) Len() int { return l.length }
 
 // Memory estimates the heap bytes in use.
-func (l *List) Memory() int { return l.memory + cap(l.spare) }
+func (l *List) Memory() int { return int(unsafe.Sizeof(*l)) + l.memory + cap(l.spare) }
 
 // Encoding returns Redis's name for a list of this size.
 func (l *List) Encoding() string {

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"unsafe"
 
 	"github.com/millrace/millrace/internal/checkpoint"
 	"github.com/millrace/millrace/internal/codec"
@@ -38,7 +39,7 @@ func (t *Text) Len() int { return len(t.data) }
 func (t *Text) Bytes() []byte { return t.data }
 
 // Memory estimates the heap bytes in use.
-func (t *Text) Memory() int { return cap(t.data) }
+func (t *Text) Memory() int { return int(unsafe.Sizeof(*t)) + cap(t.data) }
 
 // Clone returns a copy that has never been saved.
 func (t *Text) Clone() *Text { return &Text{data: bytes.Clone(t.data)} }
