@@ -86,6 +86,9 @@ func write(t *testing.T, sample string) {
 		}
 	}
 	server.Kill()
+	if blobs, _ := filepath.Glob(filepath.Join(server.Dir, durable.FolderName, "store", "*.blob")); len(blobs) == 0 {
+		t.Fatal("the sample has no blob file")
+	}
 	check(t, os.RemoveAll(sample))
 	check(t, os.CopyFS(filepath.Join(sample, durable.FolderName), os.DirFS(filepath.Join(server.Dir, durable.FolderName))))
 	check(t, os.WriteFile(filepath.Join(sample, answersName), []byte(answers.String()), 0o600))

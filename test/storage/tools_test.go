@@ -43,6 +43,8 @@ func TestBackupIsOneMomentOfARunningServer(t *testing.T) {
 	want := ask(t, conn, "XRANGE orders - +")
 
 	// Each transaction adds one to both counts.
+	conn.Must(t, "INCR", "count")
+	conn.Must(t, "XADD", "events", "*", "a", "b")
 	stop, stopped := make(chan struct{}), make(chan error)
 	go func() {
 		for {

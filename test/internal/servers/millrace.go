@@ -22,6 +22,7 @@ const childVariable = "MILLRACE_TEST_SERVER"
 func Main(m *testing.M) {
 	if os.Getenv(childVariable) == "" {
 		m.Run()
+		_ = os.RemoveAll(built.dir)
 		return
 	}
 	if err := serveUntilStopped(); err != nil {

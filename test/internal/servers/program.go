@@ -1,24 +1,43 @@
 package servers
 
 import (
+	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 )
 
 // millraceReady is what Millrace logs once it listens.
 const millraceReady = "ready to accept connections"
 
+// built is the program that a package's tests share, since linking takes seconds.
+// Main removes it.
+var built struct {
+	once sync.Once
+	dir  string
+	err  error
+}
+
 // Build compiles the millrace program, and returns its path.
 func Build(t testing.TB) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "millrace")
-	build := exec.Command("go", "build", "-o", path, "./cmd/millrace")
-	build.Dir = Root(t)
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, output)
+	root := Root(t)
+	built.once.Do(func() {
+		if built.dir, built.err = os.MkdirTemp("", "millrace-build"); built.err != nil {
+			return
+		}
+		build := exec.Command("go", "build", "-o", built.dir, "./cmd/millrace")
+		build.Dir = root
+		if output, err := build.CombinedOutput(); err != nil {
+			built.err = fmt.Errorf("go build: %w\n%s", err, output)
+		}
+	})
+	if built.err != nil {
+		t.Fatal(built.err)
 	}
-	return path
+	return filepath.Join(built.dir, "millrace")
 }
 
 // Program starts an executable from Build.
