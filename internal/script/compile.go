@@ -26,8 +26,9 @@ const (
 type chunk struct {
 	name  string // as Lua spells it: "@file", "=label" or the source itself
 	sites []site
-	main  *lua.LFunction
+	setup *lua.FunctionProto // returns main
 	hooks []hookUse
+	main  *lua.LFunction // once linked
 }
 
 // A hookUse is a constant that has to be replaced with a hook.
@@ -72,8 +73,7 @@ func compile(source, name string, id int) (compiled *chunk, err error) {
 	if problem, ok := errors.AsType[*lua.CompileError](err); ok {
 		panic(syntaxError{r.sites[problem.Line].line, problem.Message})
 	}
-	proto.IsVarArg &^= lua.VarArgNeedsArg // a table for every run, which nothing can name
-	c.sites, c.main = r.sites, &lua.LFunction{Proto: proto}
+	c.sites, c.setup = r.sites, proto
 	c.findHooks(proto, r.standIn)
 	return c, nil
 }
@@ -107,16 +107,21 @@ func (c *chunk) findHooks(proto *lua.FunctionProto, standIn string) {
 	}
 }
 
-// link binds a chunk to an engine. Hooks become constants of its functions,
-// which is the cheapest way to reach them and one that no script can see.
-func (c *chunk) link(e *Engine) {
-	if c.main.Env == e.globals {
-		return
+// link binds a chunk to the frame's engine, and returns its main function. Hooks
+// become constants, which is the cheapest way to reach them and one that no
+// script can see.
+func (f frame) link(c *chunk) *lua.LFunction {
+	if c.main != nil && c.main.Env == f.globals {
+		return c.main
 	}
-	c.main.Env = e.globals
 	for _, use := range c.hooks {
-		*use.constant = e.hooks[use.hook]
+		*use.constant = f.hooks[use.hook]
 	}
+	f.stack.Push(&lua.LFunction{Proto: c.setup, Env: f.globals})
+	f.stack.Call(0, 1)
+	c.main = f.stack.ToFunction(-1)
+	f.stack.Pop(1)
+	return c.main
 }
 
 // shortName is the name that error messages start with.

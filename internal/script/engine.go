@@ -101,8 +101,7 @@ func (e *Engine) Run(s *Script, host Host, keys, args [][]byte, out *resp.Writer
 	e.globals.RawSetString("ARGV", e.stringList(args))
 
 	state := e.state(0)
-	s.chunk.link(e)
-	state.Push(s.chunk.main)
+	state.Push(frame{e, state}.link(s.chunk))
 	failed := e.protect(0, 0, 1)
 	if e.hostPanic != nil {
 		panic(e.hostPanic)

@@ -173,6 +173,29 @@ func TestNothingCarriesOverBetweenRuns(t *testing.T) {
 	}
 }
 
+func TestHoistedFunctionsKeepNoState(t *testing.T) {
+	e := New(testMemoryLimit)
+	for source, want := range map[string]string{
+		"local n = 0 local function f() n = n + 1 return n end return f()":                                         ":1\r\n",
+		"local n = 0 local function set() n = 1 end local before = n set() return before":                          ":0\r\n",
+		"local t = {} local function f() t[#t + 1] = 1 end local function g() f() return #t end return g()":        ":1\r\n",
+		"local function f() return 1 end local function g() f = nil end local r = f() g() return r":                ":1\r\n",
+		"local function f() return 1 end local r = f() local function f() return 2 end return r + f()":             ":3\r\n",
+		"local r = type(1) local function type() return 1 end return #r + type()":                                  ":7\r\n",
+		"local call = redis.call local function f(n) return n > 0 and f(n - 1) or call('echo', n) end return f(2)": "$1\r\n0\r\n",
+	} {
+		s, err := newScript(source)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var out resp.Writer
+		err = errors.Join(e.Run(s, &fakeHost{}, nil, nil, &out), e.Run(s, &fakeHost{}, nil, nil, &out))
+		if err != nil || string(out.Buf) != want+want {
+			t.Errorf("%s\ngot %q, %v; want %q twice", source, out.Buf, err, want)
+		}
+	}
+}
+
 func TestHostPanicsAreNotCaught(t *testing.T) {
 	for _, source := range []string{
 		"redis.pcall('panic')",

@@ -216,8 +216,7 @@ func (f frame) loadChunk(source, name string) int {
 		return f.results(lua.LNil, lua.LString(err.Error()))
 	}
 	f.chunks = append(f.chunks, loaded)
-	loaded.link(f.Engine)
-	return f.results(loaded.main)
+	return f.results(f.link(loaded))
 }
 
 // try calls a function with the frame's arguments from firstArg on. If that

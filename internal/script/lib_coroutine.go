@@ -30,10 +30,10 @@ func (e *Engine) coroutineLibrary() *lua.LTable {
 	if err != nil {
 		panic(err)
 	}
-	prelude.link(e)
 	e.budget.fuel = fuelPerPoll
 	state := e.state(0)
-	frame{e, state}.results(prelude.main, e.hook(give), e.hook(take), e.hook(suspend), e.hook(resumed))
+	f := frame{e, state}
+	f.results(f.link(prelude), e.hook(give), e.hook(take), e.hook(suspend), e.hook(resumed))
 	state.Call(4, 2)
 	yield, start := state.Get(1), state.ToFunction(2)
 	state.SetTop(0)

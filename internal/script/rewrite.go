@@ -1,6 +1,7 @@
 package script
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/yuin/gopher-lua/ast"
@@ -15,6 +16,7 @@ import (
 //     handled, and has a case in the tests.
 //   - It replaces line numbers with sites.
 type rewriter struct {
+	hoister
 	standIn  string // followed by a hookID, the string constant that becomes the hook
 	sites    []site
 	function *functionScope
@@ -32,6 +34,14 @@ type functionScope struct {
 	loops       int
 }
 
+// declaring returns the function in which a name is a local, or nil.
+func (s *functionScope) declaring(name string) *functionScope {
+	for s != nil && !slices.Contains(s.locals, name) {
+		s = s.outer
+	}
+	return s
+}
+
 const (
 	maxSyntaxDepth = 1000
 	maxLocals      = 200
@@ -41,11 +51,6 @@ const (
 
 func newRewriter(standIn string) *rewriter {
 	return &rewriter{standIn: standIn, sites: []site{{line: 1}}}
-}
-
-func (r *rewriter) chunk(statements []ast.Stmt) []ast.Stmt {
-	r.function = &functionScope{constants: map[string]struct{}{}}
-	return r.tickingBlock(statements, 0)
 }
 
 // site registers a site, and returns the line number that stands for it.
@@ -67,6 +72,11 @@ func (r *rewriter) descend(node ast.PositionHolder) {
 }
 
 func (r *rewriter) declare(site int, names ...string) {
+	if r.function.outer == nil {
+		for _, name := range names {
+			r.declared[name]++
+		}
+	}
 	if r.function.locals = append(r.function.locals, names...); len(r.function.locals) > maxLocals {
 		panic(syntaxError{r.sites[site].line, "function has more than 200 local variables"})
 	}
@@ -197,6 +207,8 @@ func (r *rewriter) assignment(site int, targets, values []ast.Expr) ast.Stmt {
 			before = append(before, locate)
 			*store = r.hookStatement(site, hookStore, field[0], field[1], results[i])
 		case *ast.IdentExpr:
+			r.noteUse(target.Value)
+			r.pinned[target.Value] = true
 			*store = r.hookStatement(site, hookStoreGlobal)
 			if r.variable(target).kind != "global" {
 				*store = at(site, &ast.AssignStmt{Lhs: []ast.Expr{at(site, target)}, Rhs: results[i : i+1]})

@@ -36,6 +36,7 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 	case *ast.StringExpr:
 		r.countConstant(x, x.Value)
 	case *ast.IdentExpr:
+		r.noteUse(x.Value)
 		r.countConstant(x, x.Value)
 	case *ast.Comma3Expr:
 		r.function.usesVarargs = true
@@ -71,13 +72,13 @@ func (r *rewriter) operands(operands ...*ast.Expr) []variable {
 func (r *rewriter) variable(expression ast.Expr) variable {
 	switch x := expression.(type) {
 	case *ast.IdentExpr:
-		kind := "local"
-		for scope := r.function; scope != nil; scope, kind = scope.outer, "upvalue" {
-			if slices.Contains(scope.locals, x.Value) {
-				return variable{kind, x.Value}
-			}
+		switch r.function.declaring(x.Value) {
+		case nil:
+			return variable{"global", x.Value}
+		case r.function:
+			return variable{"local", x.Value}
 		}
-		return variable{"global", x.Value}
+		return variable{"upvalue", x.Value}
 	case *ast.AttrGetExpr:
 		if key, ok := x.Key.(*ast.StringExpr); ok {
 			return variable{"field", key.Value}
