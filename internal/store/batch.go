@@ -49,7 +49,7 @@ const (
 
 // NewBatch begins a batch. One that is never applied needs no closing.
 func (s *Store) NewBatch() *Batch {
-	b := &Batch{encoded: s.db.NewBatch()}
+	b := &Batch{encoded: s.db.NewBatch(), changes: make([]blockChange, 0, s.lastChanges.Load())}
 	if spare := s.spare.Swap(nil); spare != nil {
 		header := (*spare)[:batchrepr.HeaderLen]
 		clear(header)
@@ -134,10 +134,14 @@ func (s *Store) Apply(b *Batch, position []byte) error {
 		return b.err
 	}
 	buffer := b.encoded.Repr()
+	if len(buffer) >= memTableBytes {
+		s.cache.makeRoomFor(cap(buffer))
+	}
 	if err := s.db.Apply(b.encoded, pebble.NoSync); err != nil {
 		return err
 	}
 	s.lent = buffer
+	s.lastChanges.Store(int64(len(b.changes)))
 	s.reclaimer.noteDeletions(b.deletesRecords, b.deletesBlocks)
 	// Not closed: that would hand the buffer to Pebble's pool as well.
 	*b = Batch{}

@@ -9,8 +9,6 @@ import (
 const (
 	// A batch above half of this skips the memtable, and so is copied once less.
 	memTableBytes = 1 << 20
-	// Pebble's cache is for its own indexes. The keyspace caches blocks.
-	cacheBytes = 8 << 20
 	// Shorter pieces stay beside their keys, where compaction brings the pieces
 	// of one block together.
 	minSeparatedBytes = 512
@@ -32,7 +30,6 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		DisableConsistencyCheck: true, // Open does more
 		DisableWAL:              true,
 
-		CacheSize:           cacheBytes,
 		MemTableSize:        memTableBytes,
 		MaxOpenFiles:        256,
 		MaxManifestFileSize: manifestBytes,

@@ -38,6 +38,7 @@ type Store struct {
 	fs     vfs.FS
 	dir    string
 	db     *pebble.DB
+	cache  *cache
 	health *health
 
 	reclaimer *reclaimer    // nil if the store is read-only
@@ -45,10 +46,11 @@ type Store struct {
 
 	stats atomic.Pointer[Stats]
 
-	lent    []byte // the buffer of the last batch, which Pebble reads until it is flushed
-	spare   atomic.Pointer[[]byte]
-	readers atomic.Int32 // open iterators
-	scratch sync.Pool    // of *[]byte, for one block at a time
+	lent        []byte // the buffer of the last batch, which Pebble reads until it is flushed
+	spare       atomic.Pointer[[]byte]
+	lastChanges atomic.Int64 // to blocks, in the last batch: a guess at the next
+	readers     atomic.Int32 // open iterators
+	scratch     sync.Pool    // of *[]byte, for one block at a time
 
 	snapshotsMu sync.Mutex
 	snapshots   map[*Snapshot]struct{}
@@ -107,6 +109,9 @@ func newStore(opts Options) *Store {
 func (s *Store) open(setMode func(*pebble.Options)) (err error) {
 	opts := s.pebbleOptions()
 	setMode(opts)
+	s.cache = newCache()
+	opts.Cache = s.cache.Cache
+	defer opts.Cache.Unref() // the database takes a reference of its own
 	if s.db, err = pebble.Open(s.dir, opts); err != nil {
 		return cmp.Or(s.health.err(), s.explainOpen(err))
 	}
@@ -151,6 +156,7 @@ func (s *Store) Flush() error {
 	if err := s.await(flushed); err != nil {
 		return err
 	}
+	s.cache.makeRoomFor(0)
 	s.recycleBuffer()
 	for s.measure().Levels[0].Sublevels > maxSublevels && !s.health.damaged.Load() {
 		if err := s.await(s.compacted); err != nil {
