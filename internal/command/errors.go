@@ -74,10 +74,19 @@ func errorText(err error) string {
 // maxErrorCodes bounds errorstats, since scripts can invent codes.
 const maxErrorCodes = 128
 
+// A countedError is one that a script passes on from a command. The statistics
+// have it already.
+type countedError struct{ error }
+
+func (e countedError) Unwrap() error { return e.error }
+
 // writeError sends err as a reply, or as an element of one, and counts it.
 func (e *Engine) writeError(out *resp.Writer, err error) {
 	text := errorText(err)
 	out.Error(text)
+	if _, counted := errors.AsType[countedError](err); counted {
+		return
+	}
 	e.stats.errorReplies++
 	code, _, _ := strings.Cut(text, " ")
 	if _, known := e.stats.errorCodes[code]; known || len(e.stats.errorCodes) < maxErrorCodes {

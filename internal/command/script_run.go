@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/resp"
@@ -20,6 +21,8 @@ type scriptRun struct {
 	inner     Call
 	script    *script.Script
 	startedAt time.Duration
+
+	lastError string // of the commands that it ran
 
 	readOnly bool
 	hasRoom  bool // it may add data however little memory or disk is left
@@ -53,6 +56,9 @@ func (c *Call) runScript(s *script.Script, keyCount int) error {
 	c.Out.Limit = 0
 	var err error
 	c.atomically(func() { err = e.scripting.lua.Run(s, run, c.Args[3:3+keyCount], c.Args[3+keyCount:], c.Out) })
+	if err != nil && run.lastError != "" && strings.HasPrefix(errorText(err), run.lastError) {
+		err = countedError{err}
+	}
 	if !run.abandoned {
 		*run = scriptRun{}
 	}
@@ -95,6 +101,7 @@ func (r *scriptRun) Call(args [][]byte, reply *resp.Writer) {
 		command.stats.rejected++
 	}
 	if err != nil {
+		r.lastError = errorText(err)
 		e.writeError(reply, err)
 	}
 }

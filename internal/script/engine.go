@@ -68,10 +68,10 @@ type Engine struct {
 type run struct {
 	host      Host
 	budget    budget
-	abort     *failure   // once set, the script is only being unwound
-	hostPanic *hostPanic // what caused abort, if the host did
-	nesting   int        // protected calls and coroutines under way
-	callbacks int        // calls from Go into Lua under way in this coroutine
+	abort     *failure        // once set, the script is only being unwound
+	hostPanic *hostPanicError // what caused abort, if the host did
+	nesting   int             // protected calls and coroutines under way
+	callbacks int             // calls from Go into Lua under way in this coroutine
 	running   *coroutine
 	transfer  []lua.LValue // the values passing in or out of a coroutine
 	okayUsed  int

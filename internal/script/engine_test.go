@@ -152,7 +152,7 @@ func TestSharedTablesAreReadOnly(t *testing.T) {
 		}
 	}
 	wantError(t, e, &fakeHost{}, "do local x end x = 1", readOnlyTable)
-	for _, name := range strings.Fields("io debug package require module dofile loadfile print getfenv setfenv newproxy") {
+	for name := range strings.FieldsSeq("io debug package require module dofile loadfile print getfenv setfenv newproxy") {
 		wantError(t, e, &fakeHost{}, "return "+name, "nonexistent global variable")
 	}
 }

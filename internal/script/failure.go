@@ -68,19 +68,21 @@ func (f frame) passAbort() {
 	}
 }
 
-// A hostPanic carries a panic of the host's past the machine, which would turn
+// A hostPanicError carries the host's panic past the machine, which would turn
 // it into a Lua error.
-type hostPanic struct {
+type hostPanicError struct {
 	value any
 	trace []byte
 }
 
-func (p *hostPanic) Error() string { return fmt.Sprintf("%v, in a script, at\n%s", p.value, p.trace) }
+func (p *hostPanicError) Error() string {
+	return fmt.Sprintf("%v, in a script, at\n%s", p.value, p.trace)
+}
 
 func (f frame) inHost(call func()) {
 	defer func() {
 		if value := recover(); value != nil {
-			f.hostPanic = &hostPanic{value, debug.Stack()}
+			f.hostPanic = &hostPanicError{value, debug.Stack()}
 			f.stop("ERR internal error")
 		}
 	}()

@@ -60,10 +60,11 @@ func (f frame) optionalInt(n, otherwise int) int {
 	return f.intArg(n)
 }
 
-func (f frame) tableArg(n int) *lua.LTable {
-	table, ok := f.arg(n).(*lua.LTable)
+// tableArg returns the first argument, which is where every builtin takes a table.
+func (f frame) tableArg() *lua.LTable {
+	table, ok := f.arg(1).(*lua.LTable)
 	if !ok {
-		f.badType(n, "table")
+		f.badType(1, "table")
 	}
 	return table
 }
@@ -111,6 +112,8 @@ func (f frame) bytesResult(text []byte) int {
 	f.reserve(len(text))
 	return f.stringResult(string(text))
 }
+
+func (f frame) scratchCopy(text string) []byte { return append(f.scratch[:0], text...) }
 
 // scratchResult returns a string that was built in the scratch buffer.
 func (f frame) scratchResult(text []byte) int {

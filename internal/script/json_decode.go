@@ -167,7 +167,7 @@ func numberPrefix(text string) (length int, standard bool) {
 	digits, exponent := decimal, "eE"
 	standard = text[0] != '+'
 	if len(rest) > 1 && rest[0] == '0' {
-		standard = standard && !strings.Contains(decimal+"xX", rest[1:2])
+		standard = standard && !strings.ContainsAny(rest[1:2], decimal+"xX")
 		if len(rest) > 2 && (rest[1] == 'x' || rest[1] == 'X') && inClass(rest[2], 'x') {
 			digits, exponent, rest = decimal+"abcdefABCDEF", "pP", rest[2:]
 		}

@@ -23,15 +23,15 @@ func (e *Engine) baseLibrary() library {
 		"error":          raiseError,
 		"gcinfo":         func(f frame) int { return f.results(f.integer(heapSize() >> 10)) },
 		"getmetatable":   getMetatable,
-		"ipairs":         func(f frame) int { return f.results(nextItemFunction, f.tableArg(1), f.integer(0)) },
+		"ipairs":         func(f frame) int { return f.results(nextItemFunction, f.tableArg(), f.integer(0)) },
 		"load":           load,
 		"loadstring":     func(f frame) int { return f.loadChunk(f.stringArg(1), f.optionalString(2, f.stringArg(1))) },
 		"next":           next,
-		"pairs":          func(f frame) int { return f.results(nextFunction, f.tableArg(1), lua.LNil) },
+		"pairs":          func(f frame) int { return f.results(nextFunction, f.tableArg(), lua.LNil) },
 		"pcall":          pcall,
 		"rawequal":       func(f frame) int { return f.results(lua.LBool(f.anyArg(1) == f.anyArg(2))) },
-		"rawget":         func(f frame) int { return f.results(rawGet(f.tableArg(1), f.anyArg(2))) },
-		"rawset":         func(f frame) int { f.rawSet(f.tableArg(1), f.anyArg(2), f.anyArg(3)); return f.results(f.arg(1)) },
+		"rawget":         func(f frame) int { return f.results(rawGet(f.tableArg(), f.anyArg(2))) },
+		"rawset":         func(f frame) int { f.rawSet(f.tableArg(), f.anyArg(2), f.anyArg(3)); return f.results(f.arg(1)) },
 		"select":         selectArgs,
 		"setmetatable":   setMetatable,
 		"tonumber":       convertToNumber,
@@ -92,7 +92,7 @@ func getMetatable(f frame) int {
 }
 
 func setMetatable(f frame) int {
-	table, meta := f.tableArg(1), f.arg(2)
+	table, meta := f.tableArg(), f.arg(2)
 	if f.argCount() < 2 || (meta != lua.LNil && meta.Type() != lua.LTTable) {
 		f.badArg(2, "nil or table expected")
 	}
@@ -104,7 +104,7 @@ func setMetatable(f frame) int {
 }
 
 func next(f frame) int {
-	key, value := nextField(f.tableArg(1), f.arg(2))
+	key, value := nextField(f.tableArg(), f.arg(2))
 	if key == lua.LNil {
 		return f.results(lua.LNil)
 	}
@@ -113,7 +113,7 @@ func next(f frame) int {
 
 func nextItem(f frame) int {
 	i := f.intArg(2) + 1
-	if value := rawGetInt(f.tableArg(1), i); value != lua.LNil {
+	if value := rawGetInt(f.tableArg(), i); value != lua.LNil {
 		return f.results(f.integer(i), value)
 	}
 	return 0
@@ -135,7 +135,7 @@ func selectArgs(f frame) int {
 }
 
 func unpack(f frame) int {
-	table := f.tableArg(1)
+	table := f.tableArg()
 	first, last := f.optionalInt(2, 1), f.optionalInt(3, table.Len())
 	count := max(last-first+1, 0)
 	if count+f.argCount() > maxUnpack {

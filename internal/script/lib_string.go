@@ -71,7 +71,7 @@ func stringChar(f frame) int {
 // changeCase flips the case of a range of ASCII letters.
 func changeCase(first, last byte) builtin {
 	return func(f frame) int {
-		text := append(f.scratch[:0], f.stringArg(1)...)
+		text := f.scratchCopy(f.stringArg(1))
 		for i, b := range text {
 			if b >= first && b <= last {
 				text[i] ^= 'a' - 'A'
@@ -92,7 +92,7 @@ func stringRep(f frame) int {
 }
 
 func stringReverse(f frame) int {
-	text := append(f.scratch[:0], f.stringArg(1)...)
+	text := f.scratchCopy(f.stringArg(1))
 	slices.Reverse(text)
 	return f.scratchResult(text)
 }

@@ -11,17 +11,17 @@ func tableLibrary() library {
 		"concat":   tableConcat,
 		"foreach":  tableForEach,
 		"foreachi": tableForEachItem,
-		"getn":     func(f frame) int { return f.results(f.integer(f.tableArg(1).Len())) },
+		"getn":     func(f frame) int { return f.results(f.integer(f.tableArg().Len())) },
 		"insert":   tableInsert,
 		"maxn":     tableMaxN,
 		"remove":   tableRemove,
-		"setn":     func(f frame) int { f.tableArg(1); f.fail("'setn' is obsolete"); return 0 },
+		"setn":     func(f frame) int { f.tableArg(); f.fail("'setn' is obsolete"); return 0 },
 		"sort":     tableSort,
 	}
 }
 
 func tableConcat(f frame) int {
-	separator, table := f.optionalString(2, ""), f.tableArg(1)
+	separator, table := f.optionalString(2, ""), f.tableArg()
 	first, last := f.optionalInt(3, 1), f.optionalInt(4, table.Len())
 	text := f.scratch[:0]
 	for i := first; i <= last; i++ {
@@ -40,7 +40,7 @@ func tableConcat(f frame) int {
 }
 
 func tableForEach(f frame) int {
-	table, visit := f.tableArg(1), f.functionArg(2)
+	table, visit := f.tableArg(), f.functionArg(2)
 	for key, value := range fields(table) {
 		if result := f.call(visit, key, value); result != lua.LNil {
 			return f.results(result)
@@ -50,7 +50,7 @@ func tableForEach(f frame) int {
 }
 
 func tableForEachItem(f frame) int {
-	table, visit := f.tableArg(1), f.functionArg(2)
+	table, visit := f.tableArg(), f.functionArg(2)
 	for i := range table.Len() {
 		if result := f.call(visit, f.integer(i+1), rawGetInt(table, i+1)); result != lua.LNil {
 			return f.results(result)
@@ -60,7 +60,7 @@ func tableForEachItem(f frame) int {
 }
 
 func tableInsert(f frame) int {
-	table := f.tableArg(1)
+	table := f.tableArg()
 	position := table.Len() + 1
 	switch f.argCount() {
 	case 2:
@@ -81,7 +81,7 @@ func tableInsert(f frame) int {
 }
 
 func tableRemove(f frame) int {
-	table := f.tableArg(1)
+	table := f.tableArg()
 	length := table.Len()
 	position := f.optionalInt(2, length)
 	if position < 1 || position > length {
@@ -98,7 +98,7 @@ func tableRemove(f frame) int {
 
 func tableMaxN(f frame) int {
 	var highest lua.LNumber
-	for key := range fields(f.tableArg(1)) {
+	for key := range fields(f.tableArg()) {
 		f.spend(1)
 		if number, ok := key.(lua.LNumber); ok {
 			highest = max(highest, number)
@@ -109,7 +109,7 @@ func tableMaxN(f frame) int {
 
 // tableSort sorts a copy, so a comparison that changes the table does no harm.
 func tableSort(f frame) int {
-	table := f.tableArg(1)
+	table := f.tableArg()
 	f.spend(table.Len())
 	items := make([]lua.LValue, table.Len())
 	for i := range items {

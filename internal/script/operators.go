@@ -105,7 +105,7 @@ func store(f frame) int {
 // setItems stores values after the items that a constructor has already stored.
 func setItems(f frame) int {
 	const firstValue = 4
-	table, stored := f.tableArg(1), f.intArg(2)+f.intArg(3)
+	table, stored := f.tableArg(), f.intArg(2)+f.intArg(3)
 	f.spend(f.argCount() / valuesPerFuel)
 	for i := firstValue; i <= f.argCount(); i++ {
 		stored++

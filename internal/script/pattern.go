@@ -106,7 +106,7 @@ func (m *matcher) step(position int, pattern string) (next int, rest string) {
 		return m.backReference(position, int(pattern[1])-'1'), pattern[2:]
 	}
 	class, rest := m.cutClass(pattern)
-	if rest == "" || !strings.Contains("?*+-", rest[:1]) {
+	if rest == "" || !strings.ContainsAny(rest[:1], "?*+-") {
 		return when(m.matchesAt(position, class), position+1), rest
 	}
 	switch rest[0] {

@@ -109,11 +109,10 @@ func temporaries(site int, label string, n int, values ...ast.Expr) (ast.Stmt, [
 }
 
 // block rewrites statements in a scope of their own.
-func (r *rewriter) block(statements []ast.Stmt) []ast.Stmt {
+func (r *rewriter) block(statements []ast.Stmt) {
 	scope := len(r.function.locals)
 	r.statements(statements)
 	r.function.locals = r.function.locals[:scope]
-	return statements
 }
 
 func (r *rewriter) statements(statements []ast.Stmt) {
