@@ -77,10 +77,6 @@ func parseIdempotencySetting(setting *int64, args [][]byte, most int64, unit str
 }
 
 func xidmprecord(c *Call) error {
-	s, err := c.existingStream(c.Args[1])
-	if err != nil {
-		return err
-	}
 	producer, idempotentID := c.Args[2], c.Args[3]
 	id, err := parseID(c.Args[4])
 	switch {
@@ -91,7 +87,11 @@ func xidmprecord(c *Call) error {
 	case len(idempotentID) == 0:
 		return resp.Error("ERR idempotent ID must be non-empty")
 	}
-	if err := c.prefetchIDs(s, []stream.ID{id}); err != nil {
+	s, err := c.existingStream(c.Args[1])
+	if err == nil {
+		err = c.prefetchIDs(s, []stream.ID{id})
+	}
+	if err != nil {
 		return err
 	}
 	switch known, found := s.Recall(producer, idempotentID); {

@@ -44,9 +44,9 @@ func (o *nackOptions) parse(args [][]byte) (err error) {
 	for args = args[1:]; len(args) > 0; {
 		switch {
 		case is(args[0], "ids") && len(args) > 1:
-			n, err := parseIntAtLeast(args[1], 1, resp.Error("ERR numids must be a positive integer"))
-			if err != nil {
-				return err
+			n, ok := resp.ParseInt(args[1])
+			if !ok || n < 1 || n > math.MaxInt32 {
+				return resp.Error("ERR numids must be a positive integer")
 			}
 			if n > int64(len(args)-2) {
 				return resp.Error("ERR number of IDs doesn't match numids")

@@ -30,7 +30,8 @@ type streamRead struct {
 	newest  bool // +
 	inline  bool
 
-	group keyspace.Group
+	group  keyspace.Group
+	claims bool
 	// Where its pending IDs to reread or claim are, in streamScratch.ids.
 	firstID, endID int
 }

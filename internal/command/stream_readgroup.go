@@ -33,6 +33,9 @@ func xreadgroup(c *Call) error {
 	plan := c.newPlan()
 	g.scratch.ids = g.scratch.ids[:0]
 	for i := range reads {
+		// As in Redis, a history read ends CLAIM for the streams after it.
+		g.claims = g.claims && reads[i].onlyNew
+		reads[i].claims = g.claims
 		if err := g.prepare(plan, &reads[i]); err != nil {
 			return err
 		}
@@ -96,7 +99,7 @@ func (g *groupRead) listPending(r *streamRead) {
 	switch {
 	case !r.onlyNew:
 		g.listHistory(r)
-	case g.claims:
+	case r.claims:
 		g.listClaimable(r)
 	}
 	r.endID = len(g.scratch.ids)
@@ -202,14 +205,14 @@ func (g *groupRead) deliver(r *streamRead, consumer *stream.Consumer, claimed []
 	mark, n, cursor := g.Out.Mark(), 0, g.cursor(r.stream)
 	for _, id := range claimed {
 		if p, _ := r.group.FindPending(id); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Find(id) {
-			g.writeDelivery(cursor, max(g.Now-p.DeliveredAt, 0), p.Count) // a released entry counts from 1970
+			g.writeDelivery(r, cursor, max(g.Now-p.DeliveredAt, 0), p.Count) // a released entry counts from 1970
 			g.note(id, oneMore(p.Count))
 			n++
 		}
 	}
 	last := r.group.LastID()
 	for cursor.Select(stream.After(last, g.limit-n)); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Next(); n++ {
-		g.writeDelivery(cursor, 0, 0)
+		g.writeDelivery(r, cursor, 0, 0)
 		if last = cursor.ID(); !g.noAck {
 			g.note(last, 1)
 		}
@@ -224,8 +227,8 @@ func (g *groupRead) deliver(r *streamRead, consumer *stream.Consumer, claimed []
 	}
 }
 
-func (g *groupRead) writeDelivery(at *stream.Cursor, idle, earlierDeliveries int64) {
-	if !g.claims {
+func (g *groupRead) writeDelivery(r *streamRead, at *stream.Cursor, idle, earlierDeliveries int64) {
+	if !r.claims {
 		g.scratch.entries.writeEntry(g.Out, at, 0)
 		return
 	}

@@ -21,13 +21,12 @@ var (
 	seeds       = flag.Int("seeds", 2, "how many seeds to run in each setting")
 	rounds      = flag.Int("rounds", 0, "rounds for each seed (0: one for each family)")
 	steps       = flag.Int("steps", 1000, "commands in each round")
+	mutated     = flag.Int("mutate", 15, "the percentage of commands to mutate")
 	onRedis     = flag.Bool("redis", false, "put Redis on both sides, to find generators that depend on chance")
 )
 
-const (
-	mutatedPercent = 15
-	stateInterval  = 200 // commands between comparisons of all data
-)
+// stateInterval is the number of commands between comparisons of all data.
+const stateInterval = 200
 
 func TestMain(m *testing.M) { servers.Main(m) }
 
@@ -45,8 +44,8 @@ func TestAgainstRedis(t *testing.T) {
 			t.Run(fmt.Sprintf("%s-%d", setting.name, seed), func(t *testing.T) {
 				t.Parallel()
 				r := newRunner(t, setting.flags, rand.New(rand.NewPCG(uint64(seed), uint64(stream))))
-				r.transcript.rerun = fmt.Sprintf("go test ./test/differential -run /%s -seed %d -seeds 1 -rounds %d -steps %d -families=%s",
-					setting.name, seed, *rounds, *steps, *familyNames)
+				r.transcript.rerun = fmt.Sprintf("go test ./test/differential -run /%s -seed %d -seeds 1 -rounds %d -steps %d -mutate %d -families=%s",
+					setting.name, seed, *rounds, *steps, *mutated, *familyNames)
 				r.runRounds()
 			})
 		}
@@ -145,7 +144,7 @@ func (r *runner) generate(g *gen, prevailing []form) (args []string, parks bool)
 		g.args = nil
 		f.expand(g)
 		args, parks = g.args, f.parks
-		for chance := mutatedPercent; g.percent(chance); chance = 25 {
+		for chance := *mutated; g.percent(chance); chance = 25 {
 			args, parks = g.mutate(args, f.keywords), false
 		}
 		rule := r.rules.find(args)
