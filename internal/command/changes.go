@@ -29,7 +29,11 @@ func (e *Engine) changed(name keyName, class config.Events, event string) {
 }
 
 // touched is changed without the event.
-func (e *Engine) touched(name keyName) {
+func (e *Engine) touched(name keyName) { e.touchedBy(name, e.current) }
+
+// touchedBy takes nil for a change that no client asked for.
+func (e *Engine) touchedBy(name keyName, by *Session) {
+	e.invalidate(name.key, by)
 	e.breakWatches(name)
 	e.markReady(name)
 }
@@ -50,13 +54,16 @@ func (e *Engine) touchedAll(db *keyspace.DB) {
 }
 
 // announce publishes a keyspace event.
-func (e *Engine) announce(keyName, config.Events, string) {}
+func (e *Engine) announce(name keyName, class config.Events, event string) {
+	if e.config.NotifyKeyspaceEvents.Publishes(class) {
+		e.publishEvent(name, event)
+	}
+}
 
 // observe is the keyspace's Observer.
 func (e *Engine) observe(db int, key string, class config.Events, event string) {
-	if class == config.EventKeyMiss || class == config.EventNew {
-		e.announce(keyName{db, key}, class, event)
-	} else {
-		e.changed(keyName{db, key}, class, event)
+	if class != config.EventKeyMiss && class != config.EventNew {
+		e.touchedBy(keyName{db, key}, nil)
 	}
+	e.announce(keyName{db, key}, class, event)
 }

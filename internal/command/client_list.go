@@ -34,6 +34,9 @@ func parseClientType(arg []byte) (clientType, error) {
 }
 
 func (s *Session) clientType() clientType {
+	if s.subscribed {
+		return pubSubClient
+	}
 	return normalClient
 }
 
@@ -130,11 +133,12 @@ func (s *Session) describe() string {
 	return fmt.Sprintf("id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=%d ",
 		s.id, conn.Addr, conn.LocalAddr, conn.FD, s.name,
 		s.secondsSince(s.connectedAt), s.secondsSince(s.activeAt), s.flagLetters(conn), s.db) +
-		fmt.Sprintf("sub=%d psub=%d ssub=%d multi=%d watch=%d ", 0, 0, 0, queued, len(t.watched)) +
+		fmt.Sprintf("sub=%d psub=%d ssub=%d multi=%d watch=%d ",
+			len(s.following[channelTopic]), len(s.following[patternTopic]), len(s.following[shardTopic]), queued, len(t.watched)) +
 		fmt.Sprintf("qbuf=%d qbuf-free=0 argv-mem=%d multi-mem=%d obl=%d oll=%d omem=%[4]d tot-mem=%[6]d events=%s ",
 			conn.InputBytes, savedBytes, t.bytes, conn.OutputBytes, len(s.Sections), s.bufferedBytes(conn), events) +
 		fmt.Sprintf("cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s ",
-			command, s.userName(), -1, protocol, s.libName, s.libVersion) +
+			command, s.userName(), s.tracking.redirection(), protocol, s.libName, s.libVersion) +
 		fmt.Sprintf("io-thread=0 tot-net-in=%d tot-net-out=%d tot-cmds=%d", conn.BytesIn, conn.BytesOut, s.commands)
 }
 
@@ -155,8 +159,12 @@ func (s *Session) flagLetters(conn ConnInfo) string {
 		set    bool
 	}{
 		{'O', s.monitoring},
+		{'P', s.subscribed},
 		{'x', s.transaction.open},
 		{'b', s.looksBlocked()},
+		{'t', s.tracking.on},
+		{'R', s.tracking.redirectBroken},
+		{'B', s.tracking.broadcast},
 		{'d', s.transaction.broken},
 		{'c', s.quitting},
 		{'U', conn.Unix},

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"bytes"
+
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/internal/version"
 )
@@ -26,13 +28,15 @@ var connectionCommands = []Command{
 }
 
 func ping(c *Call) error {
-	switch len(c.Args) {
-	case 1:
-		c.Out.Simple("PONG")
-	case 2:
+	switch {
+	case len(c.Args) > 2:
+		return errArity(c.Command)
+	case c.session.speaksOnlyPubSub() && c.origin != inScript:
+		c.Out.Strings([]string{"pong", string(bytes.Join(c.Args[1:], nil))})
+	case len(c.Args) == 2:
 		c.Out.Bulk(c.Args[1])
 	default:
-		return errArity(c.Command)
+		c.Out.Simple("PONG")
 	}
 	return nil
 }

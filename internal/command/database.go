@@ -97,6 +97,10 @@ func (c *Call) flush(dbs ...*keyspace.DB) error {
 		c.engine.touchedAll(db)
 		db.Flush()
 	}
+	c.engine.invalidateAll()
+	if !c.nested() && c.session.replies == replyOn {
+		c.session.sendDeferred() // Redis sends this invalidation ahead of the reply
+	}
 	c.Out.OK()
 	return nil
 }

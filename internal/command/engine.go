@@ -64,6 +64,7 @@ type Engine struct {
 	epoch   time.Duration // the Unix time at which elapsed was 0
 	timers  heap.Heap[*timer]
 
+	current   *Session // the one whose request is running, if any
 	atomic    *Session // the one in a transaction or script, if any
 	waiters   map[keyName]*waitQueue
 	ready     []*waitQueue
@@ -71,6 +72,10 @@ type Engine struct {
 	watchers  map[keyName]map[*Session]struct{}
 	fetches   map[checkpoint.BlockKey]*fetch
 	streams   streamScratch
+
+	topics   [topicKinds]topics
+	messages messageScratch
+	tracker  tracker
 
 	pause    pause
 	monitors []*Session
@@ -92,6 +97,7 @@ type engineStats struct {
 	errorCodes                      map[string]int64
 	connections, refusedConnections int64
 	bytesIn, bytesOut               int64 // to be added to those of the open sessions
+	outputLimitDrops                int64
 	commandRate                     rateMeter
 	peakHeap                        int64 // of the readings that INFO has taken
 }
@@ -103,6 +109,7 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 		sessions:  map[int64]*Session{},
 		startedAt: host.Now(),
 		stats:     engineStats{errorCodes: map[string]int64{}},
+		tracker:   tracker{sessions: map[*Session]struct{}{}, readers: map[string][]int64{}},
 		waiters:   map[keyName]*waitQueue{},
 		watchers:  map[keyName]map[*Session]struct{}{},
 		fetches:   map[checkpoint.BlockKey]*fetch{},

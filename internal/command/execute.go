@@ -17,7 +17,21 @@ func (s *Session) Execute(args [][]byte) {
 }
 
 // dispatch takes a request as far as it can go: to its reply, or to a wait.
+// The pushes that it causes for its own client follow the reply.
 func (s *Session) dispatch(args [][]byte, from origin) {
+	e, interrupted := s.engine, s.engine.current
+	e.current = s
+	s.advance(args, from)
+	e.current = interrupted
+	if len(s.pushes.deferred.Buf) > 0 {
+		s.sendDeferred()
+	}
+	if len(e.tracker.changes) > 0 {
+		e.broadcastChanges()
+	}
+}
+
+func (s *Session) advance(args [][]byte, from origin) {
 	e, mark := s.engine, s.Out.Mark()
 	command, err := e.table.resolve(args, s.lastCommand)
 	if err == nil {
@@ -54,6 +68,9 @@ func (s *Session) finish(mark int, err error) {
 		s.takeBack(mark)
 		s.replies = [...]replyMode{replyOff: replyOff, replySkipNext: replySkip, replySkip: replyOn}[s.replies]
 	}
+	if s.tracking.caching {
+		s.expireCaching()
+	}
 	if s.Waiting() {
 		s.stopWaiting()
 		s.conn.Wake()
@@ -68,11 +85,17 @@ func (e *Engine) admit(s *Session, command *Command, _ [][]byte) error {
 	if s.transaction.open && command.has(NoMulti) {
 		return resp.Error("ERR Command not allowed inside a transaction")
 	}
+	if s.speaksOnlyPubSub() {
+		if err := checkSubscribedMode(command); err != nil {
+			return err
+		}
+	}
 	if s.monitoring && s.effectiveFlags(command)&(ReadOnly|Write|MayWrite) != 0 {
 		return errMonitorKeyspace
 	}
 	if s.effectiveFlags(command)&DenyOOM != 0 {
-		if err := e.checkRoom(); err != nil {
+		// Subscribing takes no disk, and a worker may need it to drain its queue.
+		if err := e.checkRoom(); err != nil && (!command.has(PubSub) || errors.Is(err, errOOM)) {
 			return err
 		}
 	}
@@ -126,6 +149,9 @@ func (e *Engine) invoke(c *Call) error {
 	err := c.runGuarded()
 
 	c.Out.Limit = 0
+	if s.tracking.on && command.has(ReadOnly) {
+		e.rememberReads(c)
+	}
 	e.elapsed = e.host.Elapsed()
 	command.stats.elapsed += e.elapsed - started
 	if len(e.monitors) > 0 {

@@ -115,6 +115,8 @@ func (r *report) writeClients() {
 	r.count("client_recent_max_input_buffer", r.clients.maxInput)
 	r.count("client_recent_max_output_buffer", r.clients.maxOutput)
 	r.count("blocked_clients", r.clients.blocked)
+	r.count("tracking_clients", len(r.tracker.sessions))
+	r.count("pubsub_clients", r.clients.subscribed)
 	r.count("watching_clients", r.clients.watching)
 	r.count("clients_in_timeout_table", r.clients.withTimeout)
 	r.count("total_watched_keys", len(r.watchers))
@@ -179,7 +181,14 @@ func (r *report) writeStats() {
 	r.count("evicted_keys", 0)
 	r.number("keyspace_hits", keys.Hits)
 	r.number("keyspace_misses", keys.Misses)
+	r.count("pubsub_channels", len(r.topics[channelTopic].all))
+	r.count("pubsub_patterns", len(r.topics[patternTopic].all))
+	r.count("pubsubshard_channels", len(r.topics[shardTopic].all))
+	r.count("tracking_total_keys", len(r.tracker.readers))
+	r.count("tracking_total_items", r.tracker.items)
+	r.count("tracking_total_prefixes", len(r.topics[prefixTopic].all))
 	r.number("total_error_replies", s.errorReplies)
+	r.number("client_output_buffer_limit_disconnections", s.outputLimitDrops)
 }
 
 // writeReplication agrees with role.

@@ -66,12 +66,7 @@ func (e *Engine) showToMonitors(c *Call, replied bool) {
 		if m == e.atomic || m == c.session && !replied {
 			continue
 		}
-		m.Out.Buf = append(m.Out.Buf, line...)
-		m.conn.Wake()
-		if limit := e.config.ClientOutputBufferLimit.PubSub.Hard; limit > 0 && m != c.session && m.conn.Info().OutputBytes >= limit {
-			e.log.Warn("closing a monitor that does not keep up", "client", m.conn.Info().Addr)
-			m.kill()
-		}
+		m.push(line)
 	}
 }
 

@@ -69,6 +69,7 @@ type Session struct {
 	db                  int
 	authenticated       bool
 	noTouch, noEvict    bool
+	subscribed          bool // to a channel or pattern
 	monitoring          bool
 	replies             replyMode
 	quitting            bool
@@ -77,6 +78,9 @@ type Session struct {
 	lastCommand           *Command
 	commands              int64
 
+	following   following
+	pushes      pushes
+	tracking    tracking
 	transaction transaction
 	wait        wait
 }
@@ -111,6 +115,8 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 func (s *Session) reset() {
 	s.endTransaction()
 	s.stopMonitoring()
+	s.unsubscribeAll()
+	s.stopTracking()
 	s.noEvict = false
 	s.name, s.db, s.Out.RESP3, s.replies, s.noTouch = "", 0, false, replyOn, false
 	s.authenticated = !s.engine.needsPassword()
@@ -149,7 +155,7 @@ func (s *Session) Quitting() bool { return s.quitting }
 // TimedOut reports whether the client has been silent for longer than allowed.
 func (s *Session) TimedOut() bool {
 	limit := time.Duration(s.engine.config.Timeout) * time.Second
-	return limit > 0 && !s.monitoring && !s.Waiting() && len(s.Sections) == 0 && s.engine.elapsed-s.activeAt > limit
+	return limit > 0 && !s.monitoring && !s.subscribed && !s.Waiting() && len(s.Sections) == 0 && s.engine.elapsed-s.activeAt > limit
 }
 
 // takeBack removes the output written since mark.

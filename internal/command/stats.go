@@ -31,6 +31,7 @@ func (m *rateMeter) sample(now time.Duration, count int64) {
 // clientTotals sums over the sessions that are open.
 type clientTotals struct {
 	blocked, withTimeout, watching int
+	subscribed                     int
 	bufferedBytes                  int
 	maxInput, maxOutput            int
 	bytesIn, bytesOut              int64
@@ -42,6 +43,7 @@ func (e *Engine) sumClients() clientTotals {
 		conn := s.conn.Info()
 		t.blocked += countTrue(s.looksBlocked())
 		t.withTimeout += countTrue(s.Blocked() && s.wait.blocked.deadline < Never)
+		t.subscribed += countTrue(s.subscribed)
 		t.watching += countTrue(len(s.transaction.watched) > 0)
 		t.bufferedBytes += s.bufferedBytes(conn)
 		t.maxInput, t.maxOutput = max(t.maxInput, conn.InputBytes), max(t.maxOutput, conn.OutputBytes)

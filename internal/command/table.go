@@ -35,6 +35,7 @@ func families() []family {
 		{"server", 0, persistenceCommands},
 		{"generic", acl.Connection, waitCommands},
 
+		{"pubsub", 0, pubSubCommands},
 		{"transactions", acl.Transaction, transactionCommands},
 		{"scripting", acl.Scripting, scriptingCommands},
 

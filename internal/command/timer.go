@@ -50,6 +50,8 @@ func (e *Engine) RunTimers() {
 	e.keyspace.BeginCommand(e.unixTime().Milliseconds(), 0)
 	e.keyspace.SuspendExpiry(e.pause.mode != notPaused)
 	e.keyspace.ExpireDue(expiryBudget)
+	e.evictTracked(evictionBudget)
+	e.broadcastChanges()
 	e.serveWaiters()
 }
 

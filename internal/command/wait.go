@@ -102,6 +102,9 @@ func (e *Engine) mustPostpone(s *Session, command *Command) bool {
 	if e.pause.mode != notPaused && e.pause.holds(s.effectiveFlags(command)) {
 		return true
 	}
+	if s.pushes.waitsFor != nil && s.outrunsReceiver() {
+		return true
+	}
 	queued := s.transaction.open && !command.has(Immediate)
 	return !queued && s.effectiveFlags(command)&(Write|MayWrite) != 0 && e.host.Behind()
 }

@@ -113,6 +113,24 @@ func (w *Writer) Field(name string) *Writer {
 // Set starts a set of n members.
 func (w *Writer) Set(n int) { w.aggregate('~', n, n) }
 
+// Strings writes an array of bulk strings.
+func (w *Writer) Strings(values []string) {
+	w.Array(len(values))
+	w.bulkStrings(values)
+}
+
+// StringSet writes a set of bulk strings.
+func (w *Writer) StringSet(values []string) {
+	w.Set(len(values))
+	w.bulkStrings(values)
+}
+
+func (w *Writer) bulkStrings(values []string) {
+	for _, value := range values {
+		w.BulkString(value)
+	}
+}
+
 // Push starts an out-of-band message of n elements.
 func (w *Writer) Push(n int) { w.aggregate('>', n, n) }
 

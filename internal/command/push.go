@@ -1,0 +1,124 @@
+package command
+
+import (
+	"time"
+
+	"github.com/millrace/millrace/internal/resp"
+)
+
+const (
+	// lagBytes is the backlog of pushes at which a client counts as lagging,
+	// unless a quarter of the hard limit is less.
+	lagBytes = 4 << 20
+	// catchUpTime is how long those who push to a lagging client wait for it to
+	// read half of that. One that does not is given no second wait until it has.
+	catchUpTime = 250 * time.Millisecond
+	// maxIdlePush is the largest buffer that is kept for the next push.
+	maxIdlePush = 64 << 10
+)
+
+// pushes is a session's state for output that answers none of its requests.
+type pushes struct {
+	deferred resp.Writer // what came in the middle of its own reply
+	backlog  int         // at least the pushed bytes that are unsent
+
+	lagging      bool
+	catchUpUntil time.Duration
+	catchUp      timer
+	overSoft     bool
+	overSoftAt   time.Duration
+
+	waitsFor *Session // a lagging client that this one has pushed to
+}
+
+// push sends an encoded message, which is held until the commit like a reply.
+func (s *Session) push(message []byte) {
+	e, p := s.engine, &s.pushes
+	if s.quitting {
+		return
+	}
+	// The buffer's length bounds what is unsent, and is cheaper to ask for.
+	p.backlog = min(p.backlog, len(s.Out.Buf)+len(p.deferred.Buf))
+	out := &s.Out
+	if s == e.current || s == e.atomic {
+		out = &p.deferred
+	}
+	out.Buf = append(out.Buf, message...)
+	s.conn.Wake()
+	if p.lagging || p.overSoft || p.backlog+len(message) >= e.pushWatermark() {
+		s.limitBacklog(len(message))
+	}
+	p.backlog += len(message)
+}
+
+// sendDeferred releases the pushes that waited for the end of a reply.
+func (s *Session) sendDeferred() {
+	deferred := &s.pushes.deferred
+	s.Out.Buf = append(s.Out.Buf, deferred.Buf...)
+	deferred.Buf = emptied(deferred.Buf)
+}
+
+// emptied returns buf for reuse, unless it has grown too large to keep.
+func emptied(buf []byte) []byte {
+	if cap(buf) > maxIdlePush {
+		return nil
+	}
+	return buf[:0]
+}
+
+// pushWatermark returns the backlog from which a client is lagging. It is below
+// both limits.
+func (e *Engine) pushWatermark() int {
+	limit, mark := &e.config.ClientOutputBufferLimit.PubSub, lagBytes
+	if limit.Hard > 0 {
+		mark = min(mark, limit.Hard/4)
+	}
+	if limit.Soft > 0 {
+		mark = min(mark, limit.Soft)
+	}
+	return mark
+}
+
+func (s *Session) unsentBytes() int { return s.conn.Info().OutputBytes + len(s.pushes.deferred.Buf) }
+
+// limitBacklog slows the sender of the bytes just added, or drops the receiver.
+func (s *Session) limitBacklog(added int) {
+	e, p := s.engine, &s.pushes
+	p.backlog = min(p.backlog, s.unsentBytes()-added)
+	limit, mark, backlog := e.config.ClientOutputBufferLimit.PubSub, e.pushWatermark(), p.backlog+added
+
+	if p.backlog <= mark/2 {
+		p.lagging = false
+	}
+	if backlog >= mark && !p.lagging {
+		p.lagging, p.catchUpUntil = true, e.elapsed+catchUpTime
+		p.catchUp.fire = func() {} // it only makes the server take a turn
+		e.startTimer(&p.catchUp, p.catchUpUntil)
+	}
+	if sender := e.current; sender != nil && sender != s && p.lagging && e.elapsed < p.catchUpUntil {
+		sender.pushes.waitsFor = s
+	}
+
+	if !p.overSoft || p.backlog < limit.Soft {
+		p.overSoftAt = e.elapsed
+	}
+	p.overSoft = limit.Soft > 0 && backlog >= limit.Soft
+	if limit.Hard > 0 && backlog >= limit.Hard || p.overSoft && s.secondsSince(p.overSoftAt) > int64(limit.SoftSeconds) {
+		e.log.Warn("closing a client that has passed client-output-buffer-limit", "client", s.conn.Info().Addr, "unsent", backlog)
+		e.stats.outputLimitDrops++
+		// Not kill: the caller may be ranging over the lists that it would change.
+		s.quitting = true
+		s.conn.Kill()
+	}
+}
+
+// outrunsReceiver reports whether the session's next command should wait for a
+// client that is reading what the last ones pushed.
+func (s *Session) outrunsReceiver() bool {
+	e, r := s.engine, s.pushes.waitsFor
+	if e.sessions[r.id] == r && e.elapsed < r.pushes.catchUpUntil && r.unsentBytes() > e.pushWatermark()/2 {
+		return true
+	}
+	s.pushes.waitsFor = nil
+	return false
+}
