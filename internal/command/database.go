@@ -2,7 +2,6 @@ package command
 
 import (
 	"math"
-	"math/rand/v2"
 
 	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/keyspace"
@@ -66,7 +65,7 @@ func randomkey(c *Call) error {
 	// Picks hit expired keys, which may stay for a while, so they must end.
 	const maxPicks = 100
 	for picks := 0; picks < maxPicks && c.DB.Len() > 0; picks++ {
-		if o := c.DB.At(rand.IntN(c.DB.Len())); o.Exists() {
+		if o := c.DB.At(randomIndex(c.DB.Len())); o.Exists() {
 			c.Out.BulkString(o.Key())
 			return nil
 		}

@@ -21,9 +21,7 @@ func (c *Call) shrank(o *keyspace.Object, left int, class config.Events, event s
 
 // clearDestination ends a command such as SINTERSTORE whose result is empty.
 func (c *Call) clearDestination(key []byte) {
-	if o := c.DB.Peek(key); o != nil {
-		c.delete(o)
-	}
+	c.deleteIfExists(key)
 	c.Out.Int(0)
 }
 
