@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -40,15 +41,24 @@ type folder struct {
 	lock io.Closer
 }
 
-func lockFolder(fsys vfs.FS, dir string) (*folder, error) {
+// A process that was just killed keeps its lock until the kernel has ended it,
+// so a held lock is tried again for a moment.
+const (
+	lockAttempts   = 50
+	lockRetryDelay = 10 * time.Millisecond
+)
+
+func lockFolder(fsys vfs.FS, dir string) (_ *folder, err error) {
 	f := &folder{fs: fsys, dir: dir}
-	var err error
-	if f.lock, err = fsys.Lock(f.path(lockName)); err == nil {
-		return f, nil
-	}
-	// Failing to open the file is a PathError. Failing to lock it is not.
-	if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
-		return nil, err
+	for range lockAttempts {
+		if f.lock, err = fsys.Lock(f.path(lockName)); err == nil {
+			return f, nil
+		}
+		// Failing to open the file is a PathError. Failing to lock it is not.
+		if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
+			return nil, err
+		}
+		time.Sleep(lockRetryDelay)
 	}
 	return nil, fmt.Errorf("%s is in use by another Millrace process (%w)", dir, err)
 }
