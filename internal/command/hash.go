@@ -1,8 +1,6 @@
 package command
 
 import (
-	"strconv"
-
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/longdouble"
@@ -122,9 +120,10 @@ func hincrby(c *Call) error {
 	if !ok {
 		return errIncrementOverflow
 	}
-	var digits [20]byte
-	c.writeField(h, strconv.AppendInt(digits[:0], sum, 10), "hincrby")
+	// The reply has the digits already; a buffer for them would escape to the heap.
+	start := c.Out.Mark() + len(":")
 	c.Out.Int64(sum)
+	c.writeField(h, c.Out.Buf[start:c.Out.Mark()-len("\r\n")], "hincrby")
 	return nil
 }
 

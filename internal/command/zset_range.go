@@ -162,17 +162,17 @@ func (c *Call) findRange(q *rangeQuery, args [][]byte) (keyspace.ZSet, zset.Span
 }
 
 func zrange(kind rangeKind, reverse bool) func(*Call) error {
-	return func(c *Call) error {
-		q := rangeQuery{kind: kind, reverse: reverse}
-		z, span, err := c.findRange(&q, c.Args[1:])
-		c.startPairs(span.Len(), q.withScores)
-		if span.Len() > 0 {
-			for member, score := range z.Range(span, q.reverse) {
-				c.writeMember(member, score, q.withScores)
-			}
+	return func(c *Call) error { return c.listRangeOfZSet(rangeQuery{kind: kind, reverse: reverse}) }
+}
+
+func (c *Call) listRangeOfZSet(q rangeQuery) error {
+	z, span, err := c.findRange(&q, c.Args[1:])
+	if c.startPairs(span.Len(), q.withScores); span.Len() > 0 {
+		for member, score := range z.Range(span, q.reverse) {
+			c.writeMember(member, score, q.withScores)
 		}
-		return err
 	}
+	return err
 }
 
 func zrangestore(c *Call) error {

@@ -17,11 +17,12 @@ const pageSize = 1024
 
 // EntryOverhead estimates the bytes that an entry costs beside its key's
 // bytes and its value.
-const EntryOverhead = 36
+const EntryOverhead = 44
 
 type entry[V any] struct {
 	key   string
 	value V
+	hash  uint32 // spares a deletion the cache misses of hashing two keys
 }
 
 // A Dict maps strings to values. The zero value is empty and ready for use.
@@ -75,7 +76,7 @@ func (d *Dict[V]) Add(key string, value V) {
 	if d.pages == nil {
 		d.seed = maphash.MakeSeed()
 	}
-	i := d.count
+	i, hash := d.count, d.hash(key)
 	if i/pageSize == len(d.pages) {
 		d.pages = append(d.pages, nil)
 	}
@@ -83,8 +84,8 @@ func (d *Dict[V]) Add(key string, value V) {
 	if *page == nil && i > 0 {
 		*page = make([]entry[V], 0, pageSize)
 	}
-	*page = append(*page, entry[V]{key, value})
-	d.slots.add(newSlot(d.hash(key), i))
+	*page = append(*page, entry[V]{key, value, hash})
+	d.slots.add(newSlot(hash, i))
 	d.count++
 }
 
@@ -101,9 +102,9 @@ func (d *Dict[V]) Delete(key string) bool {
 func (d *Dict[V]) DeleteAt(i int) {
 	d.count--
 	gap, last := d.at(i), d.at(d.count)
-	d.slots.remove(newSlot(d.hash(gap.key), i))
+	d.slots.remove(newSlot(gap.hash, i))
 	if gap != last {
-		d.slots.renumber(newSlot(d.hash(last.key), d.count), i)
+		d.slots.renumber(newSlot(last.hash, d.count), i)
 		*gap = *last
 	}
 	*last = entry[V]{}
