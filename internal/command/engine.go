@@ -31,6 +31,7 @@ type Clock interface {
 type Host interface {
 	Clock
 	Saver
+	Replicator
 	// Background runs work on another goroutine, and then done on the engine's.
 	Background(work, done func())
 	// ServeBusy gives the other clients one turn, from inside a long script.
@@ -54,6 +55,10 @@ type Engine struct {
 	host     Host
 	log      *slog.Logger
 	table    *Table
+
+	standing     Standing
+	leading      bool
+	leadingSince time.Duration
 
 	sessions  map[int64]*Session
 	lastID    int64
@@ -105,7 +110,7 @@ type engineStats struct {
 // NewEngine returns an engine over ks. It reads cfg, and CONFIG SET changes it.
 func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.Logger) *Engine {
 	e := &Engine{
-		keyspace: ks, config: cfg, host: host, log: log, table: NewTable(),
+		keyspace: ks, config: cfg, host: host, log: log, table: NewTable(), leading: true,
 		sessions:  map[int64]*Session{},
 		startedAt: host.Now(),
 		stats:     engineStats{errorCodes: map[string]int64{}},

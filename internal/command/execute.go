@@ -93,6 +93,9 @@ func (e *Engine) admit(s *Session, command *Command, _ [][]byte) error {
 	if s.monitoring && s.effectiveFlags(command)&(ReadOnly|Write|MayWrite) != 0 {
 		return errMonitorKeyspace
 	}
+	if err := e.checkStanding(s, command); err != nil {
+		return err
+	}
 	if s.effectiveFlags(command)&DenyOOM != 0 {
 		// Subscribing takes no disk, and a worker may need it to drain its queue.
 		if err := e.checkRoom(); err != nil && (!command.has(PubSub) || errors.Is(err, errOOM)) {
@@ -140,14 +143,19 @@ func (e *Engine) invoke(c *Call) error {
 	e.keyspace.BeginCommand(c.Now, access)
 	// A write can run in a pause that began in its own transaction.
 	// Nor may another client's WATCH expire a key under a running script.
-	e.keyspace.SuspendExpiry(e.pause.mode != notPaused && !command.has(Write) || e.atomic != nil && e.atomic != s)
+	e.keyspace.SuspendExpiry(!e.leading || e.pause.mode != notPaused && !command.has(Write) || e.atomic != nil && e.atomic != s)
 	c.DB = e.keyspace.DB(s.db)
 	if len(e.monitors) > 0 {
 		e.beforeMonitored(c)
 	}
 
+	effects := e.keyspace.Stats.Effects
+
 	err := c.runGuarded()
 
+	if e.keyspace.Stats.Effects != effects || s.usesData(command) {
+		s.noteDataUse()
+	}
 	c.Out.Limit = 0
 	if s.tracking.on && command.has(ReadOnly) {
 		e.rememberReads(c)

@@ -15,6 +15,7 @@ type fetch struct {
 	keys    []checkpoint.BlockKey
 	blocks  [][]byte
 	waiting []fetchWaiter
+	stale   bool // the keyspace was replaced meanwhile
 }
 
 type fetchWaiter struct {
@@ -84,6 +85,9 @@ func (e *Engine) startFetch(keys []checkpoint.BlockKey) {
 func (e *Engine) finishFetch(f *fetch) {
 	cache := e.keyspace.Cache()
 	for i, key := range f.keys {
+		if f.stale {
+			break
+		}
 		delete(e.fetches, key)
 		if len(f.blocks[i]) > 0 {
 			cache.Admit(key, f.blocks[i])

@@ -73,6 +73,7 @@ type Session struct {
 	monitoring          bool
 	replies             replyMode
 	quitting            bool
+	usedData, dependent bool // ever; since its output was last held
 
 	connectedAt, activeAt time.Duration
 	lastCommand           *Command

@@ -48,7 +48,7 @@ func (e *Engine) RunTimers() {
 		t.fire()
 	}
 	e.keyspace.BeginCommand(e.unixTime().Milliseconds(), 0)
-	e.keyspace.SuspendExpiry(e.pause.mode != notPaused)
+	e.keyspace.SuspendExpiry(!e.leading || e.pause.mode != notPaused)
 	e.keyspace.ExpireDue(expiryBudget)
 	e.evictTracked(evictionBudget)
 	e.broadcastChanges()

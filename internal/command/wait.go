@@ -105,6 +105,9 @@ func (e *Engine) mustPostpone(s *Session, command *Command) bool {
 	if s.pushes.waitsFor != nil && s.outrunsReceiver() {
 		return true
 	}
+	if e.standing.HandingOver && s.usesData(command) {
+		return true
+	}
 	queued := s.transaction.open && !command.has(Immediate)
 	return !queued && s.effectiveFlags(command)&(Write|MayWrite) != 0 && e.host.Behind()
 }

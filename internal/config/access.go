@@ -74,6 +74,9 @@ func (c *Config) ApplyFlags(args []string) error {
 
 // Check reports directives that contradict each other.
 func (c *Config) Check() error {
+	if err := c.checkReplication(); err != nil {
+		return err
+	}
 	t := c.TLS
 	switch {
 	case c.UnixSocket == "" && (len(c.Bind) == 0 || c.Port == 0 && t.Port == 0):
@@ -159,6 +162,9 @@ func (c *Config) set(settings []Setting) error {
 		if err := index[name].assign(s.Value); err != nil {
 			return failed(name, err)
 		}
+	}
+	if c.Replication.Grouped && c.AppendFsync != FsyncAlways {
+		return failed("appendfsync", ErrLazySync)
 	}
 	return nil
 }

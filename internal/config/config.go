@@ -36,6 +36,8 @@ type Config struct {
 	ACLLogMaxLen     int
 	ACLPubSubDefault ChannelAccess
 
+	Replication Replication
+
 	Dir            string
 	Ephemeral      bool
 	AppendFsync    Fsync

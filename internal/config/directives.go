@@ -47,6 +47,7 @@ func (c *Config) sections() []section {
 		{"Storage", c.storageDirectives()},
 		{"Access", c.accessDirectives()},
 		{"TLS", c.tlsDirectives()},
+		{"Replication", c.replicationDirectives()},
 		{"Limits", c.limitDirectives()},
 		{"Commands", c.commandDirectives()},
 		{"Logging", c.logDirectives()},

@@ -173,8 +173,6 @@ var inertSettings = []inertSetting{
 	{"list-max-listpack-size list-max-ziplist-size", "-2", between(math.MinInt32, math.MaxInt32), live},
 	{"locale-collate", "", anyWord, live},
 	{"lookahead", "16", between(1, math.MaxInt32), live},
-	{"masterauth", "", anyWord, secret},
-	{"masteruser", "", anyWord, secret},
 	{"max-new-connections-per-cycle", "10", between(1, 1000), live},
 	{"max-new-tls-connections-per-cycle", "1", between(1, 1000), live},
 	{"maxmemory-eviction-tenacity", "10", between(0, 100), live},

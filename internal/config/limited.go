@@ -10,14 +10,12 @@ import (
 // Millrace does not do. To ignore them would leave an operator trusting a
 // behaviour or a protection that is not there.
 func limitedDirectives() []directive {
-	const noReplication = "replication is not supported"
 	return []directive{
 		only("maxmemory-policy", live, "Millrace never evicts: past maxmemory it refuses to add data", "noeviction"),
 		only("maxmemory-clients", live,
 			"clients are limited one by one: use client-query-buffer-limit and client-output-buffer-limit", "0", "0%"),
 		only("cluster-enabled", startOnly, "Redis Cluster is not supported", "no"),
-		only("replicaof slaveof", startOnly, noReplication, "", "no one"),
-		only("min-replicas-to-write min-slaves-to-write", live, noReplication, "0"),
+		only("min-replicas-to-write min-slaves-to-write", live, "a group always waits for a majority, and a replica is never waited for", "0"),
 		only("daemonize", startOnly, "Millrace stays in the foreground: run it under a service manager", "no"),
 		only("supervised", startOnly, "Millrace does not signal readiness: run it as a simple service", "no", "auto"),
 		only("syslog-enabled", startOnly, "Millrace logs to standard error or to logfile", "no"),

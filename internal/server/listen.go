@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/peer"
 )
 
 // acceptPause is how long a listener rests after an error, such as running out
@@ -21,8 +22,23 @@ type listener struct {
 	net.Listener
 }
 
-func listen(cfg *config.Config) ([]listener, error) {
-	listeners, err := listenTCP(cfg, &cfg.Port)
+// A Network is where a server listens, and dials its peers.
+type Network interface {
+	peer.Network
+	Listen(network, address string) (net.Listener, error)
+}
+
+type systemNetwork struct {
+	net.Dialer
+}
+
+func (*systemNetwork) Listen(network, address string) (net.Listener, error) {
+	settings := net.ListenConfig{KeepAlive: -1} // see keepAlive
+	return settings.Listen(context.Background(), network, address)
+}
+
+func listen(on Network, cfg *config.Config) ([]listener, error) {
+	listeners, err := listenTCP(on, cfg, &cfg.Port)
 	if err == nil && len(listeners) == 0 {
 		err = errors.New("none of the addresses in bind is available")
 	}
@@ -34,8 +50,7 @@ func listen(cfg *config.Config) ([]listener, error) {
 }
 
 // listenTCP listens on a port of each bound address. For port 0 it chooses one.
-func listenTCP(cfg *config.Config, port *int) ([]listener, error) {
-	settings := net.ListenConfig{KeepAlive: -1} // see keepAlive
+func listenTCP(on Network, cfg *config.Config, port *int) ([]listener, error) {
 	var listeners []listener
 	for _, address := range cfg.Bind {
 		host, optional := strings.CutPrefix(address, "-")
@@ -43,7 +58,7 @@ func listenTCP(cfg *config.Config, port *int) ([]listener, error) {
 		if strings.Contains(host, ":") {
 			network = "tcp6"
 		}
-		l, err := settings.Listen(context.Background(), network, net.JoinHostPort(strings.TrimSuffix(host, "*"), strconv.Itoa(*port)))
+		l, err := on.Listen(network, net.JoinHostPort(strings.TrimSuffix(host, "*"), strconv.Itoa(*port)))
 		switch {
 		case errors.Is(err, syscall.EADDRINUSE):
 			return listeners, fmt.Errorf("%w: stop the server that has the port, or choose another with --port", err)

@@ -42,7 +42,9 @@ type loop struct {
 	log    *slog.Logger
 	state  *durable.State
 	engine *command.Engine
-	poller *poller
+	poller poller
+
+	network Network
 
 	conns     map[*conn]struct{}
 	active    []*conn // may have output to hold or send
@@ -63,12 +65,15 @@ type loop struct {
 	}
 }
 
-func newLoop(opts Options) (*loop, error) {
-	p, err := newPoller()
-	if err != nil {
-		return nil, err
+func newLoop(opts Options) (l *loop, err error) {
+	l = &loop{Clock: opts.Clock, runID: newRunID(), config: opts.Config, log: opts.Logger, conns: map[*conn]struct{}{}}
+	if l.network = opts.Network; l.network != nil {
+		l.poller = newBellPoller()
+		return l, nil
 	}
-	return &loop{Clock: opts.Clock, runID: newRunID(), config: opts.Config, log: opts.Logger, poller: p, conns: map[*conn]struct{}{}}, nil
+	l.network = &systemNetwork{}
+	l.poller, err = newPoller()
+	return l, err
 }
 
 func (l *loop) run() error {

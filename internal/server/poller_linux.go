@@ -16,19 +16,19 @@ import (
 // maxEvents bounds the connections that one turn serves.
 const maxEvents = 1024
 
-// A poller waits for sockets with epoll, on the loop's own thread.
-type poller struct {
+// An epoller waits for sockets with epoll, on the loop's own thread.
+type epoller struct {
 	epoll, bell int
 	ready       []unix.EpollEvent
 	conns       []*conn // by descriptor
 }
 
-func newPoller() (*poller, error) {
+func newPoller() (poller, error) {
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	p := &poller{epoll: epoll, ready: make([]unix.EpollEvent, maxEvents)}
+	p := &epoller{epoll: epoll, ready: make([]unix.EpollEvent, maxEvents)}
 	if p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
 		// Edge-triggered, each write is one event, and the counter needs no reading.
 		err = p.control(unix.EPOLL_CTL_ADD, p.bell, unix.EPOLLIN|unix.EPOLLET)
@@ -39,19 +39,19 @@ func newPoller() (*poller, error) {
 	return p, nil
 }
 
-func (p *poller) control(op, fd int, events uint32) error {
+func (p *epoller) control(op, fd int, events uint32) error {
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
 }
 
-func (p *poller) close() error { return errors.Join(unix.Close(p.bell), unix.Close(p.epoll)) }
+func (p *epoller) close() error { return errors.Join(unix.Close(p.bell), unix.Close(p.epoll)) }
 
 // wake ends the current or the next wait. Any goroutine may call it.
-func (p *poller) wake() {
+func (p *epoller) wake() {
 	_, _ = unix.Write(p.bell, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // fails only after 2^64 wakes
 }
 
 // wait appends to events what is ready within timeout.
-func (p *poller) wait(events []event, timeout time.Duration) (_ []event, woken bool, err error) {
+func (p *epoller) wait(events []event, timeout time.Duration) (_ []event, woken bool, err error) {
 	ms := min((timeout+time.Millisecond-1)/time.Millisecond, math.MaxInt32)
 	n, err := unix.EpollWait(p.epoll, p.ready, int(ms))
 	if errors.Is(err, unix.EINTR) {
@@ -77,7 +77,7 @@ func (p *poller) wait(events []event, timeout time.Duration) (_ []event, woken b
 }
 
 // adopt takes a socket over. A plain one leaves Go's poller for ours.
-func (p *poller) adopt(socket net.Conn, c *conn) (link, error) {
+func (p *epoller) adopt(socket net.Conn, c *conn) (link, error) {
 	plain, ok := socket.(syscall.Conn)
 	if !ok {
 		return newPumpedLink(socket, c), nil
@@ -108,7 +108,7 @@ func duplicate(socket syscall.Conn) (fd int, err error) {
 
 // A polledLink is a non-blocking socket in a poller.
 type polledLink struct {
-	poller *poller
+	poller *epoller
 	fd     int
 }
 

@@ -27,6 +27,8 @@ type Options struct {
 	Clock  command.Clock
 	FS     vfs.FS
 	Dir    string // the data folder, in FS
+	// Network replaces the system's sockets, unless it is nil.
+	Network Network
 }
 
 // A Server is a running server.
@@ -52,7 +54,7 @@ func Start(opts Options) (*Server, error) {
 	}
 	l.engine = command.NewEngine(l.state.Keyspace(), opts.Config, l, opts.Logger)
 	s := &Server{loop: l, stopped: make(chan struct{})}
-	if s.listeners, err = listen(opts.Config); err != nil {
+	if s.listeners, err = listen(l.network, opts.Config); err != nil {
 		return nil, errors.Join(err, l.close())
 	}
 	for _, listener := range s.listeners {
