@@ -67,10 +67,11 @@ type Log struct {
 	keeper *keeper
 
 	// syncer syncs what was appended without waiting, in order.
-	syncer  *worker
-	syncing atomic.Bool   // a StartSync is under way
-	synced  atomic.Uint64 // the mark up to which the log is on disk
-	failure failure
+	syncer     *worker
+	syncerBusy bool          // it has had a job since it was last waited for
+	syncing    atomic.Bool   // a StartSync is under way
+	synced     atomic.Uint64 // the mark up to which the log is on disk
+	failure    failure
 }
 
 // Open recovers the log in opts.Dir, or creates it. It leaves out a torn tail,
@@ -197,16 +198,18 @@ func (l *Log) rotate() error {
 	if err != nil {
 		return err
 	}
-	if old, end := l.out.segment, l.end; old != nil {
-		l.syncer.do(func() error {
-			if l.syncedMark() >= end {
-				return old.file.Close()
-			}
-			return errors.Join(l.syncTo(end, old.sync), old.file.Close())
-		})
-	}
+	old, end := l.out.segment, l.end
 	l.out.start(next)
 	l.keeper.prepare(l.syncedMark())
+	switch {
+	case old == nil:
+	case l.Unsynced():
+		l.syncLater(func() error { return errors.Join(l.syncTo(end, old.sync), old.file.Close()) })
+	default:
+		if err := old.file.Close(); err != nil {
+			return l.failure.set(err)
+		}
+	}
 	return nil
 }
 
@@ -215,8 +218,9 @@ func (l *Log) Sync() error {
 	if !l.Unsynced() {
 		return l.Err()
 	}
-	if l.syncedMark() < l.out.enteredAt || l.syncing.Load() {
+	if l.syncerBusy {
 		l.syncer.wait()
+		l.syncerBusy = false
 	}
 	l.out.closeBlock()
 	return l.syncTo(l.end, l.out.segment.sync)
@@ -230,11 +234,16 @@ func (l *Log) StartSync() {
 	}
 	l.out.closeBlock()
 	end, path := l.end, l.out.segment.path
-	l.syncer.do(func() error {
+	l.syncLater(func() error {
 		defer l.syncing.Store(false)
 		// A vfs.File may not be written and synced at once, so this opens another.
 		return l.syncTo(end, func() error { return syncFile(l.fs, path) })
 	})
+}
+
+func (l *Log) syncLater(job func() error) {
+	l.syncerBusy = true
+	l.syncer.do(job)
 }
 
 // syncTo runs sync, which covers the log up to end, unless anything has failed:

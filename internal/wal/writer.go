@@ -12,8 +12,7 @@ const writeBufferBytes = 1 << 20
 
 // A frameWriter lays frames into the current segment, in whole blocks.
 type frameWriter struct {
-	segment   *openSegment
-	enteredAt mark // the end of the log before this segment's first frame
+	segment *openSegment
 
 	// buf[:filled] belongs at offset. Between frames it is the unsynced start of
 	// the last block, which the next write repeats.
@@ -67,9 +66,6 @@ func (w *frameWriter) write(f frame, previous, synced mark, direct bool) (mark, 
 	for _, e := range f.entries {
 		h.bodyBytes += uint32(len(e.Data))
 		h.bodyChecksum = crc32.Update(h.bodyChecksum, castagnoli, e.Data)
-	}
-	if h.at.offset() == firstFrameOffset {
-		w.enteredAt = previous
 	}
 	w.segment.wantDirect(direct)
 	if err := w.put(h.encode(w.header[:])); err != nil {
