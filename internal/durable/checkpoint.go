@@ -249,6 +249,9 @@ func (s *State) answerSaves() (answered bool) {
 // saveNow finishes the running checkpoint, then takes and flushes another,
 // waiting for each step. It is for when no client is being served.
 func (s *State) saveNow() error {
+	// A start or a stop must report a full disk, where a running server would wait.
+	s.store.StopWaiting()
+	defer s.store.ResumeWaiting()
 	if err := s.node.Sync(); err != nil {
 		return err
 	}

@@ -185,6 +185,9 @@ func (s *Store) Stalled() error {
 // StopWaiting makes a full disk a failure from now on.
 func (s *Store) StopWaiting() { s.health.patient.Store(false) }
 
+// ResumeWaiting undoes StopWaiting.
+func (s *Store) ResumeWaiting() { s.health.patient.Store(true) }
+
 // Err returns the failure, if any, after which the store cannot be written.
 func (s *Store) Err() error { return s.health.err() }
 

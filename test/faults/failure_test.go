@@ -131,6 +131,20 @@ func TestFullDiskLosesNothing(t *testing.T) {
 	})
 }
 
+func TestFullDiskAtTheFirstStartIsReported(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"CREATING", "MANIFEST", "seg", "sst"} {
+		disk := faultfs.New()
+		run := new(workload).playUntil(disk, trigger{faultfs.Write, kind, 0}, func() error { disk.SetFree(0); return nil })
+		if !errors.Is(run.server, syscall.ENOSPC) {
+			t.Errorf("full at the first %s: the server reported %v", kind, run.server)
+		}
+		disk.SetFree(1 << 30)
+		_, err := recoverFrom(disk)
+		must(t, err)
+	}
+}
+
 func TestLowDiskRefusesOnlyNewDataAndResumes(t *testing.T) {
 	t.Parallel()
 	const reserve = 8 << 20
