@@ -207,7 +207,7 @@ func (k *KeySpec) miscounts(args [][]byte) bool {
 		return false
 	}
 	n, ok := resp.ParseInt(args[k.Index])
-	return !ok || n < 1 || n > int64((len(args)-k.Index-1)/k.Step)
+	return !ok || n < 1 || n > int64((len(args)-k.Index-2)/k.Step+1) // only the last key has to be there
 }
 
 // commandGetKeys is GETKEYSANDFLAGS too.

@@ -76,7 +76,7 @@ func (p *syntaxParser) item(token string) production {
 	if closer, opens := closers[token]; opens {
 		return repeated(token, p.alternatives(closer))
 	}
-	if token == "" || strings.Contains("])}", token) {
+	if token == "" || token == "]" || token == ")" || token == "}" {
 		panic(fmt.Sprintf("unbalanced brackets in %q", p.source))
 	}
 	if len(token) > 2 && token[0] == '<' {

@@ -29,7 +29,7 @@ func Build(t testing.TB) string {
 			return
 		}
 		build := exec.Command("go", "build", "-o", built.dir, "./cmd/millrace")
-		build.Dir = root
+		build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 		if output, err := build.CombinedOutput(); err != nil {
 			built.err = fmt.Errorf("go build: %w\n%s", err, output)
 		}
