@@ -24,7 +24,7 @@ type Report struct {
 
 // find adds err, or each error that it joins, unless that is nil or known.
 func (r *Report) find(err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, each := range joined.Unwrap() {
 			r.find(each)
 		}

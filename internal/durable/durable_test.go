@@ -65,8 +65,8 @@ func TestOpenRefuses(t *testing.T) {
 		"data/log is missing":    remove("log"),
 		"data/store":             remove("store"),
 		"data is in use": func(disk *faultfs.Disk) error {
-			open(t, disk, testDir)
-			return nil
+			_, err := disk.Lock(testDir + "/LOCK")
+			return err
 		},
 	} {
 		disk := open(t, faultfs.New(), testDir).crash()
