@@ -28,7 +28,7 @@ func (c *Config) replicationDirectives() []directive {
 	r := &c.Replication
 	same := func(s string) string { return s }
 	return []directive{
-		{"advertise", single(&r.Advertise, "HOST:PORT", same, ParseAddress), startOnly,
+		{"advertise", single(&r.Advertise, "HOST:PORT", same, optionalAddress), startOnly,
 			"Address of this server's client port, as peers and clients reach it"},
 		{"peers", addressList(&r.Peers), startOnly,
 			"Addresses of the group to form or join, this server's among them"},
@@ -53,6 +53,13 @@ func ParseAddress(address string) (string, error) {
 		return "", fmt.Errorf("%q is no address that another server can dial", address)
 	}
 	return net.JoinHostPort(strings.ToLower(host), strconv.FormatUint(number, 10)), nil
+}
+
+func optionalAddress(address string) (string, error) {
+	if address == "" {
+		return "", nil
+	}
+	return ParseAddress(address)
 }
 
 func addressList(p *[]string) value {
