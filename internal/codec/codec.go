@@ -165,6 +165,9 @@ func (r *Reader) Text() string { return string(r.Bytes()) }
 // Raw reads n bytes that have no length before them. The result aliases the input.
 func (r *Reader) Raw(n int) []byte { return r.take(n) }
 
+// Rest reads all that is left. The result aliases the input.
+func (r *Reader) Rest() []byte { return r.take(len(r.rest)) }
+
 func (r *Reader) take(n int) []byte {
 	if n > len(r.rest) {
 		r.Fail()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/stream"
 )
 
 // A blockSpec says what a command that found nothing is waiting for.
@@ -31,6 +32,7 @@ type blockedOn struct {
 	kind         keyspace.Kind
 	alsoWhenGone bool
 	rivals       []byte
+	consumers    []*stream.Consumer // that it reads as
 	deadline     time.Duration
 	timeoutReply func(*resp.Writer)
 }
@@ -128,6 +130,7 @@ func (e *Engine) leaveQueues(s *Session) {
 		*w = waiter{}
 	}
 	b.count = 0
+	s.releaseConsumers()
 }
 
 // markReady has the key's waiters look again when the current command ends.

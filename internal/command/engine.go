@@ -77,6 +77,7 @@ type Engine struct {
 	watchers  map[keyName]map[*Session]struct{}
 	fetches   map[checkpoint.BlockKey]*fetch
 	streams   streamScratch
+	upkeep    upkeep
 
 	topics   [topicKinds]topics
 	messages messageScratch
@@ -121,6 +122,7 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 	}
 	ks.Observe(e.observe)
 	e.Tick()
+	e.upkeep.startedAt = e.elapsed
 	return e
 }
 

@@ -1,9 +1,11 @@
 package command
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/stream"
 )
 
@@ -15,7 +17,8 @@ type fetch struct {
 	keys    []checkpoint.BlockKey
 	blocks  [][]byte
 	waiting []fetchWaiter
-	stale   bool // the keyspace was replaced meanwhile
+	reviews []keyspace.Stream // whose upkeep waits
+	stale   bool              // the keyspace was replaced meanwhile
 }
 
 type fetchWaiter struct {
@@ -57,6 +60,22 @@ func (c *Call) prefetch(plan *stream.Plan) error {
 	return nil
 }
 
+// prefetchFor runs read, which changes nothing, and finds out by trying which
+// block to wait for.
+func (c *Call) prefetchFor(read func()) error {
+	unread, missed := errors.AsType[*stream.ReadError](c.engine.keyspace.Cache().WithoutWaiting(read))
+	if !missed {
+		return nil
+	}
+	plan := c.newPlan()
+	plan.Needed = append(plan.Needed, unread.Block)
+	err := c.prefetch(plan)
+	if err == nil {
+		read()
+	}
+	return err
+}
+
 // startFetch reads those of keys that are not on their way already.
 func (e *Engine) startFetch(keys []checkpoint.BlockKey) {
 	first := slices.IndexFunc(keys, func(key checkpoint.BlockKey) bool { return e.fetches[key] == nil })
@@ -92,6 +111,9 @@ func (e *Engine) finishFetch(f *fetch) {
 		if len(f.blocks[i]) > 0 {
 			cache.Admit(key, f.blocks[i])
 		}
+	}
+	for _, s := range f.reviews {
+		s.Review()
 	}
 	for _, waiter := range f.waiting {
 		w := &waiter.session.wait

@@ -63,7 +63,8 @@ var streamCommands = []Command{
 		Syntax:  "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]",
 		Summary: "Sets a stream's last ID and counters."},
 	{Name: "xcfgset", Arity: -2, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xcfgset,
-		Syntax: "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]", Summary: "Changes a stream's settings."},
+		Syntax:  "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count] [MAXAGE ms] [MAXBYTES bytes] [MAXLEN count] " + referenceSyntax,
+		Summary: "Changes a stream's settings."},
 	{Name: "xidmprecord", Arity: 5, Flags: Write | DenyOOM | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xidmprecord,
 		Syntax: "key pid iid id", Summary: "Ties an idempotent ID to an entry that is already there."},
 	{Name: "xgroup", Arity: -2, Summary: "Manages consumer groups.", Subcommands: xgroupSubcommands},
@@ -76,6 +77,8 @@ type streamScratch struct {
 	cursor     stream.Cursor
 	entries    entryWriter
 	fields     stream.Fields
+	pairs      [][]byte
+	counts     []int
 	ids, gone  []stream.ID
 	pending    []stream.Pending
 	deliveries []stream.Delivery

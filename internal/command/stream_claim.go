@@ -117,7 +117,7 @@ func (o *claimOptions) claimEach(c *Call, s keyspace.Stream, g keyspace.Group, i
 		p, pending := g.FindPending(id)
 		switch {
 		case pending && !stillThere(s, cursor, id):
-			g.Acknowledge([]stream.ID{id})
+			g.Settle([]stream.ID{id}, stream.DeletedPending)
 			continue
 		case !pending && o.force && cursor.Find(id):
 			p = stream.Pending{ID: id, Count: 1}
@@ -231,7 +231,7 @@ func xautoclaim(c *Call) error {
 	c.writeIDs(scratch.gone)
 
 	consumer := c.seeConsumer(s, g, c.Args[3])
-	g.Acknowledge(scratch.gone)
+	g.Settle(scratch.gone, stream.DeletedPending)
 	if len(scratch.deliveries) > 0 {
 		g.Assign(consumer, c.Now, scratch.deliveries)
 		g.Activate(consumer, c.Now)

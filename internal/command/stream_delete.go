@@ -48,7 +48,7 @@ func (d *deletion) remove(id stream.ID) int {
 		}
 	case deleteReferences:
 		for i := range s.Groups() {
-			s.GroupAt(i).Acknowledge([]stream.ID{id})
+			s.GroupAt(i).Settle([]stream.ID{id}, stream.DeletedPending)
 		}
 	default:
 	}
@@ -138,6 +138,9 @@ func deleteEach(c *Call, groupName []byte, options [][]byte) error {
 	d, ids, err := c.startDeletion(s, references, idArgs)
 	if err != nil {
 		return err
+	}
+	if acknowledging {
+		c.hearOwners(g, ids)
 	}
 	for i, id := range ids {
 		switch {

@@ -18,6 +18,7 @@ var xgroupSubcommands = []Command{
 		Syntax: "key group consumer", Summary: "Adds a consumer to a group."},
 	{Name: "delconsumer", Arity: 5, Flags: Write, Keys: keyAt(2, KeyRW|KeyDelete), run: xgroupDelConsumer,
 		Syntax: "key group consumer", Summary: "Removes a consumer, and discards its pending entries."},
+	xgroupConfigSubcommand,
 	helpSubcommand,
 }
 

@@ -35,20 +35,23 @@ func xcfgset(c *Call) error {
 		return err
 	}
 	var given stream.IdempotencySettings
-	for args := c.Args[2:]; len(args) > 0; args = args[2:] {
-		switch {
+	retention := retentionOptions{Retention: s.Retention()}
+	for args, used := c.Args[2:], 0; len(args) > 0; args = args[used:] {
+		switch used = 2; {
 		case len(args) > 1 && is(args[0], "idmp-duration"):
 			err = parseIdempotencySetting(&given.Seconds, args, maxIdempotencySeconds, "seconds")
 		case len(args) > 1 && is(args[0], "idmp-maxsize"):
 			err = parseIdempotencySetting(&given.MaxSize, args, maxIdempotencySize, "entries")
 		default:
-			err = errSyntax
+			if used, err = retention.parseOption(args); used == 0 && err == nil {
+				err = errSyntax
+			}
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if given == (stream.IdempotencySettings{}) {
+	if given == (stream.IdempotencySettings{}) && !retention.any() {
 		return resp.Error("ERR At least one parameter must be specified")
 	}
 	current := s.Idempotency().IdempotencySettings
@@ -61,6 +64,7 @@ func xcfgset(c *Call) error {
 	if given != current {
 		s.ConfigureIdempotency(given)
 	}
+	retention.apply(s)
 	c.Out.OK()
 	return nil
 }

@@ -18,6 +18,7 @@ func xack(c *Call) error {
 	}
 	ids, err := c.parseIDs(c.Args[3:])
 	if err == nil {
+		c.hearOwners(g, ids)
 		c.Out.Int(g.Acknowledge(ids))
 	}
 	return err
@@ -27,6 +28,7 @@ func xack(c *Call) error {
 type nackOptions struct {
 	ids      [][]byte
 	force    bool
+	fatal    bool
 	lower    bool  // SILENT
 	setCount int64 // or -1 to keep it
 }
@@ -37,7 +39,7 @@ func (o *nackOptions) parse(args [][]byte) (err error) {
 	case is(args[0], "silent"):
 		o.lower = true
 	case is(args[0], "fatal"):
-		o.setCount = math.MaxInt64
+		o.fatal, o.setCount = true, math.MaxInt64
 	case !is(args[0], "fail"):
 		return resp.Error("ERR mode must be SILENT, FAIL, or FATAL")
 	}
@@ -71,6 +73,16 @@ func (o *nackOptions) parse(args [][]byte) (err error) {
 	return nil
 }
 
+func (o *nackOptions) countAfter(count int64) int64 {
+	switch {
+	case o.setCount >= 0:
+		return o.setCount
+	case o.lower:
+		return max(count-1, 0)
+	}
+	return count
+}
+
 func xnack(c *Call) error {
 	s, g, err := c.existingGroup()
 	if err != nil {
@@ -81,25 +93,28 @@ func xnack(c *Call) error {
 		return err
 	}
 	ids, err := c.parseIDs(o.ids)
-	if err == nil && o.force {
+	policy := g.Policy()
+	if err == nil && (o.force || policy.DeadLetter != "") {
 		err = c.prefetchIDs(s, ids)
 	}
 	if err != nil {
 		return err
 	}
-	released, cursor := 0, c.cursor(s)
+	c.hearOwners(g, ids)
+	released, cursor, spent := 0, c.cursor(s), c.engine.streams.deliveries[:0]
 	for _, id := range ids {
 		p, pending := g.FindPending(id)
-		switch {
-		case !pending && (!o.force || !cursor.Find(id)):
+		if !pending && (!o.force || !cursor.Find(id)) {
 			continue
-		case o.setCount >= 0:
-			p.Count = o.setCount
-		case o.lower:
-			p.Count = max(p.Count-1, 0)
 		}
-		g.Assign(nil, 0, []stream.Delivery{{ID: id, Count: p.Count}})
-		released++
+		count := o.countAfter(p.Count)
+		g.Assign(nil, 0, []stream.Delivery{{ID: id, Count: count}})
+		if released++; policy.DeadLetter != "" && (o.fatal || policy.Exhausts(count)) {
+			spent = append(spent, stream.Delivery{ID: id, Count: p.Count})
+		}
+	}
+	if c.engine.streams.deliveries = spent; len(spent) > 0 {
+		c.deadLetter(s, g, spent, c.engine.config.MaxDeliverySize) // upkeep takes any that are left
 	}
 	c.wakeReaders(s)
 	c.Out.Int(released)

@@ -54,17 +54,23 @@ func xreadgroup(c *Call) error {
 	case served > 0:
 		c.insertReadHeader(mark, served)
 	case g.blocks:
-		return g.await()
+		return g.await(reads)
 	default:
 		c.Out.NullArray()
 	}
 	return nil
 }
 
-func (g *groupRead) await() error {
+func (g *groupRead) await(reads []streamRead) error {
 	spec := blockSpec{keys: g.keys, kind: keyspace.KindStream, timeout: g.timeout, alsoWhenGone: true, retryAfter: g.nextClaimable}
 	if !g.claims {
 		spec.rivals = g.group
+	}
+	if !g.nested() {
+		g.session.blockAs(g.consumer, reads)
+	}
+	for i := 0; i < len(reads) && g.origin != afterWakeUp; i++ {
+		reads[i].stream.Review() // in case the clock went back past what was due
 	}
 	return g.block(spec)
 }
@@ -83,24 +89,28 @@ func (c *Call) insertReadHeader(mark, streams int) {
 // prepare lists the pending entries that the read will reread or claim, and
 // plans for them and for new entries.
 func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
-	g.listPending(r)
+	g.listPending(r, nil)
 	pending := g.scratch.ids[r.firstID:r.endID]
 	if !r.onlyNew {
 		r.inline, err = g.planIDs(plan, r.stream, pending, true)
 		return err
 	}
 	r.stream.PlanIDs(plan, pending, false)
-	r.stream.Plan(plan, stream.After(r.group.LastID(), g.limit-len(pending)), g.engine.config.MaxDeliverySize, true)
+	r.stream.Plan(plan, stream.After(r.group.LastID(), g.newLimit(r, len(pending))), g.engine.config.MaxDeliverySize, true)
 	return nil
 }
 
-func (g *groupRead) listPending(r *streamRead) {
-	r.firstID = len(g.scratch.ids)
+// listPending passes the cursor, which may be nil, to listDue.
+func (g *groupRead) listPending(r *streamRead, cursor *stream.Cursor) {
+	r.firstID, g.scratch.gone = len(g.scratch.ids), g.scratch.gone[:0]
 	switch {
 	case !r.onlyNew:
 		g.listHistory(r)
 	case r.claims:
 		g.listClaimable(r)
+	}
+	if r.onlyNew && r.group.Redelivers() {
+		g.listDue(r, cursor)
 	}
 	r.endID = len(g.scratch.ids)
 }
@@ -119,8 +129,7 @@ func (g *groupRead) listHistory(r *streamRead) {
 }
 
 func (g *groupRead) listClaimable(r *streamRead) {
-	const leastEntryBytes = 48
-	limit, cursor := min(g.limit, g.engine.config.MaxDeliverySize/leastEntryBytes+1), g.cursor(r.stream)
+	limit, cursor := g.pendingLimit(), g.cursor(r.stream)
 	for p := range r.group.PendingByAge(&g.scratch.byAge) {
 		if !idleEnough(p, g.minIdle, g.Now) {
 			wait := milliseconds(g.minIdle - max(g.Now-p.DeliveredAt, 0))
@@ -168,10 +177,13 @@ func (c *Call) seeConsumer(s keyspace.Stream, g keyspace.Group, name []byte) *st
 func (g *groupRead) serve(r *streamRead, key []byte, mayBeStale bool) bool {
 	consumer := g.seeConsumer(r.stream, r.group, g.consumer)
 	if mayBeStale {
-		g.listPending(r) // if the key is named twice, the earlier read has changed what is pending
+		g.listPending(r, nil) // if the key is named twice, the earlier read has changed what is pending
+	}
+	if r.onlyNew && r.group.Redelivers() {
+		g.dropGone(r)
 	}
 	pending := g.scratch.ids[r.firstID:r.endID]
-	if r.onlyNew && len(pending) == 0 && !r.stream.HasAfter(r.group.LastID()) {
+	if r.onlyNew && len(pending) == 0 && (r.group.Room() == 0 || !r.stream.HasAfter(r.group.LastID())) {
 		return false
 	}
 	writeReadKey(g.Out, key)
@@ -210,16 +222,20 @@ func (g *groupRead) deliver(r *streamRead, consumer *stream.Consumer, claimed []
 			n++
 		}
 	}
-	last := r.group.LastID()
-	for cursor.Select(stream.After(last, g.limit-n)); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Next(); n++ {
+	last, lastPosition, claimedCount := r.group.LastID(), stream.Position(0), n
+	for cursor.Select(stream.After(last, g.newLimit(r, n))); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Next(); n++ {
 		g.writeDelivery(r, cursor, 0, 0)
-		if last = cursor.ID(); !g.noAck {
+		if last, lastPosition = cursor.ID(), cursor.Position(); !g.noAck {
 			g.note(last, 1)
 		}
 	}
 	g.Out.InsertArray(mark, n)
 	if last != r.group.LastID() {
 		r.group.SetLastID(last)
+		r.group.ReadUpTo(lastPosition + 1)
+	}
+	if g.noAck {
+		r.group.Tally(stream.Delivered, n-claimedCount)
 	}
 	if len(g.scratch.deliveries) > 0 {
 		r.group.Assign(consumer, g.Now, g.scratch.deliveries)

@@ -143,7 +143,7 @@ func (o *trimOptions) apply(c *Call, s keyspace.Stream) int {
 	case o.references == deleteReferences:
 		c.trimWithReferences(s, excess)
 	default:
-		s.Trim(excess)
+		c.trimOldest(s, excess)
 	}
 	if s.Len() < before {
 		c.changed(s.Object, config.EventStream, "xtrim")
@@ -168,17 +168,29 @@ func (c *Call) trimWithReferences(s keyspace.Stream, n int) {
 				ids = append(ids, p.ID)
 			}
 		}
-		g.Acknowledge(ids)
+		g.Settle(ids, stream.DeletedPending)
 		c.engine.streams.ids = ids
 	}
+	c.trimOldest(s, n)
+}
+
+// trimOldest removes the n oldest entries, and counts those that each group had not read.
+func (c *Call) trimOldest(s keyspace.Stream, n int) {
+	unread := c.engine.streams.counts[:0]
+	for _, g := range s.Groups() {
+		unread = append(unread, g.UnreadAmongOldest(n)) // all reads come before any change
+	}
+	for i, count := range unread {
+		s.GroupAt(i).Tally(stream.TrimmedUnread, count)
+	}
+	c.engine.streams.counts = unread
 	s.Trim(n)
 }
 
-// trimAcknowledged removes up to n of the oldest entries that no group needs
-// and that are not above upTo.
-func (c *Call) trimAcknowledged(s keyspace.Stream, n int, upTo stream.ID) {
-	// Everything before the first entry that a group needs goes in one step.
-	first, unneeded := c.cursor(s).IDAt(0), upTo
+// leadingUnneeded counts the entries from first, the oldest, up to an ID that come
+// before any that a group needs. It also lowers that ID to the lowest cursor.
+func leadingUnneeded(s keyspace.Stream, first, upTo stream.ID) (int, stream.ID) {
+	unneeded := upTo
 	for _, g := range s.Groups() {
 		upTo = upTo.Min(g.LastID())
 		for p := range g.PendingFrom(first, nil) {
@@ -187,7 +199,16 @@ func (c *Call) trimAcknowledged(s keyspace.Stream, n int, upTo stream.ID) {
 			break
 		}
 	}
-	leading := min(n, s.CountUpTo(unneeded.Min(upTo)))
+	return s.CountUpTo(unneeded.Min(upTo)), upTo
+}
+
+// trimAcknowledged removes up to n of the oldest entries that no group needs
+// and that are not above upTo.
+func (c *Call) trimAcknowledged(s keyspace.Stream, n int, upTo stream.ID) {
+	// Everything before the first entry that a group needs goes in one step.
+	first := c.cursor(s).IDAt(0)
+	leading, upTo := leadingUnneeded(s, first, upTo)
+	leading = min(n, leading)
 	s.Trim(leading)
 	for n -= leading; n > 0; n-- {
 		cursor := c.cursor(s)

@@ -39,7 +39,7 @@ func families() []family {
 		{"transactions", acl.Transaction, transactionCommands},
 		{"scripting", acl.Scripting, scriptingCommands},
 
-		{"stream", acl.Stream, streamCommands},
+		{"stream", acl.Stream, slices.Concat(streamCommands, queueCommands)},
 	}
 }
 

@@ -34,11 +34,15 @@ func (e *Engine) startTimer(t *timer, at time.Duration) { e.timers.Set(&t.handle
 
 func (e *Engine) stopTimer(t *timer) { e.timers.Remove(&t.handle) }
 
-// RunTimers does the work that no client asks for: timeouts, expiry, and
-// commands that were postponed.
+// RunTimers does the work that no client asks for: timeouts, expiry, upkeep,
+// and commands that were postponed.
 func (e *Engine) RunTimers() {
 	e.stats.commandRate.sample(e.elapsed, e.stats.commands)
 	e.resumePostponed()
+	// Before the timers: a reader gets what fell due before it times out, and the
+	// clients that a pause held are heard before anyone is taken for silent.
+	e.keepUp()
+	e.serveWaiters()
 	for e.timers.Len() > 0 {
 		at, t := e.timers.Min()
 		if time.Duration(at) > e.elapsed {
@@ -58,13 +62,13 @@ func (e *Engine) RunTimers() {
 // NextTimer returns how long RunTimers will have nothing to do, counted from
 // the last Tick.
 func (e *Engine) NextTimer() time.Duration {
-	next := Never
+	next := e.untilUpkeep()
 	if len(e.postponed) > 0 && !e.mustPostpone(e.postponed[0], e.postponed[0].wait.command) {
 		return 0
 	}
 	if e.timers.Len() > 0 {
 		at, _ := e.timers.Min()
-		next = time.Duration(at) - e.elapsed
+		next = min(next, time.Duration(at)-e.elapsed)
 	}
 	if due := e.keyspace.ExpireDue(0); due != 0 {
 		// The time of day may jump, so look again within a second.

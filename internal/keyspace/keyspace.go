@@ -46,7 +46,8 @@ type Keyspace struct {
 	now       int64
 	access    Access
 	deadlines heap.Heap[*Object]
-	suspended bool // expiry is
+	agenda    heap.Heap[*Object] // of streams; see stream_upkeep.go
+	suspended bool               // expiry is
 
 	memory    int64
 	measuring *Object // changed since its memory was last counted

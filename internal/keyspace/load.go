@@ -87,6 +87,7 @@ func (l *Loader) Finish() error {
 	}
 	o.db.insert(o)
 	o.reschedule()
+	o.review()
 	o.counted = int64(o.Memory())
 	l.keyspace.memory += o.counted
 	return nil

@@ -73,7 +73,9 @@ func (o *Object) discard() {
 	k := o.db.keyspace
 	k.deadlines.Remove(&o.deadline)
 	if s, ok := o.value.(*stream.Stream); ok {
-		s.Release()
+		if s.Release(); s.Upkeep() != nil {
+			Stream{o, s}.ReviewAt(stream.Never)
+		}
 	}
 	o.value = nil
 }
@@ -84,6 +86,7 @@ func (o *Object) MoveTo(db *DB, key []byte) {
 	o.db.remove(o)
 	o.db, o.key = db, string(key)
 	db.insert(o)
+	o.review()
 }
 
 // CopyTo makes a copy, with the same expiry, under a name that is free in db.
@@ -94,5 +97,6 @@ func (o *Object) CopyTo(db *DB, key []byte) *Object {
 	copied.change()
 	db.insert(copied)
 	copied.reschedule()
+	copied.review()
 	return copied
 }

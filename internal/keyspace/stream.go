@@ -27,6 +27,15 @@ const (
 	opGroupActivate       // consumer time
 	opGroupAssign         // has-owner [consumer time] count (id deliveries)...
 	opGroupAcknowledge    // count id...
+	opGroupSettle         // counter count id...
+	opGroupRequeue        // count (id deliveries)...
+	opGroupTally          // counter amount
+	opGroupSetPolicy      // policy
+
+	// These do not.
+	opStreamSetRetention // retention
+	opStreamSchedule     // time names values
+	opStreamUnschedule   // token
 )
 
 // streamScratch is memory that stream effects reuse.
@@ -67,6 +76,7 @@ func (s Stream) Add(id stream.ID, fields stream.Fields) {
 	}
 	j.Bytes(fields.Values)
 	s.Stream.Add(id, fields)
+	s.review()
 }
 
 // Trim removes the n oldest entries.
@@ -163,6 +173,8 @@ func (streamBehavior) replay(o *Object, op byte, r *codec.Reader) {
 		s.CountDuplicate()
 	case opStreamExpire:
 		s.Expire(r.Int())
+	case opStreamSetRetention, opStreamSchedule, opStreamUnschedule:
+		s.replayUpkeep(op, r)
 	case opGroupCreate:
 		s.CreateGroup(r.Bytes(), stream.DecodeID(r, stream.ID{}))
 	default:
@@ -202,4 +214,5 @@ func (streamBehavior) digest(o *Object, d *digester) {
 	for _, g := range s.Groups() {
 		digestGroup(g, d)
 	}
+	digestUpkeep(s, d)
 }

@@ -31,7 +31,10 @@ func (s Stream) CreateGroup(name []byte, lastID stream.ID) Group {
 	return Group{s.Stream.CreateGroup(name, lastID), s.Object}
 }
 
-func (g Group) record(op byte) *codec.Writer { return g.object.record(op).Text(g.Name()) }
+func (g Group) record(op byte) *codec.Writer {
+	g.object.review()
+	return g.object.record(op).Text(g.Name())
+}
 
 // Destroy removes the group.
 func (g Group) Destroy() {
@@ -72,6 +75,11 @@ func (g Group) Assign(owner *stream.Consumer, at int64, deliveries []stream.Deli
 	if owner != nil {
 		w.Text(owner.Name()).Int(at)
 	}
+	encodeDeliveries(w, deliveries)
+	g.Group.Assign(owner, at, deliveries)
+}
+
+func encodeDeliveries(w *codec.Writer, deliveries []stream.Delivery) {
 	w.Size(len(deliveries))
 	var previous stream.ID
 	for _, d := range deliveries {
@@ -79,12 +87,14 @@ func (g Group) Assign(owner *stream.Consumer, at int64, deliveries []stream.Deli
 		w.Int(d.Count)
 		previous = d.ID
 	}
-	g.Group.Assign(owner, at, deliveries)
 }
 
 // Acknowledge removes entries from the pending list, and returns how many were
 // on it. If none was, there is no effect.
-func (g Group) Acknowledge(ids []stream.ID) int {
+func (g Group) Acknowledge(ids []stream.ID) int { return g.Settle(ids, stream.Acknowledged) }
+
+// Settle is Acknowledge under any counter.
+func (g Group) Settle(ids []stream.ID, as stream.Counter) int {
 	for ; len(ids) > 0; ids = ids[1:] {
 		if _, pending := g.FindPending(ids[0]); pending {
 			break
@@ -93,13 +103,19 @@ func (g Group) Acknowledge(ids []stream.ID) int {
 	if len(ids) == 0 {
 		return 0
 	}
-	w := g.record(opGroupAcknowledge).Size(len(ids))
+	var w *codec.Writer
+	if as == stream.Acknowledged {
+		w = g.record(opGroupAcknowledge)
+	} else {
+		w = g.record(opGroupSettle).Byte(byte(as))
+	}
+	w.Size(len(ids))
 	var previous stream.ID
 	for _, id := range ids {
 		id.Encode(w, previous)
 		previous = id
 	}
-	return g.Group.Acknowledge(ids)
+	return g.Group.Settle(ids, as)
 }
 
 func (g Group) replay(op byte, r *codec.Reader) {
@@ -121,7 +137,15 @@ func (g Group) replay(op byte, r *codec.Reader) {
 	case opGroupAssign:
 		g.replayAssign(r)
 	case opGroupAcknowledge:
-		g.replayAcknowledge(r)
+		g.replaySettle(stream.Acknowledged, r)
+	case opGroupSettle:
+		g.replaySettle(decodeCounter(r), r)
+	case opGroupRequeue:
+		g.Requeue(g.decodeDeliveries(r))
+	case opGroupTally:
+		g.Tally(decodeCounter(r), r.Size())
+	case opGroupSetPolicy:
+		g.SetPolicy(stream.DecodePolicy(r))
 	default:
 		r.Fail()
 	}
@@ -139,21 +163,25 @@ func (g Group) replayAssign(r *codec.Reader) {
 	var (
 		owner *stream.Consumer
 		at    int64
-		id    stream.ID
 	)
 	if r.Bool() {
 		owner, at = g.decodeConsumer(r), r.Int()
 	}
+	g.Assign(owner, at, g.decodeDeliveries(r))
+}
+
+func (g Group) decodeDeliveries(r *codec.Reader) []stream.Delivery {
+	var id stream.ID
 	scratch := &g.object.db.keyspace.scratch
 	scratch.deliveries = scratch.deliveries[:0]
 	for range r.Count() {
 		id = stream.DecodeID(r, id)
 		scratch.deliveries = append(scratch.deliveries, stream.Delivery{ID: id, Count: r.Int()})
 	}
-	g.Assign(owner, at, scratch.deliveries)
+	return scratch.deliveries
 }
 
-func (g Group) replayAcknowledge(r *codec.Reader) {
+func (g Group) replaySettle(as stream.Counter, r *codec.Reader) {
 	var id stream.ID
 	scratch := &g.object.db.keyspace.scratch
 	scratch.ids = scratch.ids[:0]
@@ -161,11 +189,14 @@ func (g Group) replayAcknowledge(r *codec.Reader) {
 		id = stream.DecodeID(r, id)
 		scratch.ids = append(scratch.ids, id)
 	}
-	g.Acknowledge(scratch.ids)
+	g.Settle(scratch.ids, as)
 }
 
 func digestGroup(g *stream.Group, d *digester) {
-	d.Byte('g').Text(g.Name()).Text(g.LastID().String())
+	g.Policy().Encode(d.Byte('g').Text(g.Name()).Text(g.LastID().String()))
+	for _, total := range g.Totals() {
+		d.Int(total)
+	}
 	d.item()
 	for _, c := range g.Consumers() {
 		d.Byte('c').Text(g.Name()).Text(c.Name()).Int(c.ActiveAt())

@@ -125,6 +125,15 @@ func (f Fields) Pairs() (int, PairReader) {
 	return int(n), PairReader{f.Names[at:], f.Values}
 }
 
+// AppendPairs undoes Pack. The names and values alias f.
+func (f Fields) AppendPairs(dst [][]byte) [][]byte {
+	n, pairs := f.Pairs()
+	for range n {
+		dst = append(dst, pairs.Name(), pairs.Value())
+	}
+	return dst
+}
+
 // A PairReader steps through the fields of one entry.
 type PairReader struct {
 	names, values []byte

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -58,8 +59,9 @@ type Cache struct {
 	evictable resident // heads a ring, whose later end was used longest ago
 	stats     CacheStats
 
-	holders map[uint64][]*Stream // by volume; COPY shares blocks
-	changes blockChanges
+	holders   map[uint64][]*Stream // by volume; COPY shares blocks
+	changes   blockChanges
+	impatient bool // within WithoutWaiting
 }
 
 // CacheStats describes a Cache.
@@ -135,6 +137,9 @@ func (c *Cache) peek(key checkpoint.BlockKey) contents {
 }
 
 func (c *Cache) read(key checkpoint.BlockKey) (contents, error) {
+	if c.impatient {
+		return contents{}, ErrCold
+	}
 	stored, err := c.archive.ReadBlock(key)
 	if err != nil {
 		return contents{}, err
@@ -225,6 +230,17 @@ func (e *ReadError) Error() string {
 }
 
 func (e *ReadError) Unwrap() error { return e.Err }
+
+// ErrCold is the cause of a ReadError within WithoutWaiting.
+var ErrCold = errors.New("it is not in memory")
+
+// WithoutWaiting is Guard for work that can be started again: it ends with
+// ErrCold at the first block that would have to come from the store.
+func (c *Cache) WithoutWaiting(work func()) error {
+	c.impatient = true
+	defer func() { c.impatient = false }()
+	return Guard(work)
+}
 
 // Guard runs read, and returns the ReadError that it panics with, if any.
 func Guard(read func()) (err error) {

@@ -1,15 +1,15 @@
 package stream
 
 import (
+	"iter"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 )
 
 // Estimates of memory, beside names.
 const (
-	groupOverhead    = 400
+	groupOverhead    = 480
 	consumerOverhead = 120
 )
 
@@ -20,10 +20,16 @@ type Group struct {
 	number uint64 // never reused within the stream
 	name   string
 	lastID ID
+	policy *Enforcement // nil without one
+	totals Totals
+
+	unreadFrom  Position // see ReadUpTo
+	knowsUnread bool
 
 	pending     pendingList
 	largeCounts map[ID]int64
-	released    int
+	released    int // pending without an owner
+	requeued    int // those of them that Requeue made
 
 	consumers map[string]*Consumer
 	slots     []*Consumer // slots[noOwner] is nil, as are the free ones
@@ -40,9 +46,11 @@ type Group struct {
 type Consumer struct {
 	name     string
 	slot     uint32
+	blocked  int32 // clients that wait under its name
 	pending  int
 	seenAt   int64
 	activeAt int64
+	heardAt  int64
 	dirty    bool
 }
 
@@ -89,6 +97,7 @@ func (s *Stream) searchGroups(name []byte) (int, bool) {
 func (s *Stream) CreateGroup(name []byte, lastID ID) *Group {
 	g := s.addGroup(name, s.nextGroup)
 	g.lastID, g.dirty = lastID, true
+	s.restartSweep()
 	s.nextGroup++
 	return g
 }
@@ -105,7 +114,8 @@ func (s *Stream) addGroup(name []byte, number uint64) *Group {
 func (g *Group) Destroy() {
 	s := g.stream
 	s.groups = slices.DeleteFunc(s.groups, func(other *Group) bool { return other == g })
-	s.extraMemory -= groupOverhead + len(g.name) + g.pending.length*recordBytes
+	s.extraMemory -= groupOverhead + len(g.name) + g.pending.length*recordBytes + g.policyMemory()
+	s.restartSweep()
 	for name := range g.consumers {
 		s.extraMemory -= consumerOverhead + len(name)
 	}
@@ -117,11 +127,14 @@ func (g *Group) Destroy() {
 func (g *Group) clone(s *Stream) *Group {
 	c := *g
 	c.stream, c.dirty, c.stored, c.dirtySlots = s, true, false, nil
+	if g.policy != nil {
+		c.policy = &Enforcement{Policy: g.policy.Policy}
+	}
 	c.pending, c.largeCounts = g.pending.clone(), maps.Clone(g.largeCounts)
 	c.consumers, c.slots, c.freeSlots = map[string]*Consumer{}, make([]*Consumer, len(g.slots)), slices.Clone(g.freeSlots)
 	for name, original := range g.consumers {
 		consumer := *original
-		consumer.dirty = false
+		consumer.dirty, consumer.blocked = false, 0
 		c.consumers[name], c.slots[consumer.slot] = &consumer, &consumer
 		c.consumerChanged(&consumer)
 	}
@@ -135,7 +148,12 @@ func (g *Group) Name() string { return g.name }
 func (g *Group) LastID() ID { return g.lastID }
 
 // SetLastID moves the cursor.
-func (g *Group) SetLastID(id ID) { g.lastID, g.dirty = id, true }
+func (g *Group) SetLastID(id ID) {
+	if id.Less(g.lastID) {
+		g.stream.restartSweep()
+	}
+	g.lastID, g.dirty, g.knowsUnread = id, true, false
+}
 
 // Lag returns the number of entries above the cursor.
 func (g *Group) Lag() int {
@@ -154,6 +172,17 @@ func (g *Group) ConsumerCount() int { return len(g.consumers) }
 // Consumers returns the consumers in order of name.
 func (g *Group) Consumers() []*Consumer {
 	return slices.SortedFunc(maps.Values(g.consumers), func(a, b *Consumer) int { return strings.Compare(a.name, b.name) })
+}
+
+// EachConsumer yields the consumers in no order. The caller may delete them.
+func (g *Group) EachConsumer() iter.Seq[*Consumer] {
+	return func(yield func(*Consumer) bool) {
+		for _, c := range g.slots {
+			if c != nil && !yield(c) {
+				return
+			}
+		}
+	}
 }
 
 // CreateConsumer adds a consumer under an unused name.
@@ -190,6 +219,9 @@ func (g *Group) Activate(c *Consumer, now int64) {
 
 // DeleteConsumer removes c, and with it the pending entries that it owns.
 func (g *Group) DeleteConsumer(c *Consumer) {
+	if c.pending > 0 {
+		g.stream.restartSweep()
+	}
 	l := &g.pending
 	for i := len(l.chunks) - 1; i >= 0 && c.pending > 0; i-- {
 		ch := l.chunks[i]
@@ -224,18 +256,31 @@ type Delivery struct {
 func (g *Group) Assign(owner *Consumer, at int64, deliveries []Delivery) {
 	g.dirty = true
 	for _, d := range deliveries {
-		r := record{id: d.ID, count: uint32(min(d.Count, largeCount))}
+		r := record{id: d.ID}
 		if owner == nil {
 			g.sequence++
-			r.stamp = math.MinInt64 + g.sequence
+			r.stamp = firstReleased + g.sequence
 		} else {
 			r.owner, r.stamp = owner.slot, g.stampAt(at)
 		}
-		if old, replaced := g.pending.put(r); replaced {
-			g.discount(old)
+		// A claim that leaves the count alone only extends the time.
+		if earlier := g.store(r, d.Count); owner != nil && (d.Count > int64(earlier) || earlier == largeCount) {
+			if g.totals[Delivered]++; earlier > 0 {
+				g.totals[Redelivered]++
+			}
 		}
-		g.count(r, d.Count)
 	}
+}
+
+// store puts r on the pending list, and returns the count that its ID had there.
+func (g *Group) store(r record, deliveries int64) (earlier uint32) {
+	r.count = uint32(min(deliveries, largeCount))
+	old, replaced := g.pending.put(r)
+	if replaced {
+		g.discount(old)
+	}
+	g.count(r, deliveries)
+	return old.count
 }
 
 func (g *Group) stampAt(ms int64) stamp {
@@ -273,15 +318,21 @@ func (g *Group) discount(r record) {
 func (g *Group) adjustTotals(r record, delta int) {
 	g.stream.extraMemory += delta * recordBytes
 	if r.owner == noOwner {
-		g.released += delta
+		if g.released += delta; r.stamp >= firstRequeued {
+			g.requeued += delta
+		}
 	} else {
 		g.slots[r.owner].pending += delta
 	}
 }
 
 // Acknowledge removes entries from the pending list, and returns how many were
-// on it. IDs that are neighbours there go in one step.
-func (g *Group) Acknowledge(ids []ID) int {
+// on it.
+func (g *Group) Acknowledge(ids []ID) int { return g.Settle(ids, Acknowledged) }
+
+// Settle is Acknowledge under any counter. IDs that are neighbours on the pending
+// list go in one step.
+func (g *Group) Settle(ids []ID, as Counter) int {
 	before := g.pending.length
 	for len(ids) > 0 {
 		s, found := g.pending.search(ids[0])
@@ -293,9 +344,13 @@ func (g *Group) Acknowledge(ids []ID) int {
 		for _, r := range records {
 			g.discount(r)
 		}
+		if u := g.stream.upkeep; u != nil {
+			u.sweep.noteFreed(records)
+		}
 		g.pending.cut(s, len(records))
 		g.dirty = true
 		ids = ids[len(records):]
 	}
+	g.totals[as] += int64(before - g.pending.length)
 	return before - g.pending.length
 }

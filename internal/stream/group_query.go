@@ -1,10 +1,6 @@
 package stream
 
-import (
-	"iter"
-
-	"github.com/millrace/millrace/internal/heap"
-)
+import "iter"
 
 // A Pending is an entry that was delivered and not yet acknowledged.
 type Pending struct {
@@ -66,44 +62,6 @@ func (g *Group) PendingFrom(first ID, owner *Consumer) iter.Seq[Pending] {
 			}
 			if unseen == before {
 				c.summarize()
-			}
-		}
-	}
-}
-
-// An AgeQueue is reusable memory for PendingByAge.
-type AgeQueue struct {
-	heap heap.Heap[spot]
-}
-
-// wholeChunk stands in the queue for a chunk's records until one may be next.
-const wholeChunk = -1
-
-// PendingByAge yields released entries in the order of release, then the others
-// in the order of delivery. The group must not change meanwhile.
-func (g *Group) PendingByAge(queue *AgeQueue) iter.Seq[Pending] {
-	return func(yield func(Pending) bool) {
-		q := &queue.heap
-		q.Clear()
-		for i, c := range g.pending.chunks {
-			q.Push(c.oldest, spot{i, wholeChunk})
-		}
-		for q.Len() > 0 {
-			oldest, s := q.Min()
-			q.Pop()
-			if s.record != wholeChunk {
-				if !yield(g.describe(g.pending.at(s))) {
-					return
-				}
-				continue
-			}
-			c := g.pending.chunks[s.chunk]
-			if c.summarize(); c.oldest > oldest {
-				q.Push(c.oldest, s)
-				continue
-			}
-			for i := range c.records {
-				q.Push(c.records[i].stamp, spot{s.chunk, i})
 			}
 		}
 	}

@@ -12,9 +12,9 @@ import (
 // loading is what the head and the group parts promise, to hold the other
 // parts against.
 type loading struct {
-	lastPage                            *page
-	group                               *Group // the one whose parts are arriving
-	groups, consumers, pending, tracked int
+	lastPage                                       *page
+	group                                          *Group // the one whose parts are arriving
+	groups, consumers, pending, tracked, scheduled int
 }
 
 // Load implements checkpoint.Value.
@@ -23,9 +23,13 @@ func (s *Stream) Load(r *codec.Reader) {
 	s.next, s.index.head, s.index.length, s.counters.EntriesAdded = r.Uint(), r.Uint(), r.Size(), r.Uint()
 	s.counters.LastID, s.counters.MaxDeletedID, s.setUpTo = DecodeID(r, ID{}), DecodeID(r, ID{}), DecodeID(r, ID{})
 	s.nextGroup, s.loading.groups = r.Uint(), r.Size()
-	if r.Bool() {
+	sections := r.Byte()
+	if sections&hasIdempotency != 0 {
 		m := s.ensureIdempotency()
 		m.Seconds, m.MaxSize, m.Added, m.Duplicates, s.loading.tracked = r.Int(), r.Int(), r.Int(), r.Int(), r.Size()
+	}
+	if sections&hasUpkeep != 0 {
+		s.loading.scheduled = s.ensureUpkeep().loadHead(r)
 	}
 	if r.More() {
 		s.loading.lastPage = s.decodePage(r)
@@ -39,6 +43,8 @@ func (s *Stream) LoadPart(key []byte, r *codec.Reader) {
 		p := s.decodePage(r)
 		p.stored = true
 		s.index.pages = append(s.index.pages, p)
+	case key[0] == partScheduled:
+		s.loadScheduled(key, r)
 	case key[0] == partProducer:
 		for id := (ID{}); r.More(); {
 			idempotentID := r.Bytes()
@@ -91,6 +97,15 @@ func (s *Stream) loadGroup(number uint64, r *codec.Reader) {
 	s.loading.group = g
 	s.loading.consumers += r.Size()
 	s.loading.pending += r.Size()
+	if r.More() {
+		for i := range g.totals {
+			g.totals[i] = r.Int()
+		}
+	}
+	if r.More() {
+		g.SetPolicy(DecodePolicy(r))
+		g.dirty = false
+	}
 }
 
 func (g *Group) loadChunk(number uint64, r *codec.Reader) {
@@ -134,6 +149,9 @@ func (s *Stream) Loaded() error {
 	}
 	if missing.groups != len(s.groups) || missing.consumers != 0 || missing.pending != 0 || missing.tracked != s.Idempotency().Tracked {
 		return errors.New("its groups, consumers, pending entries or idempotent IDs are incomplete")
+	}
+	if missing.scheduled != s.ScheduledCount() {
+		return errors.New("its scheduled entries are incomplete")
 	}
 	return s.index.check(s.next)
 }

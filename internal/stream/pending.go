@@ -24,38 +24,36 @@ const (
 )
 
 // A stamp orders records by when they were delivered: milliseconds, then a
-// number that breaks ties. Released records have negative stamps.
+// number that breaks ties. Records without an owner have negative stamps.
 type stamp = int64
 
 const (
 	stampTieBits = 18
 	stampTieMask = 1<<stampTieBits - 1
 	maxStampMs   = math.MaxInt64 >> stampTieBits
+
+	firstReleased stamp = math.MinInt64
+	firstRequeued stamp = math.MinInt64 / 2
 )
 
 // A chunk is a sorted stretch of a pending list.
 type chunk struct {
 	records []record
 	number  uint64
-	// These summaries let searches skip the chunk. Removing a record leaves
-	// them too wide, until a search narrows them again.
-	oldest stamp
-	owners uint64 // a bit for each owner's slot, modulo 64
+	// owners has a bit for each owner's slot, modulo 64, which lets searches skip
+	// the chunk. Removing a record leaves its bit, until a search clears it.
+	owners uint64
+	ranks  *[orders]chunkRank // if the list has a ranking
 
 	dirty, stored bool
 }
 
 func ownerBit(owner uint32) uint64 { return 1 << (owner % 64) }
 
-func (c *chunk) include(r *record) {
-	c.oldest = min(c.oldest, r.stamp)
-	c.owners |= ownerBit(r.owner)
-}
-
 func (c *chunk) summarize() {
-	c.oldest, c.owners = math.MaxInt64, 0
+	c.owners = 0
 	for i := range c.records {
-		c.include(&c.records[i])
+		c.owners |= ownerBit(c.records[i].owner)
 	}
 }
 
@@ -69,6 +67,7 @@ type pendingList struct {
 	hint       spot     // where the last search ended; the next tends to be just after
 	spare      *chunk   // saves an allocation when the list empties and refills
 	dropped    []uint64 // stored chunks that are gone
+	ranking    *ranking // nil until it is needed
 }
 
 // A spot addresses a record, until the list changes.
@@ -107,8 +106,11 @@ func (l *pendingList) put(r record) (old record, replaced bool) {
 		c.records[s.record] = r
 		l.length++
 	}
-	l.chunks[s.chunk].include(&r)
-	l.chunks[s.chunk].dirty = true
+	c := l.chunks[s.chunk]
+	c.owners, c.dirty = c.owners|ownerBit(r.owner), true
+	if l.ranking != nil {
+		l.ranking.include(c, &c.records[s.record])
+	}
 	return old, replaced
 }
 
@@ -118,7 +120,7 @@ func (l *pendingList) makeRoom(s spot) spot {
 		if last := s.chunk - 1; last >= 0 && len(l.chunks[last].records) < maxChunkRecords {
 			return spot{last, len(l.chunks[last].records)}
 		}
-		l.insertChunk(s.chunk)
+		l.insertChunk(s.chunk, nil)
 		return s
 	}
 	full := l.chunks[s.chunk]
@@ -126,9 +128,7 @@ func (l *pendingList) makeRoom(s spot) spot {
 		return s
 	}
 	const half = maxChunkRecords / 2
-	upper := l.insertChunk(s.chunk + 1)
-	upper.records = append(upper.records, full.records[half:]...)
-	upper.summarize()
+	l.insertChunk(s.chunk+1, full.records[half:])
 	full.records, full.dirty = full.records[:half], true
 	if s.record > half {
 		return spot{s.chunk + 1, s.record - half}
@@ -136,7 +136,7 @@ func (l *pendingList) makeRoom(s spot) spot {
 	return s
 }
 
-func (l *pendingList) insertChunk(i int) *chunk {
+func (l *pendingList) insertChunk(i int, records []record) {
 	c := l.spare
 	if l.spare = nil; c == nil {
 		c = &chunk{}
@@ -144,10 +144,12 @@ func (l *pendingList) insertChunk(i int) *chunk {
 			c.records = make([]record, 0, maxChunkRecords)
 		}
 	}
-	*c = chunk{records: c.records[:0], number: l.nextNumber, oldest: math.MaxInt64, dirty: true}
+	*c = chunk{records: append(c.records[:0], records...), number: l.nextNumber, ranks: c.ranks, dirty: true}
+	if c.summarize(); l.ranking != nil {
+		l.ranking.enter(c)
+	}
 	l.nextNumber++
 	l.chunks = slices.Insert(l.chunks, i, c)
-	return c
 }
 
 // matching returns the records from s on whose IDs are the leading ids.
@@ -177,6 +179,9 @@ func (l *pendingList) shrunk(i, n int) {
 		if c.stored {
 			l.dropped = append(l.dropped, c.number)
 		}
+		if l.ranking != nil {
+			l.ranking.leave(c)
+		}
 		l.chunks, l.spare = deleteAt(l.chunks, i), c
 	case len(c.records) < cap(c.records)/8 && i > 0 && i < len(l.chunks)-1:
 		c.records = slices.Clone(c.records) // stragglers must not pin a whole chunk each
@@ -187,7 +192,7 @@ func (l *pendingList) clone() pendingList {
 	copied := pendingList{length: l.length, nextNumber: l.nextNumber}
 	for _, c := range l.chunks {
 		copied.chunks = append(copied.chunks, &chunk{
-			records: slices.Clone(c.records), number: c.number, oldest: c.oldest, owners: c.owners, dirty: true,
+			records: slices.Clone(c.records), number: c.number, owners: c.owners, dirty: true,
 		})
 	}
 	return copied

@@ -15,14 +15,22 @@ import (
 //	'g' group 'c' slot         a consumer
 //	'g' group 'p' chunk        a chunk of its pending list
 //	'i' name                   a producer's idempotent IDs
+//	's' time serial            a scheduled entry
 //	'x' page                   a page of the index
 const (
-	partGroup    = 'g'
-	partConsumer = 'c'
-	partChunk    = 'p'
-	partProducer = 'i'
-	partPage     = 'x'
-	numberedLen  = 9
+	partGroup     = 'g'
+	partConsumer  = 'c'
+	partChunk     = 'p'
+	partProducer  = 'i'
+	partScheduled = 's'
+	partPage      = 'x'
+	numberedLen   = 9
+)
+
+// The optional sections of a stream's head.
+const (
+	hasIdempotency = 1 << iota
+	hasUpkeep
 )
 
 func numbered(key []byte, kind byte, number uint64) []byte {
@@ -53,6 +61,9 @@ func (s *Stream) Save(head *codec.Writer, parts checkpoint.Parts) {
 	if s.idempotency != nil {
 		s.idempotency.saveProducers(scratch)
 	}
+	if s.upkeep != nil {
+		s.upkeep.schedule.save(scratch)
+	}
 	s.saveHead(head)
 }
 
@@ -73,9 +84,14 @@ func (s *Stream) saveHead(w *codec.Writer) {
 	s.counters.LastID.Encode(w, ID{})
 	s.counters.MaxDeletedID.Encode(w, ID{})
 	s.setUpTo.Encode(w, ID{})
-	w.Uint(s.nextGroup).Size(len(s.groups)).Bool(s.idempotency != nil)
+	sections := len(w.Uint(s.nextGroup).Size(len(s.groups)).Byte(0).Buf) - 1
 	if m := s.idempotency; m != nil {
 		w.Int(m.Seconds).Int(m.MaxSize).Int(m.Added).Int(m.Duplicates).Size(m.Tracked)
+		w.Buf[sections] |= hasIdempotency
+	}
+	if s.upkeep != nil {
+		s.upkeep.saveHead(w)
+		w.Buf[sections] |= hasUpkeep
 	}
 	if pages := s.index.pages; len(pages) > 0 {
 		pages[len(pages)-1].encode(w)
@@ -118,6 +134,14 @@ func (g *Group) save(w partWriter) {
 	w.Text(g.name).Int(g.latestMs).Int(g.latestTie).Int(g.sequence).Uint(g.pending.nextNumber)
 	g.lastID.Encode(w.Writer, ID{})
 	w.Size(len(g.consumers)).Size(g.pending.length)
+	if g.totals != (Totals{}) || g.policy != nil {
+		for _, total := range g.totals {
+			w.Int(total)
+		}
+	}
+	if g.policy != nil {
+		g.policy.Encode(w.Writer)
+	}
 	w.put(groupKey)
 	for _, slot := range g.dirtySlots {
 		key := numbered(groupKey, partConsumer, uint64(slot))

@@ -35,8 +35,9 @@ type Stream struct {
 	groups      []*Group // by name
 	nextGroup   uint64
 	idempotency *idempotency // nil while there is none and the settings are the defaults
+	upkeep      *Upkeep      // nil until it is needed
 
-	extraMemory int      // of groups, idempotency and holes
+	extraMemory int      // of groups, idempotency, upkeep and holes
 	staleParts  [][]byte // checkpoint parts to delete
 	loading     *loading
 }
@@ -73,7 +74,7 @@ func (s *Stream) Clone(volume uint64) *Stream {
 	for _, g := range s.groups {
 		c.groups = append(c.groups, g.clone(c))
 	}
-	c.idempotency = s.idempotency.clone()
+	c.idempotency, c.upkeep = s.idempotency.clone(), s.upkeep.clone()
 	return c
 }
 
@@ -148,6 +149,10 @@ func (s *Stream) startBlock(last place) (_ place, capacity int) {
 func (s *Stream) SetCounters(counters Counters) {
 	s.setUpTo = slices.MaxFunc([]ID{s.setUpTo, s.counters.LastID, counters.LastID}, ID.Compare)
 	s.counters = counters
+	s.restartSweep()
+	for _, g := range s.groups {
+		g.knowsUnread = false // new IDs may now fall below its cursor
+	}
 	x := &s.index
 	if p := x.lastPlace(); x.valid(p) && counters.LastID.Less(x.at(p).last) {
 		// The block ends in deleted entries that new IDs could fall below.

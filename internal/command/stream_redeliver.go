@@ -1,0 +1,56 @@
+package command
+
+import (
+	"slices"
+
+	"github.com/millrace/millrace/internal/stream"
+)
+
+// maxGonePerRead bounds the deleted entries that one read takes off a pending list.
+const maxGonePerRead = 16 << 10
+
+// pendingLimit is the most pending entries that one stream's part of a reply can hold.
+func (g *groupRead) pendingLimit() int {
+	const leastEntryBytes = 48
+	return min(g.limit, g.engine.config.MaxDeliverySize/leastEntryBytes+1)
+}
+
+// listDue adds the entries that are due for redelivery to those that the read
+// claims. With a cursor, it lists in gone those whose bodies were deleted.
+func (g *groupRead) listDue(r *streamRead, cursor *stream.Cursor) {
+	scratch, limit := g.scratch, r.firstID+g.pendingLimit()
+	if len(scratch.ids) == limit {
+		return
+	}
+	for p := range r.group.Due(stream.ForRedelivery, g.Now, &scratch.byAge) {
+		switch {
+		case cursor != nil && !stillThere(r.stream, cursor, p.ID):
+			scratch.gone = append(scratch.gone, p.ID)
+		case !r.claims || !idleEnough(p, g.minIdle, g.Now): // else it is listed already
+			scratch.ids = append(scratch.ids, p.ID)
+		}
+		if len(scratch.ids) == limit || len(scratch.gone) == maxGonePerRead {
+			return
+		}
+	}
+}
+
+// dropGone takes due entries whose bodies were deleted off the pending list, and
+// lists others in their place. That needs blocks, so it follows the prefetch.
+func (g *groupRead) dropGone(r *streamRead) {
+	cursor := g.cursor(r.stream)
+	isGone := func(id stream.ID) bool { return !stillThere(r.stream, cursor, id) }
+	if r.claims || slices.ContainsFunc(g.scratch.ids[r.firstID:r.endID], isGone) {
+		g.listPending(r, cursor)
+		r.group.Settle(g.scratch.gone, stream.DeletedPending)
+	}
+}
+
+// newLimit returns how many new entries may follow n others in the reply.
+func (g *groupRead) newLimit(r *streamRead, n int) int {
+	room := r.group.Room()
+	if g.noAck && room > 0 {
+		return g.limit - n
+	}
+	return min(g.limit-n, room)
+}

@@ -1,0 +1,163 @@
+package command
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/stream"
+)
+
+const (
+	// retentionRestMs lets a busy stream be trimmed in batches.
+	retentionRestMs = 100
+	// The most entries that one chore trims from the head, which costs by the
+	// block, and that it looks at one by one.
+	trimSlice  = 256 << 10
+	sweepSlice = 2048
+)
+
+// retentionOptions are XCFGSET's changes to a stream's retention.
+type retentionOptions struct {
+	stream.Retention
+	given      []string
+	references referenceMode
+}
+
+// parseOption returns how many arguments the first option takes, or 0 if there is none.
+func (o *retentionOptions) parseOption(args [][]byte) (used int, err error) {
+	switch name := strings.ToUpper(string(clip(args[0], maxEchoLen))); {
+	case o.references.parse(args[0]):
+		return 1, nil
+	case len(args) == 1:
+		return 0, nil
+	case slices.Contains(o.given, name):
+		return 0, errorf("%s specified multiple times", name)
+	case is(args[0], "maxage"):
+		o.MaxAge, err = parseMillisOption(name, args[1])
+	case is(args[0], "maxbytes"):
+		o.MaxBytes, err = parseLimitOption(name, args[1], math.MaxInt64, "bytes")
+	case is(args[0], "maxlen"):
+		o.MaxLen, err = parseLimitOption(name, args[1], math.MaxInt64, "entries")
+	default:
+		return 0, nil
+	}
+	o.given = append(o.given, strings.ToUpper(string(args[0])))
+	return 2, err
+}
+
+func (o *retentionOptions) any() bool { return len(o.given) > 0 || o.references != unsetReferences }
+
+// apply takes a call that names no mode to spare what groups need, so that a new
+// limit never removes unread entries on the word of an earlier call.
+func (o *retentionOptions) apply(s keyspace.Stream) {
+	switch o.references {
+	case keepReferences:
+		o.References = stream.KeepReferences
+	case deleteReferences:
+		o.References = stream.DeleteReferences
+	default:
+		o.References = stream.SpareNeeded
+	}
+	if o.any() && o.Retention != s.Retention() {
+		s.SetRetention(o.Retention)
+	}
+}
+
+func xcfgget(c *Call) error {
+	s, err := c.existingStream(c.Args[1])
+	if err != nil {
+		return err
+	}
+	retention, idempotency := s.Retention(), s.Idempotency()
+	c.Out.Map(6)
+	c.writeNumberField("maxage", retention.MaxAge)
+	c.writeNumberField("maxbytes", retention.MaxBytes)
+	c.writeNumberField("maxlen", retention.MaxLen)
+	c.writeOptionalField("references", [...]string{"acked", "keepref", "delref"}[retention.References])
+	c.writeNumberField("idmp-duration", idempotency.Seconds)
+	c.writeNumberField("idmp-maxsize", idempotency.MaxSize)
+	return nil
+}
+
+// heldBack counts the entries beyond the stream's limits that are spared for g.
+func (c *Call) heldBack(s keyspace.Stream, g keyspace.Group) (held int, err error) {
+	if r := s.Retention(); !r.Limited() || r.References != stream.SpareNeeded {
+		return 0, nil
+	}
+	err = c.prefetchFor(func() {
+		cursor := c.cursor(s)
+		if n, _ := s.Excess(cursor, c.Now); n > 0 {
+			before, _ := cursor.IDAt(0).Prev()
+			last := cursor.IDAt(n - 1).Min(g.LastID())
+			held = g.UnreadAmongOldest(n) + max(g.PendingUpTo(last)-g.PendingUpTo(before), 0)
+		}
+	})
+	return held, err
+}
+
+// retain is the chore that keeps a stream within its limits.
+func (c *Call) retain(s keyspace.Stream) int64 {
+	u := s.Upkeep()
+	if c.Now < u.TrimAt && u.TrimAt <= c.Now+retentionRestMs { // else the clock went back
+		return u.TrimAt
+	}
+	before := s.Len()
+	defer func() { // also when a cold block cuts it short
+		if s.Len() < before {
+			c.changed(s.Object, config.EventStream, "xtrim")
+		}
+	}()
+	excess, next := s.Excess(c.cursor(s), c.Now)
+	if excess > 0 && !c.trimExcess(s, excess) {
+		return c.again()
+	}
+	u.TrimAt = c.Now + retentionRestMs
+	return max(next, u.TrimAt)
+}
+
+// trimExcess removes a slice of the n oldest entries, and reports whether that
+// was all that may go.
+func (c *Call) trimExcess(s keyspace.Stream, n int) (done bool) {
+	switch references := s.Retention().References; {
+	case references == stream.KeepReferences || len(s.Groups()) == 0:
+		c.trimOldest(s, min(n, trimSlice))
+		return n <= trimSlice
+	case references == stream.DeleteReferences:
+		c.trimWithReferences(s, min(n, sweepSlice))
+		return n <= sweepSlice
+	}
+	leading, upTo := leadingUnneeded(s, c.cursor(s).IDAt(0), c.cursor(s).IDAt(n-1))
+	if s.Trim(min(leading, trimSlice)); leading == n || leading > trimSlice {
+		return leading <= trimSlice
+	}
+	return c.sweepUnneeded(s, upTo)
+}
+
+// sweepUnneeded deletes the entries up to an ID that no group needs, among those
+// that some do, and reports whether it got to the end. Unlike XTRIM's ACKED, it
+// takes no entry that is within the limits in place of one that it spares.
+func (c *Call) sweepUnneeded(s keyspace.Stream, upTo stream.ID) (done bool) {
+	sweep, cursor, budget := s.Upkeep().Sweep(), c.cursor(s), sweepSlice
+	deleteCurrent := func() {
+		s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values))
+		cursor.Refresh()
+	}
+	sweep.Through = sweep.Through.Min(upTo)
+	for ; len(sweep.Freed) > 0 && budget > 0; sweep.Freed, budget = sweep.Freed[1:], budget-1 {
+		if id := sweep.Freed[0]; !sweep.Through.Less(id) && !isNeeded(s, id) && cursor.Find(id) {
+			deleteCurrent()
+		}
+	}
+	for ; budget > 0; budget-- {
+		if cursor.Select(stream.After(sweep.Through, 1)); sweep.Through == upTo || !cursor.Next() || upTo.Less(cursor.ID()) {
+			return true
+		}
+		if sweep.Through = cursor.ID(); !isNeeded(s, sweep.Through) {
+			deleteCurrent()
+		}
+	}
+	return false
+}
