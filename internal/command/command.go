@@ -40,7 +40,7 @@ type commandStats struct {
 // Flags are a command's properties, as Redis names them.
 type Flags uint32
 
-// The flags, in the order in which COMMAND lists them. It hides those after AllowBusy.
+// The flags, in the order in which COMMAND lists them. It hides the last two.
 const (
 	Write Flags = 1 << iota
 	ReadOnly
@@ -62,7 +62,6 @@ const (
 	AllowBusy
 	MayWrite  // runs other commands, or publishes
 	Immediate // runs at once in a transaction, instead of being queued
-	Extension // Redis has no such command
 )
 
 func (c *Command) has(flags Flags) bool { return c.Flags&flags != 0 }

@@ -13,21 +13,21 @@ import (
 
 // queueCommands are the stream commands that Redis lacks, beside XGROUP CONFIG.
 var queueCommands = []Command{
-	{Name: "xredrive", Arity: -2, Flags: Write | DenyOOM | Extension, Keys: keyAt(1, KeyRW|KeyAccess|KeyDelete), run: xredrive,
+	{Name: "xredrive", Arity: -2, Flags: Write | DenyOOM, Keys: keyAt(1, KeyRW|KeyAccess|KeyDelete), run: xredrive,
 		Syntax: "deadletter-key [COUNT count]", Summary: "Gives dead letters back to the groups that failed them."},
-	{Name: "xcfgget", Arity: 2, Flags: ReadOnly | Fast | Extension, Keys: keyAt(1, KeyRO), run: xcfgget,
+	{Name: "xcfgget", Arity: 2, Flags: ReadOnly | Fast, Keys: keyAt(1, KeyRO), run: xcfgget,
 		Syntax: "key", Summary: "Shows a stream's settings."},
-	{Name: "xschedule", Arity: -6, Flags: Write | DenyOOM | Fast | Extension, Keys: keyAt(1, KeyRW|KeyUpdate), run: xschedule,
+	{Name: "xschedule", Arity: -6, Flags: Write | DenyOOM | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xschedule,
 		Syntax:  "key <IN milliseconds | AT unix-time-milliseconds> field value [field value ...]",
 		Summary: "Appends an entry to a stream at a later time."},
-	{Name: "xunschedule", Arity: 3, Flags: Write | Fast | Extension, Keys: keyAt(1, KeyRW|KeyDelete), run: xunschedule,
+	{Name: "xunschedule", Arity: 3, Flags: Write | Fast, Keys: keyAt(1, KeyRW|KeyDelete), run: xunschedule,
 		Syntax: "key token", Summary: "Withdraws a scheduled entry."},
-	{Name: "xscheduled", Arity: -2, Flags: ReadOnly | Extension, Keys: keyAt(1, KeyRO|KeyAccess), run: xscheduled,
+	{Name: "xscheduled", Arity: -2, Flags: ReadOnly, Keys: keyAt(1, KeyRO|KeyAccess), run: xscheduled,
 		Syntax: "key [COUNT count]", Summary: "Counts a stream's scheduled entries, and lists the next ones."},
 }
 
 var xgroupConfigSubcommand = Command{
-	Name: "config", Arity: -4, Flags: Write | Extension, run: xgroupConfig,
+	Name: "config", Arity: -4, Flags: Write, run: xgroupConfig,
 	Keys: []KeySpec{{Flags: KeyRW | KeyUpdate | KeyVariableFlags, Index: 2, Step: 1, find: findPolicyKey}},
 	Syntax: "key group [ACKWAIT ms] [BACKOFF factor max-ms] [MAXDELIVER count] [DEADLETTER key] " +
 		"[MAXPENDING count] [CONSUMERTTL ms]",

@@ -13,6 +13,12 @@ import (
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
+// isOurOwn reports whether a command is one that Redis lacks.
+func isOurOwn(name string) bool {
+	queueing := []string{"xgroup|config", "xredrive", "xcfgget", "xschedule", "xunschedule", "xscheduled"}
+	return strings.HasPrefix(name, "millrace.") || slices.Contains(queueing, name)
+}
+
 // TestCommandTable compares what COMMAND INFO says of each command that Millrace has.
 func TestCommandTable(t *testing.T) {
 	t.Parallel()
@@ -22,7 +28,7 @@ func TestCommandTable(t *testing.T) {
 		millrace.Must(t, "HELLO", protocol)
 		for _, name := range millrace.Must(t, "COMMAND", "LIST").Elements {
 			want, got := describeCommand(t, redis, name.Text), describeCommand(t, millrace, name.Text)
-			if got != want && !strings.HasPrefix(name.Text, "millrace.") {
+			if got != want && !isOurOwn(name.Text) {
 				t.Errorf("%s:\n   Redis %s\nMillrace %s", name.Text, want, got)
 			}
 		}
@@ -56,7 +62,7 @@ func TestKeyPositions(t *testing.T) {
 	words := []string{"a", "b", "c", "0", "1", "2", "3", "GET", "STORE", "STREAMS"}
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, name := range millrace.Must(t, "COMMAND", "LIST").Elements {
-		if strings.HasPrefix(name.Text, "millrace.") {
+		if isOurOwn(name.Text) {
 			continue
 		}
 		for count := range 24 {
