@@ -36,14 +36,15 @@ func flipAt(offset int) func([]byte) []byte {
 	return func(b []byte) []byte { b[offset] ^= 1 << (offset % 8); return b }
 }
 
-func wantDamage(t *testing.T, fsys vfs.FS, path string) *DamageError {
+// wantDamage returns the offset that the error names.
+func wantDamage(t *testing.T, fsys vfs.FS, path string) int {
 	t.Helper()
 	_, err := Open(Options{FS: fsys, Dir: testDir})
 	damage, ok := errors.AsType[*DamageError](err)
 	if !ok || damage.Path != path {
 		t.Fatalf("got %v, want damage in %s", err, path)
 	}
-	return damage
+	return damage.Offset
 }
 
 func TestFlippedBitInFrameIsNamed(t *testing.T) {
@@ -51,9 +52,9 @@ func TestFlippedBitInFrameIsNamed(t *testing.T) {
 	for i, f := range r.frames {
 		path := r.path(f.at.segment())
 		for offset := f.at.offset() + i%3; offset < f.at.offset()+frameHeaderBytes+16; offset += 3 {
-			damage := wantDamage(t, edited(t, closed, path, flipAt(offset)), path)
-			if damage.Offset > offset || damage.Offset <= f.at.offset()-blockBytes {
-				t.Fatalf("flipped offset %d: %v", offset, damage)
+			named := wantDamage(t, edited(t, closed, path, flipAt(offset)), path)
+			if named > offset || named <= f.at.offset()-blockBytes {
+				t.Fatalf("flipped offset %d, and the error names %d", offset, named)
 			}
 			if i < len(r.frames)-1 {
 				wantDamage(t, edited(t, killed, path, flipAt(offset)), path)

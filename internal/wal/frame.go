@@ -56,9 +56,9 @@ type frameHeader struct {
 
 const frameHeaderBytes = 44
 
-// encode writes h over the start of scratch.
-func (h frameHeader) encode(scratch []byte) []byte {
-	b := append(scratch[:0], h.salt[:]...)
+// encode writes h over the start of b.
+func (h frameHeader) encode(b []byte) []byte {
+	b = append(b[:0], h.salt[:]...)
 	b = binary.LittleEndian.AppendUint64(b, uint64(h.at))
 	b = binary.LittleEndian.AppendUint64(b, uint64(h.previous))
 	b = binary.LittleEndian.AppendUint64(b, uint64(h.synced))

@@ -160,7 +160,7 @@ func (c *frameCursor) read(at mark) (f frame, err error) {
 			return frame{}, err
 		}
 	}
-	_, f, ok := c.segment.frameAt(at.offset())
+	f, ok := c.segment.frameAt(at.offset())
 	if ok {
 		return f, nil
 	}

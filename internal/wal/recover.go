@@ -106,7 +106,7 @@ func (sc *scanner) scanSegment(s *segmentReader, oldest bool) error {
 		if !ok || (h.previous != sc.end && (!oldest || offset != firstFrameOffset)) {
 			break
 		}
-		_, f, ok := s.frameAt(h.at.offset())
+		f, ok := s.frameAt(h.at.offset())
 		if !ok {
 			sc.next = h.at
 			break

@@ -188,13 +188,12 @@ func (s *segmentReader) headerAt(offset int) (frameHeader, bool) {
 	return decodeFrameHeader(s.bytes(offset, frameHeaderBytes), markAt(s.number, offset), s.salt)
 }
 
-func (s *segmentReader) frameAt(offset int) (frameHeader, frame, bool) {
+func (s *segmentReader) frameAt(offset int) (frame, bool) {
 	h, ok := s.headerAt(offset)
 	if !ok {
-		return h, frame{}, false
+		return frame{}, false
 	}
-	f, ok := decodeFrame(h, s.bytes(offset+frameHeaderBytes, int(h.bodyBytes)))
-	return h, f, ok
+	return decodeFrame(h, s.bytes(offset+frameHeaderBytes, int(h.bodyBytes)))
 }
 
 // furthestSync searches from offset on for frame headers, chained or not, and
