@@ -53,8 +53,9 @@ func (s *State) Keyspace() *keyspace.Keyspace { return s.keyspace }
 // Commit proposes the effects of the commands run since the last call, as one
 // log entry. Every reply so far must be held until Committed reaches index.
 func (s *State) Commit() (index uint64, err error) {
-	if s.failure != nil {
-		return 0, s.failure
+	// A failed store may have failed this turn's reads, in the middle of a transaction.
+	if err := s.fail(s.store.Err()); err != nil {
+		return 0, err
 	}
 	if effects := s.keyspace.TakeEffects(); len(effects) > 0 {
 		s.node.SetLazySync(s.config.AppendFsync != config.FsyncAlways)
