@@ -93,9 +93,7 @@ func (w *workload) injureEachFile(t *testing.T, disk *faultfs.Disk, crashed bool
 	}
 	t.Logf("refused %v, survived %v", refused, survived)
 	for _, kind := range []string{"FORMAT", "SEGMENTS", "seg", "MANIFEST", "sst", "blob"} {
-		// Other seeds may end with every long stream entry trimmed.
-		optional := kind == "blob" && (*firstSeed != 1 || *long > 0)
-		if refused[kind]+survived[kind] == 0 && !optional {
+		if refused[kind]+survived[kind] == 0 {
 			t.Errorf("the workload left no file of the kind %q", kind)
 		}
 	}

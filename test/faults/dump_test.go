@@ -33,7 +33,7 @@ func dumpCommands() (commands [][]string) {
 			}
 		}
 	}
-	return commands
+	return append(commands, []string{"XRANGE", "archive", "-", "+"})
 }
 
 func (r *running) dump() (dump, error) {

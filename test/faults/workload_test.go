@@ -91,12 +91,8 @@ func (g generator) word(template string) string {
 		return strconv.Itoa(g.IntN(100))
 	case "<century>":
 		return strconv.FormatInt((100 * 365 * 24 * time.Hour).Milliseconds(), 10)
-	case "<value>": // random, so that it stays large enough for a blob file when compressed
-		value := make([]byte, g.IntN([]int{20, 20, 600, 3000}[g.IntN(4)]))
-		for i := range value {
-			value[i] = byte('0' + g.IntN(43))
-		}
-		return string(value)
+	case "<value>":
+		return g.text(g.IntN([]int{20, 20, 600, 3000}[g.IntN(4)]))
 	case "<ackOldest>":
 		return `local p = redis.pcall('XPENDING', KEYS[1], 'workers', '-', '+', 1)[1]
 			return p and redis.call('XACK', KEYS[1], 'workers', p[1])`
@@ -109,6 +105,17 @@ func (g generator) word(template string) string {
 	return strings.Replace(template, "?", strconv.Itoa(g.IntN(keysPerType)), 1)
 }
 
+// text is random, so that it stays long when compressed.
+func (g generator) text(length int) string {
+	value := make([]byte, length)
+	for i := range value {
+		value[i] = byte('0' + g.IntN(43))
+	}
+	return string(value)
+}
+
+func saveStep() step { return step{commands: [][]string{{"SAVE"}}, saves: true} }
+
 func (g generator) write() []string {
 	return g.command([]string{streamWrites, otherWrites}[g.IntN(2)])
 }
@@ -120,7 +127,7 @@ func (g generator) step() step {
 	}
 	switch n := g.IntN(30); {
 	case n == 0:
-		s.commands, s.saves = [][]string{{"SAVE"}}, true
+		return saveStep()
 	case n < 12:
 		s.commands = [][]string{{"MULTI"}}
 		for range 2 + g.IntN(8) {
@@ -142,8 +149,11 @@ func newWorkload(t *testing.T, seed uint64, length int) *workload {
 	for i := range keysPerType {
 		w.steps = append(w.steps, step{commands: [][]string{{"XGROUP", "CREATE", fmt.Sprint("stream", i), "workers", "0", "MKSTREAM"}}})
 	}
-	for range length {
+	for i := range length {
 		w.steps = append(w.steps, g.step())
+		if i == length/2 { // whatever the seed, a blob file is written and stays
+			w.steps = append(w.steps, step{commands: [][]string{{"XADD", "archive", "*", "job", g.text(8000)}}}, saveStep())
+		}
 	}
 	// The last commit is then the last step's, whatever the others did.
 	w.steps = append(w.steps, step{commands: [][]string{{"APPEND", "string0", lastValue}}})
