@@ -280,6 +280,7 @@ func (s *State) awaitCheckpoint() (err error) {
 
 // abandonCheckpoint leaves nothing running or waiting, after the given failure.
 func (s *State) abandonCheckpoint(failure error) {
+	s.store.StopWaiting()
 	if s.running != nil && s.running.phase >= applying {
 		_ = s.awaitCheckpoint() // only the first failure is reported
 	}

@@ -112,7 +112,6 @@ func (s *State) fail(err error) error {
 // Close commits what is left, takes a last checkpoint and unlocks the folder.
 // If the checkpoint fails, all that committed is still in the log.
 func (s *State) Close() error {
-	s.store.StopWaiting()
 	_, err := s.Commit()
 	if err == nil {
 		err = s.fail(s.saveNow())
