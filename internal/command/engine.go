@@ -122,7 +122,7 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 	}
 	ks.Observe(e.observe)
 	e.Tick()
-	e.upkeep.startedAt = e.elapsed
+	e.upkeep.listeningSince = e.startedAt.UnixMilli()
 	return e
 }
 

@@ -111,7 +111,7 @@ func (e *Engine) SetStanding(next Standing) {
 		e.scripting.run.killed = e.scripting.run.active()
 	}
 	if newTerm && next.Role == Leader {
-		e.leadingSince = e.host.Elapsed()
+		e.leadingSince, e.upkeep.listeningSince = e.host.Elapsed(), e.host.Now().UnixMilli()
 	}
 	e.keyspace.SuspendExpiry(!e.leading)
 }

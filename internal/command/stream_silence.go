@@ -11,15 +11,13 @@ const consumersPerRestMs = 20
 
 // removeSilent is the chore behind CONSUMERTTL.
 func (c *Call) removeSilent(s keyspace.Stream, g keyspace.Group) int64 {
-	e, policy := c.engine, g.Enforcement()
+	policy, listeningSince := g.Enforcement(), c.engine.upkeep.listeningSince
 	switch {
 	case g.ConsumerCount() == 0:
 		return stream.Never
 	case c.Now < policy.SweepAt && policy.SweepAt <= c.Now+policy.ConsumerTTL: // else the clock went back
 		return policy.SweepAt
 	}
-	// Nobody could be heard while this server was down, or not the leader.
-	listeningSince := c.Now - (e.elapsed - max(e.upkeep.startedAt, e.leadingSince)).Milliseconds()
 	next, budget := c.Now+policy.ConsumerTTL, choreEntries*16
 	for consumer := range g.EachConsumer() {
 		if due := max(consumer.SilentSince(c.Now), listeningSince) + policy.ConsumerTTL; due > c.Now {

@@ -27,10 +27,12 @@ const (
 
 // upkeep is the Engine's part of that work.
 type upkeep struct {
-	startedAt time.Duration // on the Elapsed clock
-	lastNow   int64
-	chores    int // run in this turn
-	call      Call
+	// listeningSince is the server's start or its election, in Unix ms. No
+	// consumer could be heard before then.
+	listeningSince int64
+	lastNow        int64
+	chores         int // run in this turn
+	call           Call
 }
 
 // mayKeepUp reports whether the server may make changes of its own now.
@@ -60,7 +62,7 @@ func (e *Engine) keepUp() {
 	if now < u.lastNow-1 { // the two clocks are not read at quite the same instant
 		k.ReviewAll()
 	}
-	u.lastNow, u.chores = now, 0
+	u.listeningSince, u.lastNow, u.chores = min(u.listeningSince, now), now, 0
 	effects, bytes := k.Stats.Effects, k.EffectBytes()
 	for u.chores < turnChores && k.Stats.Effects-effects < turnEffects && k.EffectBytes()-bytes < choreBytes {
 		s, at := k.NextReview()

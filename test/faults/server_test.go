@@ -103,12 +103,16 @@ func syncEverySecond(cfg *config.Config) { cfg.AppendFsync = config.FsyncEverySe
 
 // start runs a server so small that a hundred commands see segments recycled,
 // checkpoints flushed and blocks leave the cache.
-func start(disk *faultfs.Disk, tune tuning) (*running, error) {
+func start(disk *faultfs.Disk, tune tuning) (*running, error) { return startAt(disk, tune, 0) }
+
+// startAt is start with the clock moved beforehand.
+func startAt(disk *faultfs.Disk, tune tuning, shift time.Duration) (*running, error) {
 	cfg := config.Default()
 	cfg.Port, cfg.Bind = 0, []string{"127.0.0.1"}
 	cfg.BlockSize, cfg.CacheSize, cfg.CheckpointSize, cfg.DiskReserve = 2<<10, 4<<10, 48<<10, 0
 	tune(cfg)
 	r := &running{}
+	r.clock.move(shift)
 	var err error
 	r.server, err = server.Start(server.Options{
 		Config: cfg, FS: disk, Dir: dataDir, Clock: &r.clock, Logger: slog.New(slog.NewTextHandler(&r.log, nil)),

@@ -1,0 +1,188 @@
+package queuemodel
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/test/internal/wire"
+)
+
+func (m *model) step() {
+	g := m.groups[m.random.IntN(len(m.groups))]
+	switch roll := m.random.IntN(100); {
+	case roll < 12:
+		for range 1 + m.random.IntN(6) {
+			job := m.newJob()
+			m.added(m.do("XADD", key, "*", "job", job).Text, job)
+		}
+	case roll < 20:
+		m.schedule()
+	case roll < 45:
+		m.read(g, fmt.Sprint("worker", m.random.IntN(4)), 1+m.random.IntN(12))
+	case roll < 58:
+		m.acknowledge(g, m.somePending(g, 8))
+	case roll < 66:
+		m.release(g)
+	case roll < 70:
+		m.extend(g)
+	case roll < 74:
+		m.redrive(g)
+	case roll < 96:
+		m.pass()
+	case roll < 98:
+		m.pass()
+		m.breakSubject() // with the work that has just fallen due under way
+	default:
+		m.acknowledgeAndBreak(g)
+	}
+}
+
+// newJob is large enough for blocks to leave a small cache.
+func (m *model) newJob() string {
+	m.serial++
+	return fmt.Sprint(m.serial, strings.Repeat(".", m.random.IntN(300)))
+}
+
+func (m *model) added(id, job string) { m.entries, m.jobs[id] = append(m.entries, id), job }
+
+func (m *model) schedule() {
+	if n := len(m.scheduled); n > 0 && m.random.IntN(4) == 0 {
+		i := m.random.IntN(n)
+		m.expect("XUNSCHEDULE", m.do("XUNSCHEDULE", key, m.scheduled[i].token).Text, 1)
+		m.scheduled = slices.Delete(m.scheduled, i, i+1)
+		return
+	}
+	for range 1 + m.random.IntN(4) {
+		job, delay := m.newJob(), m.random.Int64N(20)*50
+		m.scheduled = append(m.scheduled, scheduled{m.do("XSCHEDULE", key, "IN", delay, "job", job).Text, job, m.now() + delay})
+	}
+}
+
+// pass often stops a millisecond short of a due time, or exactly on one.
+func (m *model) pass() {
+	m.subject.Pass(time.Duration([]int{1, 1, 49, 50, 99, 100, 199, 349, 450}[m.random.IntN(9)]) * time.Millisecond)
+}
+
+func (m *model) breakSubject() {
+	now := m.now()
+	m.subject.Break()
+	for _, g := range m.groups {
+		for _, c := range g.consumers {
+			c.mayBeGone, c.heardAt = now-c.heardAt >= consumerTTL, m.now()
+		}
+	}
+}
+
+// acknowledgeAndBreak does not wait for the reply, so either outcome is right.
+func (m *model) acknowledgeAndBreak(g *group) {
+	ids := m.somePending(g, 8)
+	if err := m.subject.Conn().Send(append([]string{"XACK", key, g.name, "0-1"}, ids...)...); err != nil {
+		m.t.Fatal(err)
+	}
+	m.breakSubject()
+	if m.totalOf(g, "acknowledged") > g.totals["acknowledged"] {
+		for _, id := range ids {
+			g.end(id, "acknowledged")
+		}
+	}
+}
+
+func (m *model) somePending(g *group, most int) []string {
+	ids := slices.Sorted(maps.Keys(g.pending))
+	m.random.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+	return ids[:min(len(ids), 1+m.random.IntN(most))]
+}
+
+func (m *model) hear(g *group, name string) {
+	if name != "" {
+		g.consumers[name] = &consumer{heardAt: m.now()}
+	}
+}
+
+func (m *model) read(g *group, name string, count int) {
+	due := map[string]bool{}
+	for id, d := range g.pending {
+		if g.isDue(d, m.now()) {
+			due[id] = true
+		}
+	}
+	again := min(count, len(due))
+	fresh := min(count-again, len(m.entries)-g.read, int(g.maxPending)-min(len(g.pending), int(g.maxPending)))
+	reply := m.do("XREADGROUP", "GROUP", g.name, name, "COUNT", count, "STREAMS", key, ">")
+	m.hear(g, name)
+	if reply.Null {
+		m.expect("entries that an empty read left", again+fresh, 0)
+		return
+	}
+	entries := reply.Elements[0].Elements[1].Elements
+	m.expect("entries in a read", len(entries), again+fresh)
+	for i, entry := range entries {
+		id := entry.Elements[0].Text
+		if i < again {
+			m.expect(id+" is due", due[id], true)
+			delete(due, id)
+		} else {
+			m.expect("new entry", id, m.entries[g.read])
+			g.read, g.pending[id] = g.read+1, &delivery{}
+		}
+		m.expect("fields of "+id, wire.Format(entry.Elements[1]), fmt.Sprintf(`["job", %q]`, m.jobs[id]))
+		*g.pending[id] = delivery{name, m.now(), g.pending[id].count + 1}
+		g.totals["delivered"]++
+	}
+}
+
+func (m *model) acknowledge(g *group, ids []string) {
+	for _, id := range ids {
+		m.expect("XACK "+id, m.do("XACK", key, g.name, id).Text, 1)
+		m.hear(g, g.pending[id].owner)
+		g.end(id, "acknowledged")
+	}
+}
+
+func (m *model) release(g *group) {
+	for _, id := range m.somePending(g, 2) {
+		d, mode := g.pending[id], []string{"SILENT", "FAIL", "FATAL"}[m.random.IntN(3)]
+		m.expect("XNACK "+id, m.do("XNACK", key, g.name, mode, "IDS", 1, id).Text, 1)
+		m.hear(g, d.owner)
+		if d.owner = ""; mode == "SILENT" {
+			d.count = max(d.count-1, 0)
+		} else if mode == "FATAL" {
+			g.bury(id)
+		}
+	}
+}
+
+func (g *group) bury(id string) {
+	g.dead[id] = g.pending[id].count
+	g.end(id, "dead-lettered")
+}
+
+func (m *model) extend(g *group) {
+	for _, id := range m.somePending(g, 3) {
+		if d := g.pending[id]; d.owner != "" {
+			m.do("XCLAIM", key, g.name, d.owner, 0, id, "JUSTID")
+			m.hear(g, d.owner)
+			d.at = m.now()
+		}
+	}
+}
+
+func (m *model) redrive(g *group) {
+	oldest := m.do("XRANGE", g.deadKey(), "-", "+", "COUNT", 1).Elements
+	m.expect("XREDRIVE", m.do("XREDRIVE", g.deadKey(), "COUNT", 1).Text, len(oldest))
+	if len(oldest) == 0 {
+		return
+	}
+	id := wire.Field(oldest[0].Elements[1], "millrace-id").Text
+	delete(g.dead, id)
+	g.totals["redriven"]++
+	if len(m.do("XRANGE", key, id, id).Elements) == 0 { // retention had taken it
+		m.awaitAdded([]string{m.jobs[id]})
+		return
+	}
+	g.pending[id] = &delivery{}
+	g.ends[id]--
+}
