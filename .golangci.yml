@@ -28,6 +28,8 @@ linters:
     funlen:
       lines: 80
       statements: 50
+    gocritic:
+      disabled-checks: [appendAssign] # building one slice in the memory of another is deliberate here
     gocognit:
       min-complexity: 30
     nolintlint:

@@ -39,6 +39,9 @@ func TestAgainstRedis(t *testing.T) {
 		// Nearly every entry is cold, and checkpoints never stop.
 		{"tiny", []string{"--block-size", "128", "--cache-size", "512", "--checkpoint-size", "1024"}},
 	}
+	if testing.Short() {
+		*seeds, *steps = 1, *steps/2
+	}
 	for stream, setting := range settings {
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 			t.Run(fmt.Sprintf("%s-%d", setting.name, seed), func(t *testing.T) {
