@@ -112,6 +112,46 @@ func (m *groupModel) check() {
 		return cmp.Or(cmp.Compare(m.pending[a].at, m.pending[b].at), cmp.Compare(m.pending[a].order, m.pending[b].order))
 	})
 	m.expect("by age", slices.Collect(g.PendingByAge(&AgeQueue{})), ids)
+	m.checkDue(ids)
+}
+
+// checkDue takes the pending IDs by age. Under its policy a first delivery may
+// take 5 ms and a second 15, and a third is the last.
+func (m *groupModel) checkDue(ids []ID) {
+	g := m.group()
+	if g.Enforcement() == nil {
+		g.SetPolicy(Policy{AckWait: 5, BackoffFactor: 3, BackoffMax: 20, MaxDeliver: 3, DeadLetter: "dead"})
+	}
+	dueAt := func(id ID) int64 {
+		p := m.pending[id]
+		if p.owner == "" {
+			return 0
+		}
+		return p.at + []int64{5, 15, 20}[min(p.count, 3)-1]
+	}
+	for _, order := range []Order{ForRedelivery, ForDeadLetter} {
+		first, want := int64(Never), map[ID]bool{}
+		for _, id := range ids {
+			if (m.pending[id].count >= 3) == (order == ForDeadLetter) {
+				if first = min(first, dueAt(id)); dueAt(id) <= m.now {
+					want[id] = true
+				}
+			}
+		}
+		if next := g.NextDue(order, m.now); next > first || (next <= m.now) != (first <= m.now) {
+			m.t.Fatalf("at %d the next is said to be due at %d, and is at %d", m.now, next, first)
+		}
+		got, previous := map[ID]bool{}, int64(0)
+		for p := range g.Due(order, m.now, &AgeQueue{}) {
+			if dueAt(p.ID) < previous {
+				m.t.Fatalf("%v is out of order", p.ID)
+			}
+			got[p.ID], previous = true, dueAt(p.ID)
+		}
+		if !maps.Equal(got, want) {
+			m.t.Fatalf("%d entries are due in order %d, want %d", len(got), order, len(want))
+		}
+	}
 }
 
 func TestAGroupActsLikeAMap(t *testing.T) {

@@ -24,6 +24,8 @@ func storageTrials() []storageTrial {
 		{"small-streams", true, (*probe).smallStreams},
 		{"pending", true, (*probe).pending},
 		{"pauses", true, (*probe).pauses},
+		{"policy-idle", false, (*probe).policyIdle},
+		{"policy-cost", false, (*probe).policyCost},
 	}
 }
 

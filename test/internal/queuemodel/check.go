@@ -28,7 +28,9 @@ func (m *model) settle() {
 			}
 		}
 		m.await("pending entries of "+g.name, func() (any, any) { return m.pendingOf(g) })
-		m.checkDeadLetters(g)
+		if m.expect("dead letters of "+g.name, m.do("XLEN", g.deadKey()).Text, len(g.dead)); m.random.IntN(20) == 0 {
+			m.checkDeadLetters(g)
+		}
 		policy := m.do("XGROUP", "CONFIG", key, g.name)
 		for _, counter := range []string{
 			"delivered", "acknowledged", "dead-lettered", "redriven", "expired-consumers", "deleted-pending", "trimmed-unread",
@@ -105,7 +107,6 @@ func (m *model) pendingOf(g *group) (got, want map[string]delivery) {
 
 func (m *model) checkDeadLetters(g *group) {
 	letters := m.do("XRANGE", g.deadKey(), "-", "+").Elements
-	m.expect("dead letters of "+g.name, len(letters), len(g.dead))
 	seen := map[string]bool{}
 	for _, letter := range letters {
 		id := wire.Field(letter.Elements[1], "millrace-id").Text
@@ -135,6 +136,7 @@ func (m *model) drain() {
 		for _, id := range m.entries {
 			m.expect("times that "+g.name+" finished "+id, g.ends[id], 1)
 		}
+		m.checkDeadLetters(g)
 		m.t.Logf("%s, of %d entries: %v", g.name, len(m.entries), g.totals)
 	}
 	m.await("length after retention", func() (any, any) { return m.do("XLEN", key).Text, min(maxLen, len(m.entries)) })
