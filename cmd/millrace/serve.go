@@ -15,7 +15,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace"
+	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
 )
 
@@ -95,7 +95,7 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer) error {
 		log.Debug("no memory limit for the garbage collector", "reason", err)
 	}
 
-	srv, err := millrace.Start(millrace.Options{Config: cfg, Logger: log})
+	srv, err := boot.Start(boot.Options{Config: cfg, Logger: log})
 	if err != nil {
 		return err
 	}

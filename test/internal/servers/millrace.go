@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/millrace/millrace"
+	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
 )
 
@@ -43,13 +43,13 @@ func serveUntilStopped() error {
 	return server.Close()
 }
 
-func start(flags []string, log io.Writer) (*millrace.Server, error) {
+func start(flags []string, log io.Writer) (*boot.Server, error) {
 	settings := config.Default()
 	if err := settings.ApplyFlags(flags); err != nil {
 		return nil, err
 	}
 	handler := slog.NewTextHandler(log, &slog.HandlerOptions{Level: settings.Leveler()})
-	return millrace.Start(millrace.Options{Config: settings, Logger: slog.New(handler)})
+	return boot.Start(boot.Options{Config: settings, Logger: slog.New(handler)})
 }
 
 // Millrace starts Millrace in a child process, which a test can kill.
