@@ -148,7 +148,7 @@ func (e *Engine) serveWaiters() {
 	if len(e.ready) == 0 || e.atomic != nil {
 		return
 	}
-	for i := 0; i < len(e.ready); i++ { // serving one key may make another ready
+	for i := 0; i < len(e.ready); i++ { //nolint:intrange // serving one key may make another ready, and lengthen the list
 		e.serveQueue(e.ready[i])
 	}
 	clear(e.ready)

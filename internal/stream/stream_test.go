@@ -243,7 +243,7 @@ func TestDeletedEntriesGiveTheirSpaceBack(t *testing.T) {
 	}
 	w.restart()
 	full := w.archive.bytes()
-	for i := len(s.entries) - 1; i >= 0; i-- {
+	for i := range slices.Backward(s.entries) {
 		if i%10 != 0 {
 			w.remove(s, i)
 		}
