@@ -1,0 +1,176 @@
+package rdb
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+)
+
+// maxStringBytes is above what Redis lets a value or a node grow to.
+const maxStringBytes = math.MaxInt32
+
+// A failure is the panic that abandons reading or writing. attempt catches it.
+type failure struct{ err error }
+
+func failf(format string, args ...any) { panic(failure{fmt.Errorf(format, args...)}) }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+func attempt(work func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case failure:
+			err = cause.err
+		default:
+			panic(cause)
+		}
+	}()
+	work()
+	return nil
+}
+
+// An input reads the format's primitives. It takes no more from its source than
+// it uses, since commands may follow a snapshot.
+type input struct {
+	source  *bufio.Reader
+	window  []byte // what source has buffered
+	used    int    // of window
+	settled int64  // bytes before window
+	sum     uint64 // of those
+	number  [idBytes]byte
+	pressed []byte
+}
+
+func (in *input) offset() int64 { return in.settled + int64(in.used) }
+
+// settle takes what has been used from the source, and into the checksum.
+func (in *input) settle() {
+	in.sum = checksum(in.sum, in.window[:in.used])
+	_, _ = in.source.Discard(in.used) // it is buffered
+	in.settled, in.window, in.used = in.offset(), nil, 0
+}
+
+func (in *input) refill() {
+	in.settle()
+	_, err := in.source.Peek(1)
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("the data ends too soon: %w", io.ErrUnexpectedEOF)
+	}
+	check(err)
+	in.window, _ = in.source.Peek(in.source.Buffered())
+}
+
+func (in *input) byte() byte {
+	if in.used == len(in.window) {
+		in.refill()
+	}
+	in.used++
+	return in.window[in.used-1]
+}
+
+func (in *input) appendBytes(dst []byte, n uint64) []byte {
+	if n > maxStringBytes {
+		failf("a string claims %d bytes", n)
+	}
+	for left := int(n); left > 0; {
+		if in.used == len(in.window) {
+			in.refill()
+		}
+		step := min(left, len(in.window)-in.used)
+		dst = append(dst, in.window[in.used:in.used+step]...)
+		in.used, left = in.used+step, left-step
+	}
+	return dst
+}
+
+// fixed returns up to idBytes bytes, which are valid until the next call.
+func (in *input) fixed(n uint64) []byte { return in.appendBytes(in.number[:0], n) }
+
+func (in *input) int64() int64 { return signed(in.fixed(8)) }
+
+func (in *input) length() uint64 { return in.lengthFrom(in.byte()) }
+
+func (in *input) lengthFrom(first byte) uint64 {
+	switch {
+	case first < length14Bits:
+		return uint64(first)
+	case first < length32Bits:
+		return uint64(first-length14Bits)<<8 | uint64(in.byte())
+	case first == length32Bits:
+		return uint64(binary.BigEndian.Uint32(in.fixed(4)))
+	case first != length64Bits:
+		failf("%#x begins no length", first)
+	}
+	return binary.BigEndian.Uint64(in.fixed(8))
+}
+
+// count reads a length that must fit an int64.
+func (in *input) count() int64 {
+	n := in.length()
+	if n > math.MaxInt64 {
+		failf("the count %d is out of range", n)
+	}
+	return int64(n)
+}
+
+// string reads a string into the memory of *buffer, and returns it.
+func (in *input) string(buffer *[]byte) []byte {
+	switch first := in.byte(); first {
+	case stringInt8, stringInt16, stringInt32:
+		*buffer = strconv.AppendInt((*buffer)[:0], signed(in.fixed(1<<(first-stringInt8))), 10)
+	case stringPressed:
+		pressed, size := in.length(), in.length()
+		in.pressed = in.appendBytes(in.pressed[:0], pressed)
+		*buffer = decompress((*buffer)[:0], in.pressed, size)
+	default:
+		*buffer = in.appendBytes((*buffer)[:0], in.lengthFrom(first))
+	}
+	return *buffer
+}
+
+// signed decodes a little-endian number of one to eight bytes.
+func signed(data []byte) int64 {
+	n := int64(int8(data[len(data)-1]))
+	for i := len(data) - 2; i >= 0; i-- {
+		n = n<<8 | int64(data[i])
+	}
+	return n
+}
+
+// decompress undoes LZF, which is runs of literal bytes and of bytes to repeat.
+func decompress(out, pressed []byte, size uint64) []byte {
+	const longestLiteral, longRepeat = 32, 7
+	in := span(pressed)
+	for len(in) > 0 && uint64(len(out)) < min(size, maxStringBytes) {
+		control := int(in.byte())
+		if control < longestLiteral {
+			out = append(out, in.take(control+1)...)
+			continue
+		}
+		n := control >> 5
+		if n == longRepeat {
+			n += int(in.byte())
+		}
+		from := len(out) - 1 - (control&0x1f<<8 | int(in.byte()))
+		if from < 0 {
+			failf("a compressed string refers to bytes before its start")
+		}
+		for n += 2; n > 0; {
+			step := min(n, len(out)-from) // a repeat may overlap itself
+			out, n = append(out, out[from:from+step]...), n-step
+		}
+	}
+	if len(in) > 0 || uint64(len(out)) != size {
+		failf("a compressed string does not have the %d bytes that it claims", size)
+	}
+	return out
+}

@@ -1,0 +1,87 @@
+package rdb
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/millrace/millrace/internal/keyspace"
+)
+
+// A payload is a type, a value, the version in two bytes and a checksum in eight.
+const payloadFooterBytes = 10
+
+// The reasons for refusing a payload, beside ErrUnsupported.
+var (
+	ErrFooter   = errors.New("the payload's version or checksum is wrong")
+	ErrTooLarge = errors.New("the payload's value is too large")
+)
+
+// Dump writes what DUMP replies for o.
+func Dump(to io.Writer, o *keyspace.Object) error {
+	w := &Writer{to: to, leftOut: func(string) {}}
+	return w.guard(func() {
+		w.byte(typeOf(o))
+		w.value(o)
+		w.buffer = binary.LittleEndian.AppendUint16(w.buffer, newestVersion)
+		w.seal()
+	})
+}
+
+// A Payload is a reply of DUMP that is known to be sound.
+type Payload struct {
+	body   []byte
+	valkey bool
+}
+
+// CheckFooter is the quick part of ParsePayload.
+func CheckFooter(data []byte) error {
+	if len(data) < payloadFooterBytes {
+		return ErrFooter
+	}
+	footer := data[len(data)-payloadFooterBytes:]
+	version, sum := binary.LittleEndian.Uint16(footer), binary.LittleEndian.Uint64(footer[2:])
+	if version > newestVersion && version != valkeyVersion || sum != 0 && sum != checksum(0, data[:len(data)-8]) {
+		return ErrFooter
+	}
+	return nil
+}
+
+// ParsePayload checks data, which has passed CheckFooter, by building its value
+// apart. That may take up to maxBytes. The result refers to data.
+func ParsePayload(data []byte, maxBytes int) (Payload, error) {
+	const blockBytes = 64 << 10
+	end := len(data) - payloadFooterBytes
+	p := Payload{data[:end], binary.LittleEndian.Uint16(data[end:]) == valkeyVersion}
+	trial, logged := keyspace.New(nil, keyspace.Options{CacheBytes: maxBytes, BlockBytes: blockBytes}), 0
+	_, err := p.build(trial.DB(0), nil, func() error {
+		logged += len(trial.TakeEffects())
+		if _, entries := trial.Unsaved(); max(logged, entries) > maxBytes {
+			return ErrTooLarge
+		}
+		return nil
+	})
+	return p, err
+}
+
+// Restore makes the value under a name that is free in db.
+func (p Payload) Restore(db *keyspace.DB, key []byte) *keyspace.Object {
+	o, err := p.build(db, key, nil)
+	if err != nil {
+		panic("rdb: a payload that was checked failed to load: " + err.Error())
+	}
+	return o
+}
+
+func (p Payload) build(db *keyspace.DB, key []byte, pause func() error) (o *keyspace.Object, _ error) {
+	l := &loader{Options: Options{Pause: pause}, valkey: p.valkey, db: db, key: key}
+	l.source = bufio.NewReaderSize(bytes.NewReader(p.body), min(len(p.body), flushBytes))
+	err := attempt(func() {
+		if o = l.value(l.byte()); !o.Exists() {
+			failf("the value is empty")
+		}
+	})
+	return o, err
+}
