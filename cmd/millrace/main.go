@@ -39,7 +39,7 @@ Without a command it runs the server; "millrace serve --help" lists the server's
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServeCommand(), newBenchCommand(), newCheckCommand(), newBackupCommand())
+	root.AddCommand(newServeCommand(), newBenchCommand(), newCheckCommand(), newBackupCommand(), newImportCommand(), newExportCommand())
 	return root
 }
 

@@ -33,6 +33,7 @@ const (
 	afterWakeUp        // again, while it is blocked on keys
 	inTransaction
 	inScript
+	inReplay // Redis has run it already
 )
 
 // nested reports whether the call is part of a transaction or script, where

@@ -149,7 +149,7 @@ func (f timeForm) expireKey(c *Call) error {
 
 // expireAt gives a key an expiry, or deletes it if that time has come.
 func (c *Call) expireAt(o *keyspace.Object, at int64) {
-	if at <= c.Now {
+	if at <= c.expiredUpTo() {
 		c.delete(o)
 		return
 	}

@@ -121,7 +121,7 @@ func hexpire(form timeForm) func(*Call) error {
 		if err != nil {
 			return err
 		}
-		changes := expiryChanges{hash: h, at: at, now: c.Now}
+		changes := expiryChanges{hash: h, at: at, now: c.expiredUpTo()}
 		c.Out.Array(len(fields))
 		for _, field := range fields {
 			switch current, found := h.Expiry(field); {
@@ -270,7 +270,7 @@ func hgetex(c *Call) error {
 			return errReplyTooBig
 		}
 	}
-	changes, persisted := expiryChanges{hash: h, at: o.expiry, now: c.Now}, false
+	changes, persisted := expiryChanges{hash: h, at: o.expiry, now: c.expiredUpTo()}, false
 	c.Out.Array(len(o.fields))
 	for _, field := range o.fields {
 		if c.writeValue(h, field) && o.expires {
@@ -303,7 +303,7 @@ func hsetex(c *Call) error {
 	if !h.Exists() {
 		h = c.DB.CreateHash(c.Args[1])
 	}
-	changes := expiryChanges{hash: h, at: o.expiry, now: c.Now}
+	changes := expiryChanges{hash: h, at: o.expiry, now: c.expiredUpTo()}
 	for i := 0; i < len(o.fields); i += 2 {
 		if h.Set(o.fields[i], o.fields[i+1], o.expires || o.timeless); o.expires {
 			changes.apply(o.fields[i])

@@ -19,6 +19,8 @@ type Saver interface {
 	RequireSync()
 	// Backup returns the replies that make up a copy of the last checkpoint.
 	Backup() Source
+	// Export returns the last checkpoint as Redis would send it to a replica.
+	Export() Source
 }
 
 var persistenceCommands = []Command{

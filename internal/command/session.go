@@ -63,17 +63,18 @@ type Session struct {
 	conn   Conn
 	call   Call
 
-	id                  int64
-	name                string
-	libName, libVersion string
-	db                  int
-	authenticated       bool
-	noTouch, noEvict    bool
-	subscribed          bool // to a channel or pattern
-	monitoring          bool
-	replies             replyMode
-	quitting            bool
-	usedData, dependent bool // ever; since its output was last held
+	id                           int64
+	name                         string
+	libName, libVersion          string
+	db                           int
+	authenticated                bool
+	noTouch, noEvict             bool
+	subscribed                   bool // to a channel or pattern
+	monitoring                   bool
+	takesMarkedRDB, wantsRDBOnly bool // as told by REPLCONF
+	replies                      replyMode
+	quitting                     bool
+	usedData, dependent          bool // ever; since its output was last held
 
 	connectedAt, activeAt time.Duration
 	lastCommand           *Command

@@ -31,7 +31,7 @@ type addOptions struct {
 }
 
 func xadd(c *Call) error {
-	var o addOptions
+	o := addOptions{trim: trimOptions{replayed: c.origin == inReplay}}
 	if err := o.parse(c); err != nil {
 		return err
 	}
@@ -44,6 +44,10 @@ func xadd(c *Call) error {
 		return nil
 	case !s.Exists():
 		s = c.createStream(c.Args[1])
+	case o.producer != nil && c.origin == inReplay:
+		if o.replayIdempotency(s, c.Now) {
+			return nil
+		}
 	case o.producer != nil:
 		if first, repeated := s.Recall(o.producer, o.idempotentID); repeated {
 			s.CountDuplicate()
@@ -144,7 +148,7 @@ func (o *addOptions) parseID(arg []byte) (err error) {
 	if ms, ok := bytes.CutSuffix(arg, []byte("-*")); ok && bytes.IndexByte(ms, '-') < 0 {
 		o.choice, arg = autoSeq, ms
 	}
-	if o.id, err = parseID(arg); err == nil && o.producer != nil {
+	if o.id, err = parseID(arg); err == nil && o.producer != nil && !o.trim.replayed {
 		return resp.Error("ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs")
 	}
 	return err

@@ -11,11 +11,6 @@ import (
 	"github.com/millrace/millrace/internal/stream"
 )
 
-const (
-	maxIdempotencySeconds = 86400
-	maxIdempotencySize    = 10000
-)
-
 // contentID derives IDMPAUTO's idempotent ID. Summing the pairs' hashes ignores
 // their order, but not a repeat.
 func contentID(pairs [][]byte) []byte {
@@ -39,9 +34,9 @@ func xcfgset(c *Call) error {
 	for args, used := c.Args[2:], 0; len(args) > 0; args = args[used:] {
 		switch used = 2; {
 		case len(args) > 1 && is(args[0], "idmp-duration"):
-			err = parseIdempotencySetting(&given.Seconds, args, maxIdempotencySeconds, "seconds")
+			err = parseIdempotencySetting(&given.Seconds, args, stream.MaxIdempotencySeconds, "seconds")
 		case len(args) > 1 && is(args[0], "idmp-maxsize"):
-			err = parseIdempotencySetting(&given.MaxSize, args, maxIdempotencySize, "entries")
+			err = parseIdempotencySetting(&given.MaxSize, args, stream.MaxIdempotencySize, "entries")
 		default:
 			if used, err = retention.parseOption(args); used == 0 && err == nil {
 				err = errSyntax

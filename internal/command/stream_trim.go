@@ -48,6 +48,7 @@ type trimOptions struct {
 	strategy              trimStrategy
 	references            referenceMode
 	approximate, hasLimit bool
+	replayed              bool // Redis has made the threshold exact
 	maxLen, limit         int64
 	minID                 stream.ID
 }
@@ -89,6 +90,8 @@ func (o *trimOptions) parseThreshold(strategy trimStrategy, args [][]byte) (used
 
 func (o *trimOptions) check(required bool) error {
 	switch {
+	case o.replayed:
+		o.approximate, o.limit = false, 0
 	case o.limit != 0 && o.strategy == noTrim:
 		return resp.Error("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy")
 	case required && o.strategy == noTrim:
@@ -241,7 +244,7 @@ func stillThere(s keyspace.Stream, cursor *stream.Cursor, id stream.ID) bool {
 }
 
 func xtrim(c *Call) error {
-	var o trimOptions
+	o := trimOptions{replayed: c.origin == inReplay}
 	for args := c.Args[2:]; len(args) > 0; {
 		used, err := o.parseOption(args)
 		if err != nil {

@@ -248,7 +248,7 @@ func (c *Call) setWith(opts *setOptions, value []byte) error {
 // expiresAtOnce reports whether a value that expires at this time, unless 0, is
 // not worth storing. If so it deletes old, which that value would have replaced.
 func (c *Call) expiresAtOnce(old *keyspace.Object, at int64) bool {
-	if at == 0 || at > c.Now {
+	if at == 0 || at > c.expiredUpTo() {
 		return false
 	}
 	if old.Exists() {

@@ -22,7 +22,7 @@ func families() []family {
 		{"server", 0, serverCommands},
 		{"cluster", 0, clusterCommands},
 
-		{"generic", acl.Keyspace, slices.Concat(keyCommands, keyListingCommands, expireCommands, objectCommands, sortCommands)},
+		{"generic", acl.Keyspace, slices.Concat(keyCommands, keyListingCommands, expireCommands, objectCommands, sortCommands, dumpCommands)},
 		{"server", acl.Keyspace, databaseCommands},
 		{"server", 0, memoryCommands},
 		{"string", acl.String, slices.Concat(stringCommands, stringSetCommands, counterCommands)},
@@ -33,6 +33,7 @@ func families() []family {
 		{"sorted-set", acl.SortedSet, slices.Concat(zsetCommands, zsetRangeCommands, zsetPopCommands, zsetAlgebraCommands)},
 
 		{"server", 0, persistenceCommands},
+		{"server", 0, syncCommands},
 		{"generic", acl.Connection, waitCommands},
 
 		{"pubsub", 0, pubSubCommands},

@@ -121,3 +121,11 @@ func (k *Keyspace) measure() {
 		o.counted = size
 	}
 }
+
+// Keys counts the keys of all databases, with those that are about to be expired.
+func (k *Keyspace) Keys() (n int) {
+	for _, db := range k.dbs {
+		n += db.Len()
+	}
+	return n
+}

@@ -13,11 +13,18 @@ import (
 type Loader struct {
 	keyspace *Keyspace
 	spaces   []*DB
-	object   *Object // the one whose parts are arriving
+	object   *Object             // the one whose parts are arriving
+	visit    func(*Object) error // gets each object, in place of the keyspace
 }
 
 // Loader returns a loader for k, which must be new.
 func (k *Keyspace) Loader() *Loader { return &Loader{keyspace: k} }
+
+// Visitor returns a loader that passes each object to visit, for reading only, and
+// keeps none. k must be new, and is of no use afterwards.
+func (k *Keyspace) Visitor(visit func(*Object) error) *Loader {
+	return &Loader{keyspace: k, visit: visit}
+}
 
 // Load takes the next record, in key order. It keeps neither argument.
 func (l *Loader) Load(key, record []byte) error {
@@ -81,6 +88,9 @@ func (l *Loader) Finish() error {
 	}
 	if err := o.value.Loaded(); err != nil {
 		return o.damaged(err)
+	}
+	if l.visit != nil {
+		return l.visit(o)
 	}
 	if o.db.keys.FindString(o.key) != nil {
 		return o.damaged(errors.New("it is stored twice"))

@@ -36,6 +36,7 @@ const (
 	opStreamSetRetention // retention
 	opStreamSchedule     // time names values
 	opStreamUnschedule   // token
+	opStreamSetCounts    // added duplicates
 )
 
 // streamScratch is memory that stream effects reuse.
@@ -58,6 +59,9 @@ func (db *DB) Stream(key []byte) (Stream, error) {
 
 // CreateStream makes an empty stream under a free name.
 func (db *DB) CreateStream(key []byte) Stream { return asStream(db.create(key, KindStream)) }
+
+// AsStream returns the handle of an object that holds a stream.
+func (o *Object) AsStream() Stream { return asStream(o) }
 
 func asStream(o *Object) Stream {
 	s, _ := o.value.(*stream.Stream)
@@ -127,6 +131,12 @@ func (s Stream) CountDuplicate() {
 	s.Stream.CountDuplicate()
 }
 
+// SetIdempotencyCounts overwrites the running totals of idempotent adds.
+func (s Stream) SetIdempotencyCounts(added, duplicates int64) {
+	s.record(opStreamSetCounts).Int(added).Int(duplicates)
+	s.Stream.SetIdempotencyCounts(added, duplicates)
+}
+
 // Expire forgets the idempotent IDs that are too old at now.
 func (s Stream) Expire(now int64) {
 	s.record(opStreamExpire).Int(now)
@@ -171,6 +181,8 @@ func (streamBehavior) replay(o *Object, op byte, r *codec.Reader) {
 		s.Remember(r.Bytes(), r.Bytes(), stream.DecodeID(r, s.Counters().LastID))
 	case opStreamDuplicate:
 		s.CountDuplicate()
+	case opStreamSetCounts:
+		s.SetIdempotencyCounts(r.Int(), r.Int())
 	case opStreamExpire:
 		s.Expire(r.Int())
 	case opStreamSetRetention, opStreamSchedule, opStreamUnschedule:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace/millrace/internal/backup"
 	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/migrate"
 )
 
 // The loop is the engine's command.Host.
@@ -49,3 +50,6 @@ func (l *loop) RequireSync() { l.state.RequireSync() }
 
 // Backup implements command.Saver.
 func (l *loop) Backup() command.Source { return backup.NewSender(l.state) }
+
+// Export implements command.Saver.
+func (l *loop) Export() command.Source { return migrate.NewSender(l.state.Freeze(), l.log) }

@@ -17,7 +17,11 @@ var _ checkpoint.Archive = (*Store)(nil)
 // Records calls visit with every record, in key order. The arguments are valid
 // only during the call.
 func (s *Store) Records(visit func(key, record []byte) error) error {
-	return s.scan(s.db, prefixSpan(recordPrefix, recordPrefix), func(key, record []byte) error {
+	return s.records(s.db, visit)
+}
+
+func (s *Store) records(from pebble.Reader, visit func(key, record []byte) error) error {
+	return s.scan(from, prefixSpan(recordPrefix, recordPrefix), func(key, record []byte) error {
 		return visit(key[1:], record)
 	})
 }
@@ -90,6 +94,14 @@ type Snapshot struct {
 
 // Snapshot implements checkpoint.Archive.
 func (s *Store) Snapshot() checkpoint.Snapshot { return s.snapshot() }
+
+// Freeze is Snapshot for a reader that needs the records too.
+func (s *Store) Freeze() *Snapshot { return s.snapshot() }
+
+// Records is Store.Records as of the snapshot's moment.
+func (s *Snapshot) Records(visit func(key, record []byte) error) error {
+	return s.store.records(s.view, visit)
+}
 
 func (s *Store) snapshot() *Snapshot {
 	snapshot := &Snapshot{store: s, view: s.db.NewSnapshot()}

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -10,6 +11,17 @@ import (
 // IDs a stream remembers.
 type IdempotencySettings struct {
 	Seconds, MaxSize int64
+}
+
+// The greatest IdempotencySettings.
+const (
+	MaxIdempotencySeconds = 86400
+	MaxIdempotencySize    = 10000
+)
+
+// Valid reports whether both settings are within their limits.
+func (s IdempotencySettings) Valid() bool {
+	return s.Seconds >= 1 && s.Seconds <= MaxIdempotencySeconds && s.MaxSize >= 1 && s.MaxSize <= MaxIdempotencySize
 }
 
 // DefaultIdempotency is what a stream has until it is told otherwise.
@@ -86,9 +98,35 @@ func (s *Stream) Recall(producerName, idempotentID []byte) (ID, bool) {
 	return id, found
 }
 
-// Remember records an idempotent ID that Recall does not know.
+// Producers yields, in order, each producer and its idempotent IDs, oldest first.
+func (s *Stream) Producers() iter.Seq2[string, []string] {
+	return func(yield func(string, []string) bool) {
+		if m := s.idempotency; m != nil {
+			for _, name := range slices.Sorted(maps.Keys(m.producers)) {
+				if !yield(name, m.producers[name].order) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// SetIdempotencyCounts overwrites the running totals.
+func (s *Stream) SetIdempotencyCounts(added, duplicates int64) {
+	m := s.ensureIdempotency()
+	m.Added, m.Duplicates = added, duplicates
+}
+
+// Remember records an idempotent ID, in place of any earlier use of it.
 func (s *Stream) Remember(producerName, idempotentID []byte, id ID) {
 	m := s.ensureIdempotency()
+	if _, known := s.Recall(producerName, idempotentID); known {
+		p := m.producers[string(producerName)]
+		i := slices.Index(p.order, string(idempotentID))
+		copy(p.order[1:], p.order[:i])
+		p.order[0] = string(idempotentID)
+		s.forgetOldest(p)
+	}
 	p := s.track(producerName, idempotentID, id)
 	m.Added++
 	if !m.dirty[string(producerName)] {

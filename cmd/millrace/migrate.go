@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/durable"
+	"github.com/millrace/millrace/internal/migrate"
+)
+
+func newImportCommand() *cobra.Command {
+	cfg := config.Default()
+	cmd := &cobra.Command{
+		Use:   "import PATH",
+		Short: "Make a data folder from Redis's or Valkey's files",
+		Long: `Make a new data folder from Redis's or Valkey's files, which stay as they are. PATH is an RDB
+file, an append-only file, an appendonlydir or its manifest, or a folder that has just one of them.
+Either everything is imported or nothing is.`,
+		Example: "  millrace import /var/lib/redis/dump.rdb --dir /var/lib/queue\n  millrace import /var/lib/redis/appendonlydir",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			from, err := migrate.Resolve(args[0], cfg.RedisFiles)
+			if err != nil {
+				return err
+			}
+			bar, folder := newProgressBar(), filepath.Join(cfg.Dir, durable.FolderName)
+			keys, err := migrate.Import{
+				From: from, FS: vfs.Default, Dir: folder, Config: cfg, Logger: newWarningLogger(cmd.ErrOrStderr()),
+				Progress: func(done, total int64) { bar.show("importing", done, total) },
+			}.Run(ctx)
+			if bar.clear(); err != nil {
+				return fmt.Errorf("nothing was imported: %w", err)
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "imported %d keys from %s into %s\n", keys, from, folder)
+			return err
+		},
+	}
+	flags, files := cmd.Flags(), &cfg.RedisFiles
+	flags.StringVar(&cfg.Dir, "dir", cfg.Dir, "folder to make "+durable.FolderName+" in")
+	flags.BoolVar(&cfg.SkipUnsupported, "skip-unsupported", false, "leave out and list the keys and commands that Millrace lacks")
+	flags.BoolVar(&files.LoadTruncated, "aof-load-truncated", files.LoadTruncated, "accept a log whose last command is cut short")
+	flags.IntVar(&cfg.Databases, "databases", cfg.Databases, "number of databases")
+	return cmd
+}
+
+func newExportCommand() *cobra.Command {
+	cfg := config.Default()
+	cmd := &cobra.Command{
+		Use:   "export FILE",
+		Short: "Write a stopped server's data as an RDB file",
+		Long: `Write a stopped server's data, or a backup's, as an RDB file that Redis 8.8 loads, and list what has
+no place in that format. FILE must not exist. For a running server, use "redis-cli --rdb FILE".`,
+		Example: "  millrace export dump.rdb --dir /var/lib/queue",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			keys, err := exportFolder(cfg, args[0], newWarningLogger(cmd.ErrOrStderr()))
+			if err != nil {
+				return fmt.Errorf("nothing was exported: %w", err)
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "exported %d keys into %s\n", keys, args[0])
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&cfg.Dir, "dir", cfg.Dir, "folder that has "+durable.FolderName)
+	return cmd
+}
+
+func exportFolder(cfg *config.Config, path string, log *slog.Logger) (keys int, err error) {
+	folder := filepath.Join(cfg.Dir, durable.FolderName)
+	if durable.Unused(vfs.Default, folder) {
+		return 0, fmt.Errorf("%s holds no data: name its parent with --dir", folder)
+	}
+	if _, err := os.Lstat(path); err == nil {
+		return 0, fmt.Errorf("%s exists", path)
+	}
+	state, err := durable.Open(durable.Options{FS: vfs.Default, Dir: folder, Config: cfg, Logger: log})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, state.Close()) }()
+	data, err := state.SaveAndFreeze()
+	if err != nil {
+		return 0, err
+	}
+	defer data.Close()
+	// It gets its name only once it is whole.
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".partial-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.Remove(file.Name())
+	keys, err = migrate.Export(file, data, log)
+	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
+		return 0, err
+	}
+	return keys, os.Rename(file.Name(), path)
+}
+
+// newWarningLogger returns a log for a person who is watching a command run.
+func newWarningLogger(output io.Writer) *slog.Logger {
+	withoutTime := func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}
+	return slog.New(slog.NewTextHandler(output, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
+}

@@ -1,0 +1,186 @@
+package durable
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/consensus"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// A Builder stores what it has gathered when that reaches either of these.
+const (
+	buildBatchBytes   = 16 << 20
+	buildBatchObjects = 100_000
+)
+
+// ErrInUse says that a data folder cannot be built, because a server has used it.
+var ErrInUse = errors.New("the data folder holds data already")
+
+// A Builder fills a new store through a keyspace, without a log. Nothing accepts
+// the store until it is finished. It is for one goroutine at a time.
+type Builder struct {
+	keyspace *keyspace.Keyspace
+	store    *store.Store
+	opts     store.Options
+	folder   *folder // nil if the store is to replace a running server's
+	changed  int     // bytes since the last batch
+	stored   chan error
+	finished bool
+}
+
+// NewBuilder begins the data folder dir, which no server may have used. Until
+// Finish it counts as unused still. Close must follow.
+func NewBuilder(fsys vfs.FS, dir string, cfg *config.Config) (*Builder, error) {
+	if err := makeDir(fsys, dir); err != nil {
+		return nil, err
+	}
+	folder, err := lockFolder(fsys, dir)
+	if err != nil {
+		return nil, err
+	}
+	unused, err := folder.unused()
+	if err == nil && !unused {
+		err = ErrInUse
+	}
+	if err == nil {
+		err = folder.beginCreating()
+	}
+	var b *Builder
+	if err == nil {
+		b, err = newBuilder(folder.offlineStoreOptions(), cfg)
+	}
+	if err != nil {
+		return nil, errors.Join(err, folder.unlock())
+	}
+	b.folder = folder
+	return b, nil
+}
+
+// Unused reports whether NewBuilder could begin in dir.
+func Unused(fsys vfs.FS, dir string) bool {
+	unused, err := (&folder{fs: fsys, dir: dir}).unused()
+	return unused || errors.Is(err, fs.ErrNotExist)
+}
+
+func newBuilder(opts store.Options, cfg *config.Config) (*Builder, error) {
+	created, err := store.Create(opts)
+	if err != nil {
+		return nil, err
+	}
+	created.StopWaiting()
+	return &Builder{keyspace: newKeyspace(created, cfg), store: created, opts: opts}, nil
+}
+
+// Keyspace returns the data so far.
+func (b *Builder) Keyspace() *keyspace.Keyspace { return b.keyspace }
+
+// Pause must be called often, between changes. It keeps memory bounded.
+func (b *Builder) Pause() error {
+	b.changed += len(b.keyspace.TakeEffects())
+	if objects, bytes := b.keyspace.Unsaved(); max(bytes, b.changed) < buildBatchBytes && objects < buildBatchObjects {
+		return nil
+	}
+	return b.write(nil)
+}
+
+// write has the changes stored while the next are made. With no position the
+// store counts as incomplete.
+func (b *Builder) write(position []byte) error {
+	if err := b.wait(); err != nil {
+		return err
+	}
+	b.keyspace.TakeEffects()
+	batch, stored := b.store.NewBatch(), make(chan error, 1)
+	for b.keyspace.BeginCheckpoint(batch); !b.keyspace.ContinueCheckpoint(); {
+	}
+	b.changed, b.stored = 0, stored
+	go func() {
+		err := b.store.Apply(batch, position)
+		if err == nil {
+			err = b.store.Flush()
+		}
+		stored <- err
+	}()
+	return nil
+}
+
+func (b *Builder) wait() error {
+	if b.stored == nil {
+		return nil
+	}
+	err := <-b.stored
+	if b.stored = nil; err == nil {
+		b.keyspace.CheckpointStored()
+	}
+	return err
+}
+
+// Flush stores all that there is so far, which makes finishing quick.
+func (b *Builder) Flush() error { return cmp.Or(b.write(nil), b.wait()) }
+
+func (b *Builder) seal(position consensus.Position) error {
+	return cmp.Or(b.write(position.Encode()), b.wait(), b.store.Close())
+}
+
+// Finish makes the data folder of NewBuilder complete and durable.
+func (b *Builder) Finish() error {
+	// As in a Copy, the data stands in for a first entry.
+	if err := b.seal(consensus.Position{Index: 1, Term: 1}); err != nil {
+		return err
+	}
+	b.finished = true
+	return b.folder.finishCreating()
+}
+
+// Close removes the store unless it is finished.
+func (b *Builder) Close() (err error) {
+	if !b.finished {
+		_, _ = b.wait(), b.store.Close() // its files are about to go
+		err = b.opts.FS.RemoveAll(b.opts.Dir)
+	}
+	if b.folder != nil {
+		err = errors.Join(err, b.folder.unlock())
+	}
+	return err
+}
+
+// Frozen is the last checkpoint as it was at one moment. One goroutine at a time
+// may read it while the State goes on. It must be closed before the State is.
+type Frozen struct {
+	*store.Snapshot
+}
+
+// Freeze does no I/O.
+func (s *State) Freeze() Frozen { return Frozen{s.store.Freeze()} }
+
+// SaveAndFreeze is Freeze with all that is committed, for a State that serves nobody.
+func (s *State) SaveAndFreeze() (Frozen, error) {
+	if err := s.fail(s.saveNow()); err != nil {
+		return Frozen{}, err
+	}
+	return s.Freeze(), nil
+}
+
+// Each calls visit with every key. Only that key is in memory meanwhile, and a few
+// blocks if it is a stream.
+func (f Frozen) Each(visit func(*keyspace.Object) error) error {
+	const cacheBytes = 4 << 20
+	loader := keyspace.New(frozenArchive{f}, keyspace.Options{CacheBytes: cacheBytes}).Visitor(visit)
+	if err := f.Records(loader.Load); err != nil {
+		return err
+	}
+	return loader.Finish()
+}
+
+// A frozenArchive never changes, so it is its own snapshot.
+type frozenArchive struct{ checkpoint.BlockReader }
+
+func (a frozenArchive) Snapshot() checkpoint.Snapshot { return a }
+func (frozenArchive) Close() error                    { return nil }
