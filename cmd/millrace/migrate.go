@@ -20,7 +20,7 @@ import (
 )
 
 func newImportCommand() *cobra.Command {
-	cfg := config.Default()
+	cfg, loadTruncated := config.Default(), "yes"
 	cmd := &cobra.Command{
 		Use:   "import PATH",
 		Short: "Make a data folder from Redis's or Valkey's files",
@@ -32,7 +32,10 @@ Either everything is imported or nothing is.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			from, err := migrate.Resolve(args[0], cfg.RedisFiles)
+			if err := cfg.ApplyFlags([]string{"--aof-load-truncated", loadTruncated}); err != nil {
+				return err
+			}
+			from, err := migrate.Resolve(args[0], cfg.RedisFiles())
 			if err != nil {
 				return err
 			}
@@ -48,10 +51,10 @@ Either everything is imported or nothing is.`,
 			return err
 		},
 	}
-	flags, files := cmd.Flags(), &cfg.RedisFiles
+	flags := cmd.Flags()
 	flags.StringVar(&cfg.Dir, "dir", cfg.Dir, "folder to make "+durable.FolderName+" in")
 	flags.BoolVar(&cfg.SkipUnsupported, "skip-unsupported", false, "leave out and list the keys and commands that Millrace lacks")
-	flags.BoolVar(&files.LoadTruncated, "aof-load-truncated", files.LoadTruncated, "accept a log whose last command is cut short")
+	flags.StringVar(&loadTruncated, "aof-load-truncated", loadTruncated, "whether to accept a log whose last command is cut short")
 	flags.IntVar(&cfg.Databases, "databases", cfg.Databases, "number of databases")
 	return cmd
 }

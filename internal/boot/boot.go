@@ -13,6 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/durable"
+	"github.com/millrace/millrace/internal/migrate"
 	"github.com/millrace/millrace/internal/process"
 	"github.com/millrace/millrace/internal/server"
 	"github.com/millrace/millrace/internal/version"
@@ -50,6 +51,8 @@ func Start(opts Options) (*Server, error) {
 	if cfg.Ephemeral {
 		fs, dir = vfs.NewMem(), durable.FolderName
 		log.Warn("ephemeral: everything is kept in memory, and is lost when the server stops")
+	} else if err := migrate.AtFirstStart(fs, dir, cfg, log); err != nil {
+		return nil, err
 	}
 	s, err := server.Start(server.Options{Config: cfg, Logger: log, Clock: opts.Clock, FS: fs, Dir: dir})
 	if err != nil {

@@ -49,6 +49,8 @@ type Config struct {
 	CheckpointSize int   // log written between checkpoints
 	DiskReserve    int64 // free space below which commands that add data are refused
 
+	SkipUnsupported bool // data from Redis that Millrace lacks is left out, not refused
+
 	ProtoMaxBulkLen         int // one argument
 	MaxCommandSize          int // one command or transaction
 	ClientQueryBufferLimit  int // one client's unread input

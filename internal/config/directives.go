@@ -92,6 +92,8 @@ func (c *Config) storageDirectives() []directive {
 			"Log written between checkpoints"},
 		{"disk-reserve", size(&c.DiskReserve, 0, math.MaxInt64), live,
 			"Free disk space below which commands that add data are refused"},
+		{"skip-unsupported", boolean(&c.SkipUnsupported), live | bare,
+			"When importing or following Redis, leave out and log the keys and commands that Millrace lacks"},
 	}
 }
 

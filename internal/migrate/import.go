@@ -40,13 +40,17 @@ type Import struct {
 }
 
 // AtFirstStart imports what Redis left in cfg.Dir, unless the data folder has been used.
-func AtFirstStart(ctx context.Context, fsys vfs.FS, dir string, cfg *config.Config, log *slog.Logger) error {
-	if !durable.Unused(fsys, dir) {
+func AtFirstStart(fsys vfs.FS, dir string, cfg *config.Config, log *slog.Logger) error {
+	// A replica gets its data from its source.
+	if !durable.Unused(fsys, dir) || cfg.Replication.ReplicaOf != "" {
 		return nil
 	}
-	from, err := Find(cfg.Dir, cfg.RedisFiles)
+	from, err := Find(cfg.Dir, cfg.RedisFiles())
 	if from == "" {
 		return err
+	}
+	if len(cfg.Replication.Peers) > 0 {
+		return fmt.Errorf("a new group can't import %s: start one server on it without peers, and then add the others", from)
 	}
 	log.Info("importing Redis's data, whose files stay as they are", "from", from)
 	began := time.Now()
@@ -56,7 +60,7 @@ func AtFirstStart(ctx context.Context, fsys vfs.FS, dir string, cfg *config.Conf
 			reported = time.Now()
 			log.Info("importing", "percent", 100*done/max(total, 1))
 		}
-	}}.Run(ctx)
+	}}.Run(context.Background())
 	if err != nil {
 		return fmt.Errorf("nothing was imported: %w", err)
 	}
@@ -149,7 +153,7 @@ func (r *importRun) file(path string, last bool) error {
 	switch err := r.replay(commands); {
 	case !errors.Is(err, io.ErrUnexpectedEOF):
 		return err
-	case !last || !r.Config.RedisFiles.LoadTruncated:
+	case !last || !r.Config.RedisFiles().LoadTruncated:
 		return fmt.Errorf("%w: only a log's last file may be cut short, and only under aof-load-truncated yes", err)
 	}
 	r.Logger.Warn("the log ends within a command or transaction, which is left out", "file", path, "offset", commands.Offset())
@@ -157,7 +161,7 @@ func (r *importRun) file(path string, last bool) error {
 }
 
 func (r *importRun) isSnapshot(path string) bool {
-	return filepath.Base(path) == r.Config.RedisFiles.DBFilename
+	return filepath.Base(path) == r.Config.RedisFiles().DBFilename
 }
 
 func (r *importRun) replay(commands *aof.Reader) error {
