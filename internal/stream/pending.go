@@ -108,7 +108,7 @@ func (l *pendingList) put(r record) (old record, replaced bool) {
 	}
 	c := l.chunks[s.chunk]
 	c.owners, c.dirty = c.owners|ownerBit(r.owner), true
-	if l.ranking != nil {
+	if l.ranking != nil && (s.record == 0 || !r.trails(&c.records[s.record-1])) {
 		l.ranking.include(c, &c.records[s.record])
 	}
 	return old, replaced

@@ -92,6 +92,12 @@ func (k *ranking) include(c *chunk, r *record) {
 	}
 }
 
+// trails reports whether r comes after other in every order, as the entries of
+// one delivery do. Then it cannot change their chunk's rank.
+func (r *record) trails(other *record) bool {
+	return r.count == other.count && other.owner != noOwner && r.stamp >= other.stamp
+}
+
 func (k *ranking) leave(c *chunk) {
 	for order := range orders {
 		k.place(c, order, Never)
