@@ -53,12 +53,22 @@ func (w *entryWriter) writeEntry(out *resp.Writer, at *stream.Cursor, extra int)
 	}
 	out.Reserve(w.nameBytes + len(fields.Values))
 	dst := w.appendID(resp.AppendHeader(out.Buf, '*', 2+extra), at.ID())
-	from := 0
+	// This loop is most of any read, so it fills the reserved room directly.
+	end, room, from := len(dst), dst[:cap(dst)], 0
 	for _, to := range w.nameEnds[:n] {
-		dst = resp.AppendBulk(append(dst, w.nameText[from:to]...), pairs.Value())
-		from = to
+		value := pairs.Value()
+		end += copy(room[end:], w.nameText[from:to])
+		if size := len(value); size >= 10 && size < 100 {
+			*(*[5]byte)(room[end:]) = [5]byte{'$', byte('0' + size/10), byte('0' + size%10), '\r', '\n'}
+			end += 5
+		} else {
+			end = len(resp.AppendHeader(room[:end], '$', size))
+		}
+		end += copy(room[end:], value)
+		*(*[2]byte)(room[end:]) = [2]byte{'\r', '\n'}
+		end, from = end+2, to
 	}
-	out.Buf = dst
+	out.Buf = room[:end]
 }
 
 func (w *entryWriter) setNames(fields stream.Fields) {

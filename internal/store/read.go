@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -32,10 +31,9 @@ func (s *Store) ReadBlock(key checkpoint.BlockKey) ([]byte, error) {
 }
 
 func (s *Store) readBlock(from pebble.Reader, key checkpoint.BlockKey) ([]byte, error) {
-	joined := s.takeScratch()
-	defer s.returnScratch(joined)
+	var block []byte
 	err := s.scan(from, piecesSpan(key), func(_, stored []byte) (err error) {
-		if *joined, err = appendPiece(*joined, stored); err != nil {
+		if block, err = appendPiece(block, stored); err != nil {
 			return &DamageError{Path: s.dir, Cause: err}
 		}
 		return nil
@@ -43,11 +41,7 @@ func (s *Store) readBlock(from pebble.Reader, key checkpoint.BlockKey) ([]byte, 
 	if err != nil {
 		return nil, fmt.Errorf("read block %d of volume %d: %w", key.Start, key.Volume, err)
 	}
-	if len(*joined) == 0 {
-		return nil, nil
-	}
-	// The caller may cache the block, so it gets no more memory than it fills.
-	return bytes.Clone(*joined), nil
+	return block, nil
 }
 
 // scan calls visit with each key in the span, and its value.

@@ -156,6 +156,7 @@ func cutItem(list *[]byte) []byte {
 type runWriter struct {
 	start, count uint32 // of the open run; count is 0 if there is none
 	names        span
+	namesVersion uint64
 	previous     ID
 }
 
@@ -163,21 +164,23 @@ type runWriter struct {
 // header still changes.
 func (w *runWriter) close() { w.count = 0 }
 
-func (w *runWriter) append(data []byte, id ID, fields Fields) []byte {
+// append adds an entry. Entries with the same namesVersion, unless it is 0, must
+// have the same names.
+func (w *runWriter) append(data []byte, id ID, fields Fields, namesVersion uint64) []byte {
 	if w.count == 0 || w.count == maxRunEntries {
 		*w = runWriter{start: uint32(len(data)), previous: id}
 		data = appendRunHeader(data, id)
 	}
 	out := codec.Writer{Buf: data}
 	id.Encode(&out, w.previous)
-	if string(w.names.of(data)) == string(fields.Names) {
+	if (namesVersion != 0 && namesVersion == w.namesVersion) || string(w.names.of(data)) == string(fields.Names) {
 		out.Size(len(fields.Values) << 1)
 	} else {
 		out.Size(len(fields.Values)<<1 | 1).Bytes(fields.Names)
 		w.names = span{uint32(len(out.Buf) - len(fields.Names)), uint32(len(out.Buf))}
 	}
 	data = append(out.Buf, fields.Values...)
-	w.previous = id
+	w.previous, w.namesVersion = id, namesVersion
 	w.count++
 	run(data[w.start:]).setExtent(len(data)-int(w.start), int(w.count))
 	return data
@@ -198,7 +201,7 @@ func withoutDeleted(data []byte, deleted bitmap) []byte {
 			if deleted.has(ordinal) {
 				fields = Fields{Names: w.names.of(out)}
 			}
-			out = w.append(out, e.id, fields)
+			out = w.append(out, e.id, fields, 0)
 			ordinal++
 		}
 		data = data[run(data).size():]

@@ -59,9 +59,14 @@ type Cache struct {
 	evictable resident // heads a ring, whose later end was used longest ago
 	stats     CacheStats
 
-	holders   map[uint64][]*Stream // by volume; COPY shares blocks
-	changes   blockChanges
-	impatient bool // within WithoutWaiting
+	holders map[uint64][]*Stream // by volume; COPY shares blocks
+	changes blockChanges
+
+	// The field names of the last entry added to any stream. With many streams,
+	// comparing versions spares each add a trip to its block's memory.
+	names        []byte
+	namesVersion uint64
+	impatient    bool // within WithoutWaiting
 }
 
 // CacheStats describes a Cache.
@@ -177,19 +182,18 @@ func (c *Cache) forget(r *resident) {
 	*r = resident{}
 }
 
-// appendEntry adds an entry at pos to a block, whose greatest ID so far is
-// before. It returns the bytes added. capacity is a hint for a new buffer.
-func (c *Cache) appendEntry(key checkpoint.BlockKey, pos Position, before, id ID, fields Fields, capacity int) int {
-	r := c.changes.latest
-	if r == nil || r.key != key || r.unsavedBytes == 0 {
-		r = c.writable(key, pos, before)
+// appendEntry adds an entry to a writable resident, and returns the bytes added.
+// capacity is a hint for a new buffer.
+func (c *Cache) appendEntry(r *resident, id ID, fields Fields, capacity int) int {
+	if string(fields.Names) != string(c.names) {
+		c.names, c.namesVersion = append(c.names[:0], fields.Names...), c.namesVersion+1
 	}
 	old := len(r.data)
 	if need := len(fields.Names) + len(fields.Values) + maxEntryOverhead; cap(r.data)-old < need {
 		grown := min(max(2*old, capacity), c.blockBytes)
 		r.data = append(slices.Grow([]byte(nil), max(grown, old+need)), r.data...)
 	}
-	r.data = r.writer.append(r.data, id, fields)
+	r.data = r.writer.append(r.data, id, fields, c.namesVersion)
 	r.end++
 	added := len(r.data) - old
 	r.unsavedBytes += uint32(added)
@@ -198,6 +202,7 @@ func (c *Cache) appendEntry(key checkpoint.BlockKey, pos Position, before, id ID
 }
 
 // writable returns the block's resident, ending at pos and listed as unsaved.
+// before is the block's greatest ID so far.
 func (c *Cache) writable(key checkpoint.BlockKey, pos Position, before ID) *resident {
 	r := c.residents[key]
 	if r != nil && r.end != pos {
@@ -213,7 +218,6 @@ func (c *Cache) writable(key checkpoint.BlockKey, pos Position, before ID) *resi
 		r.unsavedFrom = pos
 		c.changes.unsaved = append(c.changes.unsaved, r)
 	}
-	c.changes.latest = r
 	return r
 }
 

@@ -13,7 +13,6 @@ const maxRewrites = 512
 // blockChanges is what the store has yet to hear about blocks.
 type blockChanges struct {
 	unsaved  []*resident
-	latest   *resident // spares a busy stream the map lookup
 	saving   []*resident
 	drops    []blockRange
 	rewrites map[checkpoint.BlockKey]bitmap // the entries to leave out

@@ -79,7 +79,7 @@ func (m *groupModel) step() {
 			m.t.Fatalf("memory was counted as %d, and is %d", before, s.Memory())
 		}
 	default:
-		m.subjects[0] = &subject{Stream: s.Clone(s.volumes[0] + 1)}
+		m.subjects[0] = &subject{Stream: s.Clone(s.volume + 1)}
 	}
 }
 

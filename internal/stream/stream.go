@@ -23,12 +23,13 @@ const (
 
 // A Stream is a log of entries, with its consumer groups.
 type Stream struct {
-	cache   *Cache
-	volumes []uint64 // its own, then those that it shares through COPY
-	index   index
-	next    Position
-	blocks  int
-	bytes   int64 // the sum over its blocks
+	cache  *Cache
+	volume uint64    // where its new blocks go
+	tail   *resident // a hint: where the last entry went
+	index  index
+	next   Position
+	blocks int
+	bytes  int64 // the sum over its blocks
 
 	counters    Counters
 	setUpTo     ID       // the greatest last ID that SetCounters has seen; see Vouches
@@ -37,6 +38,8 @@ type Stream struct {
 	idempotency *idempotency // nil while there is none and the settings are the defaults
 	upkeep      *Upkeep      // nil until it is needed
 
+	volumes     []uint64 // that it holds blocks of: its own, and any shared through COPY
+	vouched     Range    // a hint: IDs that Vouches has approved since the last deletion
 	extraMemory int      // of groups, idempotency, upkeep and holes
 	staleParts  [][]byte // checkpoint parts to delete
 	loading     *loading
@@ -51,7 +54,7 @@ type Counters struct {
 
 // New returns an empty stream. volume is a number that no other has had.
 func New(cache *Cache, volume uint64) *Stream {
-	s := &Stream{cache: cache}
+	s := &Stream{cache: cache, volume: volume}
 	cache.hold(s, volume)
 	return s
 }
@@ -92,7 +95,7 @@ func (s *Stream) Bytes() int64 { return s.bytes }
 
 // Memory estimates the bytes that the stream keeps outside the Cache.
 func (s *Stream) Memory() int {
-	const streamBytes, pageBytes, blockBytes = 288, 72, 32
+	const streamBytes, pageBytes, blockBytes = 352, 72, 32
 	return streamBytes + len(s.index.pages)*pageBytes + s.blocks*blockBytes + s.extraMemory
 }
 
@@ -104,7 +107,10 @@ func (s *Stream) Add(id ID, fields Fields) {
 		p, capacity = s.startBlock(p)
 	}
 	b := x.adjustLive(p, 1)
-	added := s.cache.appendEntry(x.key(p), s.next, b.last, id, fields, capacity)
+	if key := x.key(p); s.tail == nil || s.tail.key != key || s.tail.unsavedBytes == 0 {
+		s.tail = s.cache.writable(key, s.next, b.last)
+	}
+	added := s.cache.appendEntry(s.tail, id, fields, capacity)
 	b.count++
 	b.last = id
 	b.bytes += uint32(added)
@@ -117,7 +123,7 @@ func (s *Stream) Add(id ID, fields Fields) {
 // isOpen reports whether p is the block that the next entry would continue.
 func (s *Stream) isOpen(p place) bool {
 	x := &s.index
-	return x.valid(p) && x.at(p).end() == s.next && x.pages[p.page].volume == s.volumes[0]
+	return x.valid(p) && x.at(p).end() == s.next && x.pages[p.page].volume == s.volume
 }
 
 func (s *Stream) hasRoom(b *block, size int) bool {
@@ -136,8 +142,8 @@ func (s *Stream) startBlock(last place) (_ place, capacity int) {
 			capacity = len(r.data) + len(r.data)/2
 		}
 	}
-	if !x.valid(last) || last.block+1 >= maxPageBlocks || x.pages[last.page].volume != s.volumes[0] {
-		x.pages = append(x.pages, &page{number: s.next, volume: s.volumes[0]})
+	if !x.valid(last) || last.block+1 >= maxPageBlocks || x.pages[last.page].volume != s.volume {
+		x.pages = append(x.pages, &page{number: s.next, volume: s.volume})
 	}
 	p := x.edit(len(x.pages) - 1)
 	p.blocks = append(p.blocks, block{start: s.next})
@@ -148,7 +154,7 @@ func (s *Stream) startBlock(last place) (_ place, capacity int) {
 // SetCounters overwrites the counters. No live entry may be above LastID.
 func (s *Stream) SetCounters(counters Counters) {
 	s.setUpTo = slices.MaxFunc([]ID{s.setUpTo, s.counters.LastID, counters.LastID}, ID.Compare)
-	s.counters = counters
+	s.counters, s.vouched = counters, Range{}
 	s.restartSweep()
 	for _, g := range s.groups {
 		g.knowsUnread = false // new IDs may now fall below its cursor
@@ -180,6 +186,7 @@ func (s *Stream) DeleteEntry(pos Position, size int) bool {
 	if !x.valid(p) || !x.isLive(p, pos) {
 		return false
 	}
+	s.vouched = Range{}
 	b := x.adjustLive(p, -1)
 	if b.live == 0 {
 		s.removeBlock(p)
@@ -236,6 +243,7 @@ func (s *Stream) removeBlock(p place) {
 func (s *Stream) Trim(n int) {
 	x := &s.index
 	head := x.positionAfter(n)
+	s.vouched = Range{}
 	for n > 0 {
 		live := int(x.at(place{}).live)
 		if n < live {
@@ -283,6 +291,9 @@ func (s *Stream) HasAfter(id ID) bool {
 // there. It was there once, so it is unless its block has lost entries, or it
 // could belong to a block that is gone, or IDs have been set by hand since.
 func (s *Stream) Vouches(pending ID) bool {
+	if s.vouched.Limit > 0 && !pending.Less(s.vouched.First) && !s.vouched.Last.Less(pending) {
+		return true
+	}
 	x := &s.index
 	p := x.findID(pending)
 	if !x.valid(p) || x.at(p).live != x.at(p).count || !s.setUpTo.Less(pending) {
@@ -292,7 +303,11 @@ func (s *Stream) Vouches(pending ID) bool {
 	if previous := x.before(p); x.valid(previous) {
 		previousEnd = x.at(previous).end()
 	}
-	return previousEnd == x.at(p).start
+	if previousEnd != x.at(p).start {
+		return false
+	}
+	s.vouched = Range{First: pending, Last: x.at(p).last, Limit: NoLimit}
+	return true
 }
 
 // NoLimit is the Limit of a Range that has none.

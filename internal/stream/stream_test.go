@@ -94,7 +94,7 @@ func (w *world) restart() {
 	w.store()
 	w.cache, w.afterwards = NewCache(w.archive, w.cache.capacity, w.cache.blockBytes), nil
 	for _, s := range w.subjects {
-		s.Stream = New(w.cache, s.volumes[0])
+		s.Stream = New(w.cache, s.volume)
 		if err := s.saved.Load(s.Stream); err != nil {
 			w.t.Fatal(err)
 		}

@@ -26,7 +26,7 @@ func TestAScheduleActsLikeAMap(t *testing.T) {
 		case roll < 96:
 			w.cut()
 		case roll < 97:
-			w.subjects[0] = &subject{Stream: s.Clone(s.volumes[0] + 1)}
+			w.subjects[0] = &subject{Stream: s.Clone(s.volume + 1)}
 		default:
 			before := s.Memory()
 			if w.restart(); s.Memory() != before {
