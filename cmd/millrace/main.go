@@ -30,6 +30,7 @@ func newRootCommand() *cobra.Command {
 Without a command it runs the server; "millrace serve --help" lists the server's flags.`,
 		Example: `  millrace                                   serve on 127.0.0.1:6379, with data in ./millrace-data
   millrace --port 7000 --dir /var/lib/queue  choose the port and the folder
+  millrace /etc/redis/redis.conf             take the settings from Redis's file
   millrace --ephemeral                       keep nothing on disk, for tests`,
 		Version:           fmt.Sprintf("%s (answers as Redis %s)", version.Millrace, version.Redis),
 		SilenceErrors:     true,
@@ -47,8 +48,18 @@ Without a command it runs the server; "millrace serve --help" lists the server's
 // a flag's value could be taken for a command, as in --ephemeral --dir backup.
 func withDefaultCommand(args []string) []string {
 	rootFlags := []string{"-h", "--help", "-v", "--version"}
-	if len(args) == 0 || strings.HasPrefix(args[0], "-") && !slices.Contains(rootFlags, args[0]) {
+	if len(args) == 0 || strings.HasPrefix(args[0], "-") && !slices.Contains(rootFlags, args[0]) || namesFile(args[0]) {
 		return slices.Concat([]string{"serve"}, args)
 	}
 	return args
+}
+
+// namesFile tells a configuration file from a command, even a misspelled one.
+func namesFile(arg string) bool {
+	if strings.ContainsAny(arg, `./\`) {
+		return true
+	}
+	info, err := os.Stat(arg)
+	isCommand := func(cmd *cobra.Command) bool { return cmd.Name() == arg }
+	return err == nil && !info.IsDir() && !slices.ContainsFunc(newRootCommand().Commands(), isCommand)
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,14 +22,16 @@ import (
 
 func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "serve [--directive value ...]",
+		Use:   "serve [FILE] [--directive value ...]",
 		Short: "Run the server (the default)",
 		Long: `Run the server until SIGTERM, SIGINT or SHUTDOWN.
 
-Flags are Redis's directives, written as redis-server takes them. Those that only
+FILE is a configuration file in the form of redis.conf, and flags override it.
+Both hold Redis's directives, written as redis-server takes them. Those that only
 tune Redis's internals or its persistence are accepted and change nothing.
 A SIZE is in bytes, or has a unit: kb, mb, gb (powers of 1024) or k, m, g (of 1000).`,
 		Example: `  millrace --port 7000 --dir /var/lib/queue
+  millrace /etc/redis/redis.conf --port 7000
   millrace --bind 0.0.0.0 :: --requirepass "$PASSWORD"
   millrace --port 0 --tls-port 6379 --tls-cert-file cert.pem --tls-key-file key.pem --tls-auth-clients no`,
 		// A directive can take several words, which cobra's flags can't.
@@ -38,11 +41,15 @@ A SIZE is in bytes, or has a unit: kb, mb, gb (powers of 1024) or k, m, g (of 10
 			if slices.Contains(args, "--help") || slices.Equal(args, []string{"-h"}) {
 				return cmd.Help()
 			}
-			cfg, err := readFlags(args)
+			cfg, err := config.Load(args)
 			if err != nil {
 				return fmt.Errorf("%w (see millrace serve --help)", err)
 			}
-			return serve(cmd.Context(), cfg, cmd.ErrOrStderr())
+			run := func(ready func()) error { return serve(cmd.Context(), cfg, cmd.ErrOrStderr(), ready) }
+			if cfg.Daemonize && systemdSocket(cfg) == "" {
+				return daemonize(run)
+			}
+			return run(func() {})
 		},
 	}
 	cmd.SetUsageFunc(printServeUsage)
@@ -64,26 +71,20 @@ func printServeUsage(cmd *cobra.Command) error {
 	return nil
 }
 
-func readFlags(args []string) (*config.Config, error) {
-	cfg := config.Default()
-	if err := cfg.ApplyFlags(args); err != nil {
-		return nil, err
-	}
-	return cfg, cfg.Check()
-}
-
-// serve runs a server until it stops by itself, a signal comes or ctx ends.
-func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer) error {
+// serve runs a server until it stops by itself, a signal comes or ctx ends. It
+// calls ready once the server takes clients.
+func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready func()) error {
 	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer restoreSignals()
 
 	if cfg.LogFile != "" {
 		file, err := os.OpenFile(cfg.LogFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
 		if err != nil {
-			return fmt.Errorf("--logfile: %w", err)
+			return fmt.Errorf("logfile: %w", err)
 		}
 		defer file.Close()
 		logOutput = file
+		_ = debug.SetCrashOutput(file, debug.CrashOptions{}) // standard error still gets a crash
 	}
 	log := newLogger(logOutput, cfg)
 	if ignored := cfg.Ignored(); len(ignored) > 0 {
@@ -104,6 +105,9 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer) error {
 		defer writePidFile(cfg.PidFile, log)()
 	}
 
+	notifySystemd(cfg, log, "READY=1")
+	ready()
+
 	stopped := make(chan error, 1)
 	go func() { stopped <- srv.Wait() }()
 	select {
@@ -111,6 +115,7 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer) error {
 	case <-ctx.Done():
 		restoreSignals() // a second signal ends the process at once
 		log.Info("stopping", "reason", context.Cause(ctx))
+		notifySystemd(cfg, log, "STOPPING=1")
 		err = srv.Close()
 	}
 	if err != nil && cfg.LogFile != "" {

@@ -49,7 +49,7 @@ func TestServeLogsToAFileAndRemovesItsPidFile(t *testing.T) {
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
-	if err := serve(ctx, cfg, nil); err != nil {
+	if err := serve(ctx, cfg, nil, func() {}); err != nil {
 		t.Fatal(err)
 	}
 

@@ -47,6 +47,7 @@ func Start(opts Options) (*Server, error) {
 		opts.Clock = systemClock{time.Now()}
 	}
 	cfg.HostMemory = process.MemoryLimit()
+	fitClients(cfg, process.OpenFileLimit(), log)
 	fs, dir := vfs.Default, filepath.Join(cfg.Dir, durable.FolderName)
 	if cfg.Ephemeral {
 		fs, dir = vfs.NewMem(), durable.FolderName

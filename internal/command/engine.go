@@ -44,6 +44,8 @@ type Host interface {
 	DiskLow() bool
 	// Behind reports whether writers must wait for a checkpoint.
 	Behind() bool
+	// RewriteConfig brings the configuration file up to date.
+	RewriteConfig() error
 	// Info describes the process and its storage.
 	Info() HostInfo
 }

@@ -105,7 +105,7 @@ func (r *report) writeServer() {
 	r.number("uptime_in_seconds", uptime)
 	r.number("uptime_in_days", uptime/(24*60*60))
 	r.text("executable", p.Executable)
-	r.text("config_file", "")
+	r.text("config_file", r.config.File)
 }
 
 func (r *report) writeClients() {

@@ -21,8 +21,8 @@ var serverCommands = []Command{
 			Syntax: "directive value [directive value ...]", Summary: "Changes all of the settings, or none."},
 		{Name: "resetstat", Arity: 2, Flags: adminFlags, run: configResetStat,
 			Summary: "Zeroes the counters that INFO shows."},
-		{Name: "rewrite", Arity: 2, Flags: adminFlags, run: refuse("ERR The server is running without a config file"),
-			Summary: "Refused: there is no configuration file."},
+		{Name: "rewrite", Arity: 2, Flags: adminFlags, run: configRewrite,
+			Summary: "Writes the settings into the configuration file, and keeps its comments."},
 		helpSubcommand,
 	}},
 	{Name: "shutdown", Arity: -1, Flags: adminFlags | NoMulti | AllowBusy, run: shutdown,
@@ -77,6 +77,17 @@ func configSet(c *Call) error {
 		return err
 	}
 	e.slowlog.trim(e.config.SlowlogMaxLen)
+	c.Out.OK()
+	return nil
+}
+
+func configRewrite(c *Call) error {
+	if c.engine.config.File == "" {
+		return resp.Error("ERR The server is running without a config file")
+	}
+	if err := c.engine.host.RewriteConfig(); err != nil {
+		return errorf("Rewriting config file: %v", err)
+	}
 	c.Out.OK()
 	return nil
 }

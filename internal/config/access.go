@@ -41,19 +41,18 @@ func (d directive) assign(words ...string) error {
 // Apply sets one directive before the server starts, as a flag or a line of a
 // configuration file does. The caller says in its error which one it was.
 func (c *Config) Apply(name string, words ...string) error {
-	d, ok := c.index()[strings.ToLower(name)]
-	if !ok {
-		return errors.New("unknown directive")
-	}
-	return d.assign(words...)
+	return newLoader(c).apply(name, words...)
 }
 
-// ApplyFlags applies a command line in redis-server's form: each --name takes the
-// words up to the next one. It also takes --name=value.
-func (c *Config) ApplyFlags(args []string) error {
-	isFlag := func(arg string) bool { return strings.HasPrefix(arg, "--") }
+// ApplyFlags applies flags in redis-server's form: each --name takes the words up
+// to the next one. It also takes --name=value.
+func (c *Config) ApplyFlags(args []string) error { return eachFlag(args, newLoader(c).apply) }
+
+func isFlag(arg string) bool { return strings.HasPrefix(arg, "--") }
+
+func eachFlag(args []string, apply func(name string, words ...string) error) error {
 	if len(args) > 0 && !isFlag(args[0]) {
-		return errors.New("the first argument is neither a command nor a flag such as --port")
+		return errors.New("an argument is neither a command nor a flag such as --port; a configuration file goes first")
 	}
 	for len(args) > 0 {
 		end := 1
@@ -64,7 +63,7 @@ func (c *Config) ApplyFlags(args []string) error {
 		if i := strings.IndexAny(name, "= "); i >= 0 {
 			name, words = name[:i], slices.Concat([]string{name[i+1:]}, words)
 		}
-		if err := c.Apply(name, words...); err != nil {
+		if err := apply(name, words...); err != nil {
 			return fmt.Errorf("--%s: %w", name, err)
 		}
 		args = args[end:]
@@ -162,6 +161,10 @@ func (c *Config) set(settings []Setting) error {
 		if err := index[name].assign(s.Value); err != nil {
 			return failed(name, err)
 		}
+	}
+	if c.ClientCapacity > 0 && c.MaxClients > c.ClientCapacity {
+		return failed("maxclients",
+			fmt.Errorf("The operating system is not able to handle the specified number of clients, try with %d", c.ClientCapacity))
 	}
 	if c.Replication.Grouped && c.AppendFsync != FsyncAlways {
 		return failed("appendfsync", ErrLazySync)

@@ -25,6 +25,7 @@ type Config struct {
 	UnixSocket     string
 	UnixSocketPerm fs.FileMode // 0: as the umask leaves it
 	MaxClients     int
+	ClientCapacity int // the most that MaxClients can be, 0 if unknown; no directive sets it
 	Timeout        int // seconds before an idle client is closed; 0: never
 	TCPKeepAlive   int // seconds; 0: off
 	TLS            TLS
@@ -71,7 +72,11 @@ type Config struct {
 	LogLevel                 LogLevel
 	LogFile                  string // empty: standard error
 	LogFormat                LogFormat
-	PidFile                  string
+
+	File       string // the configuration file, if any; no directive sets it
+	PidFile    string
+	Daemonize  bool
+	Supervised Supervisor
 
 	// inert holds the values given to directives that change nothing, so that
 	// CONFIG GET can show them again.
@@ -153,6 +158,16 @@ type CertUser int
 const (
 	CertUserOff CertUser = iota
 	CertUserCommonName
+)
+
+// Supervisor says which service manager is told when the server is ready.
+type Supervisor int
+
+// The values of supervised.
+const (
+	Unsupervised Supervisor = iota
+	SupervisedAuto
+	SupervisedSystemd
 )
 
 // LogFormat is the form of log lines.

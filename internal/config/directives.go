@@ -51,6 +51,7 @@ func (c *Config) sections() []section {
 		{"Limits", c.limitDirectives()},
 		{"Commands", c.commandDirectives()},
 		{"Logging", c.logDirectives()},
+		{"Process", c.processDirectives()},
 	}
 }
 
@@ -177,6 +178,18 @@ func (c *Config) commandDirectives() []directive {
 	}
 }
 
+func (c *Config) processDirectives() []directive {
+	supervisors := []choice[Supervisor]{{"systemd", SupervisedSystemd}, {"auto", SupervisedAuto}, {"no", Unsupervised}}
+	return []directive{
+		{"daemonize", boolean(&c.Daemonize), startOnly,
+			"Go into the background once clients are taken; without logfile there is then no log"},
+		{"supervised", enum(&c.Supervised, supervisors), startOnly,
+			"Under systemd, stay in the foreground and report readiness"},
+		{"pidfile", text(&c.PidFile, "PATH"), startOnly,
+			"File that holds the process ID while the server runs"},
+	}
+}
+
 func (c *Config) logDirectives() []directive {
 	levels := []choice[LogLevel]{
 		{"debug", LogDebug}, {"verbose", LogVerbose}, {"notice", LogNotice}, {"warning", LogWarning}, {"nothing", LogNothing},
@@ -188,8 +201,6 @@ func (c *Config) logDirectives() []directive {
 			"File to append the log to, in place of standard error"},
 		{"log-format", enum(&c.LogFormat, []choice[LogFormat]{{"text", LogText}, {"json", LogJSON}}), startOnly,
 			"Form of log lines"},
-		{"pidfile", text(&c.PidFile, "PATH"), startOnly,
-			"File that holds the process ID while the server runs"},
 		{"slowlog-log-slower-than", integer(&c.SlowlogLogSlowerThan, -1, math.MaxInt64), live,
 			"Microseconds from which a command enters the slow log; -1 is never"},
 		{"slowlog-max-len", integer(&c.SlowlogMaxLen, 0, math.MaxInt), live,

@@ -57,6 +57,14 @@ func savePoints() value {
 // Ignored returns the names of the directives that were set and have no effect.
 func (c *Config) Ignored() []string { return slices.Sorted(maps.Keys(c.inert)) }
 
+func (c *Config) ignore(name, given string) {
+	// Copies of a Config share the map, so it is never changed in place.
+	next := make(map[string]string, len(c.inert)+1)
+	maps.Copy(next, c.inert)
+	next[name] = given
+	c.inert = next
+}
+
 func (c *Config) inertDirectives() []directive {
 	// Tools read appendonly to learn whether writes are logged.
 	logged := !c.Ephemeral
@@ -82,11 +90,7 @@ func (c *Config) remember(s inertSetting) directive {
 			if err := form.set(words); err != nil {
 				return err
 			}
-			// Copies of a Config share the map, so it is never changed in place.
-			next := make(map[string]string, len(c.inert)+1)
-			maps.Copy(next, c.inert)
-			next[name] = form.get()
-			c.inert = next
+			c.ignore(name, form.get())
 			return nil
 		},
 	}
@@ -152,7 +156,6 @@ var inertSettings = []inertSetting{
 	{"enable-protected-configs", "no", oneOf("no yes local"), startOnly},
 	{"hash-max-listpack-entries hash-max-ziplist-entries", "512", count, live},
 	{"hash-max-listpack-value hash-max-ziplist-value", "64", byteSize, live},
-	{"hide-user-data-from-log", "no", yesNo, live},
 	{"hll-sparse-max-bytes", "3000", byteSize, live},
 	{"hz", "10", count32, live},
 	{"ignore-warnings", "", anyWords, live},

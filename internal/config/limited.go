@@ -16,8 +16,7 @@ func limitedDirectives() []directive {
 			"clients are limited one by one: use client-query-buffer-limit and client-output-buffer-limit", "0", "0%"),
 		only("cluster-enabled", startOnly, "Redis Cluster is not supported", "no"),
 		only("min-replicas-to-write min-slaves-to-write", live, "a group always waits for a majority, and a replica is never waited for", "0"),
-		only("daemonize", startOnly, "Millrace stays in the foreground: run it under a service manager", "no"),
-		only("supervised", startOnly, "Millrace does not signal readiness: run it as a simple service", "no", "auto"),
+		only("hide-user-data-from-log", live, "the log can name keys and users", "no"),
 		only("syslog-enabled", startOnly, "Millrace logs to standard error or to logfile", "no"),
 		only("socket-mark-id", startOnly, "sockets are not marked for the firewall", "0"),
 		only("tls-key-file-pass", startOnly|secret, "encrypted keys are not supported: decrypt the key file", ""),
@@ -25,7 +24,6 @@ func limitedDirectives() []directive {
 		only("tls-ciphersuites", startOnly, "the TLS 1.3 suites can't be chosen: all three standard ones are offered", ""),
 		only("rename-command", hidden, "commands can't be renamed: take them from users with ACL rules"),
 		only("loadmodule", hidden, "modules are not supported"),
-		only("include", hidden, "configuration files are not supported: give directives as flags"),
 	}
 }
 

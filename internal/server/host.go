@@ -39,6 +39,9 @@ func (l *loop) DiskLow() bool { return l.state.DiskLow() }
 // Behind implements command.Host.
 func (l *loop) Behind() bool { return l.state.Behind() }
 
+// RewriteConfig implements command.Host.
+func (l *loop) RewriteConfig() error { return l.config.Rewrite() }
+
 // Save implements command.Saver.
 func (l *loop) Save(done func(error)) { l.state.Save(done) }
 

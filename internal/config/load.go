@@ -1,0 +1,165 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// maxIncludes bounds the files read, which a few includes can multiply without a cycle.
+const maxIncludes = 1000
+
+var errUnknown = errors.New("unknown directive")
+
+// Load returns the settings of a command line in redis-server's form: an
+// optional configuration file, and then flags, which override it.
+func Load(args []string) (*Config, error) {
+	l := newLoader(Default())
+	if len(args) > 0 && !isFlag(args[0]) {
+		if err := l.readFile(args[0]); err != nil {
+			return nil, err
+		}
+		l.config.File, args = absolute(".", args[0]), args[1:]
+	}
+	if err := eachFlag(args, l.apply); err != nil {
+		return nil, err
+	}
+	l.finish()
+	return l.config, l.config.Check()
+}
+
+// A loader applies files and flags to a Config.
+type loader struct {
+	config *Config
+	index  map[string]directive
+
+	reading       []string // the file being read, after those that include it
+	included      int
+	fsyncFromFile bool
+}
+
+func newLoader(c *Config) *loader { return &loader{config: c, index: c.index()} }
+
+func (l *loader) readFile(path string) error {
+	text, err := readText(path)
+	if err != nil {
+		return err
+	}
+	return l.applyText(path, text)
+}
+
+func (l *loader) applyText(path string, text []byte) error {
+	lines, err := parseFile(path, text)
+	if err != nil {
+		return err
+	}
+	l.reading = append(l.reading, path)
+	defer func() { l.reading = l.reading[:len(l.reading)-1] }()
+	for i, line := range lines {
+		if line.name == "" {
+			continue
+		}
+		switch err := l.apply(line.name, line.words...); {
+		case errors.Is(err, errUnknown) && line.name != "include":
+			// What precedes an equals sign is enough, and what follows could be a password.
+			name, _, _ := strings.Cut(line.name, "=")
+			return fmt.Errorf("%s:%d: %w %.40q", path, i+1, err, name)
+		case err != nil:
+			return fmt.Errorf("%s:%d: %s: %w", path, i+1, line.name, err)
+		}
+	}
+	return nil
+}
+
+func (l *loader) apply(name string, words ...string) error {
+	switch name = strings.ToLower(name); name {
+	case "include":
+		return l.include(words)
+	case "appendfsync":
+		l.fsyncFromFile = len(l.reading) > 0
+	}
+	d, ok := l.index[name]
+	if !ok {
+		return errUnknown
+	}
+	return d.assign(words...)
+}
+
+// include reads a file, or those that match a pattern, in the order of their names.
+func (l *loader) include(words []string) (err error) {
+	if len(words) != 1 || words[0] == "" {
+		return errors.New("takes one path")
+	}
+	paths := []string{absolute(l.config.Dir, words[0])}
+	if strings.ContainsAny(words[0], "*?[") {
+		if paths, err = filepath.Glob(paths[0]); err != nil {
+			return err
+		}
+		// As in a shell, a wildcard passes over hidden files, such as an editor's copies.
+		isHidden := func(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
+		paths = slices.DeleteFunc(paths, func(path string) bool { return isHidden(path) && !isHidden(words[0]) })
+	}
+	for _, path := range paths {
+		if slices.ContainsFunc(l.reading, func(open string) bool { return sameFile(open, path) }) {
+			return fmt.Errorf("%s includes itself", path)
+		}
+		if l.included++; l.included > maxIncludes {
+			return fmt.Errorf("more than %d files are included", maxIncludes)
+		}
+		if err := l.readFile(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// finish settles what depends on more than one directive.
+func (l *loader) finish() {
+	c := l.config
+	// Redis's stock file says everysec, of a log that it turns off. Nobody chose
+	// to lose a second of writes there.
+	if l.fsyncFromFile && c.inert["appendonly"] == "no" && c.AppendFsync != FsyncAlways {
+		c.AppendFsync = FsyncAlways
+		c.ignore("appendfsync", "everysec")
+	}
+	// Redis works inside dir. Millrace stays where it is, and finds the same files.
+	for _, path := range c.paths() {
+		if *path != "" {
+			*path = absolute(c.Dir, *path)
+		}
+	}
+}
+
+func (c *Config) paths() []*string {
+	return []*string{
+		&c.LogFile, &c.PidFile, &c.ACLFile, &c.UnixSocket,
+		&c.TLS.CertFile, &c.TLS.KeyFile, &c.TLS.CACertFile, &c.TLS.CACertDir,
+	}
+}
+
+// absolute returns where path leads from dir.
+func absolute(dir, path string) string {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	if full, err := filepath.Abs(path); err == nil {
+		return full
+	}
+	return path
+}
+
+// RedisFile returns dbfilename, appendonly, appenddirname or appendfilename, which
+// say where Redis kept its data, and whether the directive was given.
+func (c *Config) RedisFile(name string) (value string, given bool) {
+	_, given = c.inert[name]
+	return c.index()[name].value.get(), given
+}
