@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -44,7 +45,7 @@ func (s *Session) clientType() clientType {
 type clientFilter struct {
 	id              int64
 	kind            clientType
-	user            string
+	user            *acl.User
 	addr, localAddr *string
 	minAge          int64 // seconds
 	except          *Session
@@ -54,13 +55,11 @@ func (f *clientFilter) picks(s *Session) bool {
 	return s != f.except &&
 		(f.id == 0 || f.id == s.id) &&
 		(f.kind == anyClient || f.kind == s.clientType()) &&
-		(f.user == "" || f.user == s.userName()) &&
+		(f.user == nil || f.user == s.user) &&
 		(f.addr == nil || *f.addr == s.conn.Info().Addr) &&
 		(f.localAddr == nil || *f.localAddr == s.conn.Info().LocalAddr) &&
 		s.secondsSince(s.connectedAt) >= f.minAge
 }
-
-func (s *Session) userName() string { return "default" }
 
 func (s *Session) secondsSince(t time.Duration) int64 {
 	return int64((s.engine.elapsed - t) / time.Second)
@@ -138,7 +137,7 @@ func (s *Session) describe() string {
 		fmt.Sprintf("qbuf=%d qbuf-free=0 argv-mem=%d multi-mem=%d obl=%d oll=%d omem=%[4]d tot-mem=%[6]d events=%s ",
 			conn.InputBytes, savedBytes, t.bytes, conn.OutputBytes, len(s.Sections), s.bufferedBytes(conn), events) +
 		fmt.Sprintf("cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s ",
-			command, s.userName(), s.tracking.redirection(), protocol, s.libName, s.libVersion) +
+			command, s.user.Name, s.tracking.redirection(), protocol, s.libName, s.libVersion) +
 		fmt.Sprintf("io-thread=0 tot-net-in=%d tot-net-out=%d tot-cmds=%d", conn.BytesIn, conn.BytesOut, s.commands)
 }
 
@@ -210,7 +209,7 @@ func (f *clientFilter) parseOption(c *Call, name, value []byte) (err error) {
 	case is(name, "laddr"):
 		f.localAddr = new(string(value))
 	case is(name, "user"):
-		if f.user = string(value); f.user != "default" {
+		if f.user = c.engine.users.byName[string(value)]; f.user == nil {
 			return errorf("No such user '%s'", clip(value, len(value)))
 		}
 	case is(name, "maxage"):
@@ -232,11 +231,7 @@ func (f *clientFilter) parseOption(c *Call, name, value []byte) (err error) {
 func (c *Call) killSessions(filter clientFilter) int {
 	picked := c.engine.pickSessions(filter)
 	for _, s := range picked {
-		if s == c.session {
-			s.quitting = true
-		} else {
-			s.kill()
-		}
+		s.dismiss()
 	}
 	return len(picked)
 }

@@ -109,7 +109,7 @@ func hello(c *Call) error {
 		}
 	}
 	if credentials != nil {
-		if err := s.signIn(credentials[0], credentials[1]); err != nil {
+		if err := c.signIn(credentials[0], credentials[1]); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/checkpoint"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/heap"
@@ -31,6 +32,7 @@ type Clock interface {
 type Host interface {
 	Clock
 	Saver
+	UserFile
 	Replicator
 	// Background runs work on another goroutine, and then done on the engine's.
 	Background(work, done func())
@@ -83,6 +85,7 @@ type Engine struct {
 
 	topics   [topicKinds]topics
 	messages messageScratch
+	users    users
 	tracker  tracker
 
 	pause    pause
@@ -105,6 +108,7 @@ type engineStats struct {
 	errorCodes                      map[string]int64
 	connections, refusedConnections int64
 	bytesIn, bytesOut               int64 // to be added to those of the open sessions
+	denials                         [acl.Reasons]int64
 	outputLimitDrops                int64
 	commandRate                     rateMeter
 	peakHeap                        int64 // of the readings that INFO has taken
@@ -122,6 +126,7 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 		watchers:  map[keyName]map[*Session]struct{}{},
 		fetches:   map[checkpoint.BlockKey]*fetch{},
 	}
+	e.users = newUsers(e.table)
 	ks.Observe(e.observe)
 	e.Tick()
 	e.upkeep.listeningSince = e.startedAt.UnixMilli()

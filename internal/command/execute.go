@@ -34,10 +34,9 @@ func (s *Session) dispatch(args [][]byte, from origin) {
 func (s *Session) advance(args [][]byte, from origin) {
 	e, mark := s.engine, s.Out.Mark()
 	command, err := e.table.resolve(args, s.lastCommand)
-	if err == nil {
+	if s.lastCommand = command; err == nil {
 		err = e.admit(s, command, args)
 	}
-	s.lastCommand = command
 	switch {
 	case err != nil:
 		err = s.reject(command, args, err)
@@ -78,12 +77,15 @@ func (s *Session) finish(mark int, err error) {
 }
 
 // admit decides whether the session may run the command now.
-func (e *Engine) admit(s *Session, command *Command, _ [][]byte) error {
+func (e *Engine) admit(s *Session, command *Command, args [][]byte) error {
 	if !s.Authenticated() && !command.has(NoAuth) {
 		return errNoAuth
 	}
 	if s.transaction.open && command.has(NoMulti) {
 		return resp.Error("ERR Command not allowed inside a transaction")
+	}
+	if err := s.authorize(command, args, fromClient); err != nil {
+		return err
 	}
 	if s.speaksOnlyPubSub() {
 		if err := checkSubscribedMode(command); err != nil {

@@ -189,6 +189,7 @@ func (r *report) writeStats() {
 	r.count("tracking_total_prefixes", len(r.topics[prefixTopic].all))
 	r.number("total_error_replies", s.errorReplies)
 	r.number("client_output_buffer_limit_disconnections", s.outputLimitDrops)
+	r.writeDenials()
 }
 
 // writeReplication agrees with role.

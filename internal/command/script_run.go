@@ -107,10 +107,14 @@ func (r *scriptRun) Call(args [][]byte, reply *resp.Writer) {
 }
 
 // admit decides whether the script may run the command.
-func (r *scriptRun) admit(command *Command, _ [][]byte) error {
-	switch {
-	case command.has(NoScript):
+func (r *scriptRun) admit(command *Command, args [][]byte) error {
+	if command.has(NoScript) {
 		return resp.Error("ERR This Redis command is not allowed from script")
+	}
+	if err := r.outer.session.authorize(command, args, inScript); err != nil {
+		return err
+	}
+	switch {
 	case r.readOnly && command.has(Write|MayWrite):
 		return resp.Error("ERR Write commands are not allowed from read-only scripts.")
 	case command.has(DenyOOM) && !r.hasRoom:
@@ -121,13 +125,14 @@ func (r *scriptRun) admit(command *Command, _ [][]byte) error {
 
 // Permits implements script.Host.
 func (r *scriptRun) Permits(args [][]byte) (bool, error) {
-	switch command, err := r.outer.engine.table.resolve(args, nil); {
+	command, err := r.outer.engine.table.resolve(args, nil)
+	switch {
 	case command == nil:
 		return false, resp.Error("ERR Invalid command passed to redis.acl_check_cmd()")
 	case err != nil:
 		return false, resp.Error("ERR Wrong number of args for redis.acl_check_cmd()")
 	}
-	return true, nil
+	return r.outer.engine.judge(r.outer.session.user, command, args) == denial{}, nil
 }
 
 // Log implements script.Host.

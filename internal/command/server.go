@@ -72,10 +72,14 @@ func configSet(c *Call) error {
 	for pair := range slices.Chunk(c.Args[2:], 2) {
 		settings = append(settings, config.Setting{Name: string(pair[0]), Value: string(pair[1])})
 	}
-	e := c.engine
+	e, password := c.engine, c.engine.config.RequirePass
 	if err := e.config.Set(settings...); err != nil {
 		return err
 	}
+	if e.config.RequirePass != password {
+		e.applyRequirePass(e.users.fallback)
+	}
+	e.users.log.trim(e.config.ACLLogMaxLen)
 	e.slowlog.trim(e.config.SlowlogMaxLen)
 	c.Out.OK()
 	return nil

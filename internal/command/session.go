@@ -3,6 +3,7 @@ package command
 import (
 	"time"
 
+	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -23,6 +24,7 @@ type ConnInfo struct {
 	FD              int
 	Local           bool // over loopback or a Unix socket
 	Unix            bool
+	CertUser        string // whom its TLS certificate signs in, if anyone
 
 	InputBytes, OutputBytes int   // buffered now
 	BytesIn, BytesOut       int64 // in all
@@ -67,6 +69,7 @@ type Session struct {
 	name                         string
 	libName, libVersion          string
 	db                           int
+	user                         *acl.User
 	authenticated                bool
 	noTouch, noEvict             bool
 	subscribed                   bool // to a channel or pattern
@@ -110,6 +113,9 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 	s.wait.timer.fire = s.timeOut
 	s.reset()
 	e.sessions[s.id] = s
+	if name := conn.Info().CertUser; name != "" {
+		s.signInByCertificate(name)
+	}
 	return s, nil
 }
 
@@ -121,7 +127,7 @@ func (s *Session) reset() {
 	s.stopTracking()
 	s.noEvict = false
 	s.name, s.db, s.Out.RESP3, s.replies, s.noTouch = "", 0, false, replyOn, false
-	s.authenticated = !s.engine.needsPassword()
+	s.user, s.authenticated = s.engine.users.fallback, !s.engine.needsPassword()
 }
 
 // Close ends the session. The connection closes the Sections that are left.
@@ -140,6 +146,15 @@ func (s *Session) kill() {
 	s.Close()
 	s.quitting = true
 	s.conn.Kill()
+}
+
+// dismiss closes a session's connection. If it asked for that, it gets its reply.
+func (s *Session) dismiss() {
+	if s == s.engine.current {
+		s.quitting = true
+	} else {
+		s.kill()
+	}
 }
 
 // ID returns the number that CLIENT ID gives.

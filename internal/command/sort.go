@@ -105,9 +105,12 @@ func (c *Call) parseSortOptions() (opts sortOptions, err error) {
 			opts.store, opts.destination, args = true, args[1], args[1:]
 		case is(name, "by") && len(args) > 1:
 			opts.by, args = parseSortPattern(args[1]), args[1:]
-			opts.unsorted = opts.unsorted || !opts.by.hasStar
+			if opts.unsorted = opts.unsorted || !opts.by.hasStar; opts.by.hasStar {
+				err = c.authorizeSortPattern("BY")
+			}
 		case is(name, "get") && len(args) > 1:
 			opts.gets, args = append(opts.gets, parseSortPattern(args[1])), args[1:]
+			err = c.authorizeSortPattern("GET")
 		default:
 			err = errSyntax
 		}

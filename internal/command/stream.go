@@ -18,7 +18,23 @@ const (
 )
 
 func keysAfterStreams(from int) []KeySpec {
-	return []KeySpec{{Flags: KeyRO | KeyAccess, Index: from, Keyword: "streams", Last: -1, Step: 1, Limit: 2}}
+	return []KeySpec{{Flags: KeyRO | KeyAccess, Index: from, Keyword: "streams", Last: -1, Step: 1, Limit: 2, find: findStreamKeys}}
+}
+
+// findStreamKeys steps over GROUP's arguments, since a group or consumer that is
+// named "streams" must not hide the keys from access control.
+func findStreamKeys(args [][]byte, yield func(int, KeyFlags) bool) {
+	at := 1
+	for ; at < len(args) && !is(args[at], "streams"); at++ {
+		if is(args[at], "group") {
+			at += 2
+		}
+	}
+	for i := range (len(args) - at - 1) / 2 {
+		if !yield(at+1+i, KeyRO|KeyAccess) {
+			return
+		}
+	}
 }
 
 var streamCommands = []Command{

@@ -20,6 +20,7 @@ func families() []family {
 		{"connection", acl.Connection, clientCommands},
 		{"server", acl.Connection, introspectionCommands},
 		{"server", 0, serverCommands},
+		{"server", 0, aclCommands},
 		{"cluster", 0, clusterCommands},
 
 		{"generic", acl.Keyspace, slices.Concat(keyCommands, keyListingCommands, expireCommands, objectCommands, sortCommands, dumpCommands)},

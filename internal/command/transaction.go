@@ -125,7 +125,11 @@ func exec(c *Call) error {
 	c.Out.Array(len(t.queue))
 	c.atomically(func() {
 		for _, queued := range t.queue {
-			if err := c.runNested(&e.transactionCall, inTransaction, queued.command, queued.args, c.Out); err != nil {
+			err := s.authorize(queued.command, queued.args, inTransaction) // the rules may have changed
+			if err == nil {
+				err = c.runNested(&e.transactionCall, inTransaction, queued.command, queued.args, c.Out)
+			}
+			if err != nil {
 				e.writeError(c.Out, err)
 			}
 		}

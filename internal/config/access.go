@@ -78,8 +78,8 @@ func (c *Config) Check() error {
 	}
 	t := c.TLS
 	switch {
-	case c.UnixSocket == "" && (len(c.Bind) == 0 || c.Port == 0 && t.Port == 0):
-		return errors.New("there is nowhere to listen: set bind and port or tls-port, or unixsocket")
+	case c.UnixSocket == "" && len(c.Bind) == 0:
+		return errors.New("there is nowhere to listen: set bind or unixsocket")
 	case c.ACLFile != "" && len(c.Users) > 0:
 		return errors.New("aclfile and user can't be used together: move the users into the file")
 	case t.Port == 0:

@@ -20,7 +20,7 @@ const (
 // Config is the settings of one server. Once the server has started, only its
 // event loop may read or change them. Sizes are in bytes.
 type Config struct {
-	Port           int      // 0: no plain TCP listener
+	Port           int      // 0: none beside TLS or a Unix socket, and otherwise any free port
 	Bind           []string // a leading "-" marks an address that may be unavailable
 	UnixSocket     string
 	UnixSocketPerm fs.FileMode // 0: as the umask leaves it

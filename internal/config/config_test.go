@@ -66,7 +66,6 @@ func TestBadFlagsAreNamedAndPasswordsAreNot(t *testing.T) {
 		"--tls-ciphers HIGH:!SHA1":                        "one of the following",
 		"--user a >hunter2 --user a >hunter2":             `user "a" is defined twice`,
 		"--user a >hunter2 --aclfile f":                   "can't be used together",
-		"--port 0":                                        "nowhere to listen",
 		"--tls-port 6379":                                 "are the same",
 		"--tls-port 1":                                    "needs tls-cert-file",
 		"--tls-port 1 --tls-cert-file c --tls-key-file k": "needs tls-ca-cert-file",

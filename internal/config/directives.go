@@ -58,7 +58,7 @@ func (c *Config) sections() []section {
 func (c *Config) networkDirectives() []directive {
 	return []directive{
 		{"port", integer(&c.Port, 0, math.MaxUint16), startOnly,
-			"TCP port; 0 turns plain TCP off"},
+			"TCP port; 0 is none beside tls-port or unixsocket, and otherwise any free port"},
 		{"bind", wordList(&c.Bind, "ADDRESS ..."), startOnly,
 			"Addresses to listen on; * is every IPv4 address, and a leading - marks one that may be unavailable"},
 		{"unixsocket", text(&c.UnixSocket, "PATH"), startOnly,

@@ -21,6 +21,9 @@ func (k *Keyspace) SetCatalog(name string, value []byte) {
 	}
 }
 
+// CatalogEntry returns an entry's value, or nil. The caller must not change it.
+func (k *Keyspace) CatalogEntry(name string) []byte { return k.catalog[name] }
+
 // Catalog yields, in order, the entries whose names begin with prefix.
 func (k *Keyspace) Catalog(prefix string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace/millrace/internal/client"
 	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -39,6 +40,9 @@ type conn struct {
 
 func (l *loop) connect(socket net.Conn) {
 	c := &conn{loop: l, info: describe(socket), reading: true}
+	if l.config.TLS.AuthClientsUser == config.CertUserCommonName {
+		c.info.CertUser = commonName(socket)
+	}
 	l.engine.Tick()
 	session, err := l.engine.Connect(c)
 	if err != nil {

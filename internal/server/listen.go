@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -20,6 +21,7 @@ const acceptPause = 50 * time.Millisecond
 
 type listener struct {
 	net.Listener
+	tls *handshaker // nil for a plain one
 }
 
 // A Network is where a server listens, and dials its peers.
@@ -37,8 +39,25 @@ func (*systemNetwork) Listen(network, address string) (net.Listener, error) {
 	return settings.Listen(context.Background(), network, address)
 }
 
-func listen(on Network, cfg *config.Config) ([]listener, error) {
-	listeners, err := listenTCP(on, cfg, &cfg.Port)
+// listen opens plain TCP, TLS and the Unix socket, in that order. Port 0 turns
+// plain TCP off if there is one of the others, and otherwise takes a free port.
+func listen(on Network, cfg *config.Config) (listeners []listener, err error) {
+	if cfg.Port != 0 || cfg.TLS.Port == 0 && cfg.UnixSocket == "" {
+		listeners, err = listenTCP(on, cfg, &cfg.Port, nil)
+	}
+	if err == nil && cfg.TLS.Port != 0 {
+		var secured []listener
+		secured, err = listenTLS(on, cfg)
+		listeners = append(listeners, secured...)
+	}
+	if err == nil && cfg.UnixSocket != "" {
+		var local net.Listener
+		if local, err = listenUnix(cfg.UnixSocket, cfg.UnixSocketPerm); err == nil {
+			listeners = append(listeners, listener{Listener: local})
+		} else {
+			err = fmt.Errorf("unixsocket: %w", err)
+		}
+	}
 	if err == nil && len(listeners) == 0 {
 		err = errors.New("none of the addresses in bind is available")
 	}
@@ -49,8 +68,16 @@ func listen(on Network, cfg *config.Config) ([]listener, error) {
 	return listeners, nil
 }
 
+func listenTLS(on Network, cfg *config.Config) ([]listener, error) {
+	settings, err := newTLSConfig(&cfg.TLS)
+	if err != nil {
+		return nil, err
+	}
+	return listenTCP(on, cfg, &cfg.TLS.Port, &handshaker{config: settings, slots: make(chan struct{}, cfg.MaxClients)})
+}
+
 // listenTCP listens on a port of each bound address. For port 0 it chooses one.
-func listenTCP(on Network, cfg *config.Config, port *int) ([]listener, error) {
+func listenTCP(on Network, cfg *config.Config, port *int, tls *handshaker) ([]listener, error) {
 	var listeners []listener
 	for _, address := range cfg.Bind {
 		host, optional := strings.CutPrefix(address, "-")
@@ -65,7 +92,7 @@ func listenTCP(on Network, cfg *config.Config, port *int) ([]listener, error) {
 		case err != nil && !optional:
 			return listeners, err
 		case err == nil:
-			listeners = append(listeners, listener{l})
+			listeners = append(listeners, listener{l, tls})
 			if addr, ok := l.Addr().(*net.TCPAddr); ok {
 				*port = addr.Port
 			}
@@ -82,6 +109,10 @@ func closeListeners(listeners []listener) {
 
 // acceptFrom hands the listener's connections to the loop, until it is closed.
 func (l *loop) acceptFrom(from listener) {
+	var handshakes sync.WaitGroup
+	defer handshakes.Wait()
+	open, closed := context.WithCancel(context.Background())
+	defer closed()
 	for {
 		socket, err := from.Accept()
 		switch {
@@ -90,6 +121,8 @@ func (l *loop) acceptFrom(from listener) {
 		case err != nil:
 			l.log.Warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
+		case from.tls != nil:
+			handshakes.Go(func() { from.tls.admit(open, l, socket) })
 		default:
 			l.post(func() { l.connect(socket) })
 		}

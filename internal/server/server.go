@@ -53,6 +53,12 @@ func Start(opts Options) (*Server, error) {
 		return nil, errors.Join(err, l.closePoller())
 	}
 	l.engine = command.NewEngine(l.state.Keyspace(), opts.Config, l, opts.Logger)
+	if err = l.engine.LoadUsers(); err == nil {
+		err = l.engine.ConfigureUsers()
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.close())
+	}
 	s := &Server{loop: l, stopped: make(chan struct{})}
 	if s.listeners, err = listen(l.network, opts.Config); err != nil {
 		return nil, errors.Join(err, l.close())

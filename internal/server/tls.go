@@ -1,0 +1,109 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/millrace/millrace/internal/config"
+)
+
+// handshakeTimeout is how long a new TLS client may take to finish its handshake.
+const handshakeTimeout = 10 * time.Second
+
+func newTLSConfig(settings *config.TLS) (*tls.Config, error) {
+	certificate, err := tls.LoadX509KeyPair(settings.CertFile, settings.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("tls-cert-file %s, tls-key-file %s: %w", settings.CertFile, settings.KeyFile, err)
+	}
+	cfg := &tls.Config{ //nolint:gosec // config allows no version below 1.2
+		Certificates: []tls.Certificate{certificate},
+		MinVersion:   settings.MinVersion, MaxVersion: settings.MaxVersion, CipherSuites: settings.Ciphers,
+		SessionTicketsDisabled: !settings.SessionCaching,
+	}
+	switch settings.AuthClients {
+	case config.ClientAuthNone:
+		return cfg, nil
+	case config.ClientAuthOptional:
+		cfg.ClientAuth = tls.VerifyClientCertIfGiven
+	case config.ClientAuthRequired:
+		cfg.ClientAuth = tls.RequireAndVerifyClientCert
+	}
+	cfg.ClientCAs, err = loadAuthorities(settings.CACertFile, settings.CACertDir)
+	return cfg, err
+}
+
+// loadAuthorities never returns an empty or nil pool: for nil, crypto/tls would
+// trust every authority that the system does.
+func loadAuthorities(file, dir string) (*x509.CertPool, error) {
+	pool := x509.NewCertPool()
+	if file != "" {
+		if err := addAuthorities(pool, file); err != nil {
+			return nil, fmt.Errorf("tls-ca-cert-file: %w", err)
+		}
+	}
+	if dir != "" {
+		entries, err := os.ReadDir(dir)
+		if err != nil {
+			return nil, fmt.Errorf("tls-ca-cert-dir: %w", err)
+		}
+		for _, entry := range entries {
+			_ = addAuthorities(pool, filepath.Join(dir, entry.Name())) // such a folder holds other files too
+		}
+	}
+	if pool.Equal(x509.NewCertPool()) {
+		return nil, errors.New("checking clients' certificates needs an authority in tls-ca-cert-file or tls-ca-cert-dir")
+	}
+	return pool, nil
+}
+
+func addAuthorities(pool *x509.CertPool, path string) error {
+	pem, err := os.ReadFile(path) //nolint:gosec // the operator names it
+	if err == nil && !pool.AppendCertsFromPEM(pem) {
+		return fmt.Errorf("%s holds no certificate in PEM form", path)
+	}
+	return err
+}
+
+// A handshaker keeps the slow part of TLS away from the loop.
+type handshaker struct {
+	config *tls.Config
+	slots  chan struct{} // bounds the handshakes under way
+}
+
+// admit hands the socket to the loop if its handshake succeeds before ctx ends.
+func (h *handshaker) admit(ctx context.Context, l *loop, socket net.Conn) {
+	select {
+	case h.slots <- struct{}{}:
+	default:
+		l.log.Debug("refusing a TLS client: maxclients handshakes are under way", "client", socket.RemoteAddr())
+		_ = socket.Close() // nothing was written
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	secured := tls.Server(socket, h.config)
+	err := secured.HandshakeContext(ctx)
+	if <-h.slots; err != nil {
+		l.log.Debug("a TLS handshake failed", "client", socket.RemoteAddr(), "error", err)
+		_ = socket.Close() // the alert is already sent
+		return
+	}
+	l.post(func() { l.connect(secured) })
+}
+
+// commonName returns the name in the client's verified certificate, if there is one.
+func commonName(socket net.Conn) string {
+	if secured, ok := socket.(*tls.Conn); ok {
+		if chains := secured.ConnectionState().VerifiedChains; len(chains) > 0 {
+			return chains[0][0].Subject.CommonName
+		}
+	}
+	return ""
+}
