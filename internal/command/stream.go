@@ -18,14 +18,15 @@ const (
 )
 
 func keysAfterStreams(from int) []KeySpec {
-	return []KeySpec{{Flags: KeyRO | KeyAccess, Index: from, Keyword: "streams", Last: -1, Step: 1, Limit: 2, find: findStreamKeys}}
+	find := func(args [][]byte, yield func(int, KeyFlags) bool) { findStreamKeys(args, from, yield) }
+	return []KeySpec{{Flags: KeyRO | KeyAccess, Index: from, Keyword: "streams", Last: -1, Step: 1, Limit: 2, find: find}}
 }
 
 // findStreamKeys steps over GROUP's arguments, since a group or consumer that is
 // named "streams" must not hide the keys from access control.
-func findStreamKeys(args [][]byte, yield func(int, KeyFlags) bool) {
+func findStreamKeys(args [][]byte, from int, yield func(int, KeyFlags) bool) {
 	at := 1
-	for ; at < len(args) && !is(args[at], "streams"); at++ {
+	for ; at < len(args) && (at < from || !is(args[at], "streams")); at++ {
 		if is(args[at], "group") {
 			at += 2
 		}

@@ -9,6 +9,7 @@ import (
 func families() []family {
 	return []family{
 		connectionFamily(),
+		accessFamily(),
 
 		hashFamily(),
 		setFamily(),
