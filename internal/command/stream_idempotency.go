@@ -31,8 +31,9 @@ func xcfgset(c *Call) error {
 	}
 	var given stream.IdempotencySettings
 	retention := retentionOptions{Retention: s.Retention()}
-	for args, used := c.Args[2:], 0; len(args) > 0; args = args[used:] {
-		switch used = 2; {
+	for args := c.Args[2:]; len(args) > 0; {
+		used := 2
+		switch {
 		case len(args) > 1 && is(args[0], "idmp-duration"):
 			err = parseIdempotencySetting(&given.Seconds, args, stream.MaxIdempotencySeconds, "seconds")
 		case len(args) > 1 && is(args[0], "idmp-maxsize"):
@@ -45,6 +46,7 @@ func xcfgset(c *Call) error {
 		if err != nil {
 			return err
 		}
+		args = args[used:]
 	}
 	if given == (stream.IdempotencySettings{}) && !retention.any() {
 		return resp.Error("ERR At least one parameter must be specified")
