@@ -65,9 +65,18 @@ func (c *Call) atomically(work func()) {
 	e.atomic = nil
 }
 
+// maxStepBytes bounds what one command, transaction or script may write, so that
+// it fits a log entry and a checkpoint.
+const maxStepBytes = 512 << 20
+
+const errStepTooBig = resp.Error("ERR one command, transaction or script cannot write more than 512 MiB")
+
 // runNested runs a command of c's transaction or script, using inner's memory.
 // It returns the error that the caller is to report, if any.
 func (c *Call) runNested(inner *Call, from origin, command *Command, args [][]byte, out *resp.Writer) error {
+	if ks := c.engine.keyspace; command.has(Write) && (ks.EffectBytes() > maxStepBytes || ks.Growth() > 2*maxStepBytes) {
+		return errStepTooBig
+	}
 	*inner = Call{
 		Args: args, Command: command, Out: out, Now: c.Now,
 		engine: c.engine, session: c.session, origin: from, replyLimit: c.replyLimit,

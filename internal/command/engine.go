@@ -133,5 +133,8 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 	return e
 }
 
+// Sweep frees the memory that the largest recent command left for reuse.
+func (e *Engine) Sweep() { e.streams = streamScratch{} }
+
 // Busy reports whether a script or transaction is in the middle of running.
 func (e *Engine) Busy() bool { return e.atomic != nil }

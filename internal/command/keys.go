@@ -191,6 +191,9 @@ func copyKey(c *Call) error {
 		c.Out.Flag(false)
 		return nil
 	}
+	if o.Memory() > maxStepBytes {
+		return errStepTooBig
+	}
 	replaced := db.Lookup(c.Args[2])
 	if replaced.Exists() {
 		if !replace {

@@ -109,7 +109,9 @@ func (e *Engine) mustPostpone(s *Session, command *Command) bool {
 		return true
 	}
 	queued := s.transaction.open && !command.has(Immediate)
-	return !queued && s.effectiveFlags(command)&(Write|MayWrite) != 0 && e.host.Behind()
+	flags := s.effectiveFlags(command)
+	return !queued && flags&(Write|MayWrite) != 0 &&
+		(e.host.Behind() || flags&DenyOOM != 0 && e.keyspace.Growth() > maxStepBytes)
 }
 
 func (e *Engine) postpone(s *Session, command *Command, args [][]byte) {

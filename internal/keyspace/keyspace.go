@@ -118,6 +118,7 @@ func (k *Keyspace) measure() {
 	if o := k.measuring; o != nil {
 		size := int64(o.Memory())
 		k.memory += size - o.counted
+		k.saver.grown += max(size-o.counted, 0)
 		o.counted = size
 	}
 }

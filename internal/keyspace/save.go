@@ -38,7 +38,8 @@ const (
 // A saver writes checkpoints a step at a time. The cut only notes which objects
 // are owed; one that is about to change again is saved on the spot.
 type saver struct {
-	anything bool // has changed since the last cut
+	anything bool  // has changed since the last cut
+	grown    int64 // bytes of memory that values have gained since then
 	changed  []*Object
 	catalog  []string
 
@@ -71,13 +72,24 @@ func (k *Keyspace) Unsaved() (objects, bytes int) {
 	if k.saver.anything {
 		objects = max(objects, 1)
 	}
-	return objects, k.cache.Stats().UnsavedBytes
+	// Growth counts for less, since values are far smaller on disk than in memory.
+	// It matters when a short effect, such as a copy, makes a large value.
+	const growthDiscount = 8
+	return objects, max(k.cache.Stats().UnsavedBytes, int(k.Growth()/growthDiscount))
+}
+
+// Growth returns the bytes of memory that values have gained since the last cut.
+func (k *Keyspace) Growth() int64 {
+	k.measure()
+	return k.saver.grown
 }
 
 // BeginCheckpoint cuts a checkpoint of the state as it is now. No effects may
 // be untaken, and the last checkpoint must have been stored.
 func (k *Keyspace) BeginCheckpoint(batch checkpoint.Batch) {
 	s := &k.saver
+	k.measure()
+	s.grown = 0
 	s.batch, s.owed, s.changed, s.anything = batch, s.changed, s.owed[:0], false
 	for _, o := range s.owed {
 		o.state = o.state&^stateChanged | stateOwed

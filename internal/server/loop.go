@@ -177,6 +177,7 @@ func (l *loop) maintain() time.Duration {
 		now := l.Elapsed()
 		if now >= l.sweepAt {
 			l.sweepAt = now + sweepInterval
+			l.engine.Sweep()
 			for c := range l.conns {
 				c.sweep()
 			}
