@@ -2,6 +2,7 @@ package command
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/resp"
@@ -130,6 +131,23 @@ func (s *Session) checkRules(command *Command, args [][]byte, from origin) error
 	default:
 		return resp.Error("NOPERM " + d.explain(false))
 	}
+}
+
+// authorizeWrite guards a key that the command writes to, or has written to later,
+// and that is not among its keys. One selector must allow it along with those.
+func (c *Call) authorizeWrite(key []byte) error {
+	user := c.session.user
+	if user.Unrestricted {
+		return nil
+	}
+	r := c.engine.request(c.Command, c.Args)
+	r.Args, r.Keys = append(slices.Clip(r.Args), key), append(r.Keys, acl.KeyUse{Index: len(c.Args), Access: acl.Writes})
+	if reason, _ := user.Check(r); reason == acl.Allowed {
+		return nil
+	}
+	d := denial{acl.DeniedKey, string(key), user.Name}
+	c.session.logDenial(d, c.origin)
+	return resp.Error("NOPERM " + d.explain(false))
 }
 
 // authorizeSortPattern guards an option of SORT that reads keys by pattern.

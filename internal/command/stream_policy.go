@@ -93,15 +93,12 @@ func (c *Call) checkPolicy(s keyspace.Stream, old, policy stream.Policy) error {
 	case policy.DeadLetter == old.DeadLetter && policy.MaxDeliver == old.MaxDeliver:
 		return nil // a key that has gone bad must not lock the other options
 	}
-	if err := c.checkMayAdd([]byte(policy.DeadLetter)); err != nil {
+	if err := c.authorizeWrite([]byte(policy.DeadLetter)); err != nil {
 		return err
 	}
 	_, err := c.deadLetterStream(s, policy.DeadLetter)
 	return err
 }
-
-// checkMayAdd fails unless the user may write to a key that is no argument.
-func (c *Call) checkMayAdd(_ []byte) error { return nil }
 
 // parsePolicy changes the options that args name.
 func parsePolicy(p *stream.Policy, args [][]byte) (err error) {

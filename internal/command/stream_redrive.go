@@ -83,7 +83,7 @@ func (c *Call) surveyDeadLetters(dead keyspace.Stream, count int) (letters []dea
 		if !ok {
 			continue
 		}
-		if err := c.checkMayAdd(key); err != nil {
+		if err := c.authorizeWrite(key); err != nil {
 			return nil, err
 		}
 		source, _ := c.DB.Stream(key) // a key of another type is a stream that is gone

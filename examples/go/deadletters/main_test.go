@@ -5,21 +5,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace"
-	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/millracetest"
 )
 
 func TestPoisonEntryGoesTheWholeCycle(t *testing.T) {
-	cfg := config.Default()
-	cfg.Port, cfg.Bind, cfg.Ephemeral = 0, []string{"127.0.0.1"}, true
-	server, err := millrace.Start(millrace.Options{Config: cfg})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = server.Close() })
-
 	var out strings.Builder
-	if err := run(server.Addr().String(), 400*time.Millisecond, &out); err != nil {
+	if err := run(millracetest.Start(t).Addr(), 400*time.Millisecond, &out); err != nil {
 		t.Fatal(err)
 	}
 	// On a slow machine the sound entries can come at other points, so only the counts are fixed.
