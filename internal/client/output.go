@@ -38,18 +38,23 @@ type Piece struct {
 
 func (c *Client) unsent() int { return len(c.session.Out.Buf) - c.output.sent }
 
-// Hold makes all output so far wait for index, which must not be below an
-// earlier one, and releases what committed allows. It reports whether any
-// output is still held.
-func (c *Client) Hold(index, committed uint64) bool {
+// HasNewOutput reports whether there is any since the last Hold.
+func (c *Client) HasNewOutput() bool {
 	o := &c.output
-	latest := hold{len(c.session.Out.Buf), len(c.session.Sections), index}
 	previous := hold{end: o.released, sections: o.releasedSections}
 	if n := len(o.holds); n > 0 {
 		previous = o.holds[n-1]
 	}
-	if latest.end > previous.end || latest.sections > previous.sections {
-		o.holds = append(o.holds, latest)
+	return len(c.session.Out.Buf) > previous.end || len(c.session.Sections) > previous.sections
+}
+
+// Hold makes the new output wait for index, and for all
+// earlier output, and releases what committed allows. It reports whether any
+// output is still held.
+func (c *Client) Hold(index, committed uint64) bool {
+	o := &c.output
+	if c.HasNewOutput() {
+		o.holds = append(o.holds, hold{len(c.session.Out.Buf), len(c.session.Sections), index})
 	}
 	done := 0
 	for ; done < len(o.holds) && o.holds[done].index <= committed; done++ {

@@ -38,10 +38,12 @@ type Host interface {
 	Background(work, done func())
 	// ServeBusy gives the other clients one turn, from inside a long script.
 	ServeBusy()
-	// Shutdown stops the server once the current turn is committed.
+	// Shutdown stops the server once the current turn is committed, and a leader has handed over.
 	Shutdown()
 	// Stopping reports whether the server is about to stop, so that a script must end.
 	Stopping() bool
+	// AcceptPeer gives a connection whose session is quitting to the group, instead of closing it.
+	AcceptPeer(conn Conn)
 	// DiskLow reports whether commands that add data must be refused.
 	DiskLow() bool
 	// Behind reports whether writers must wait for a checkpoint.

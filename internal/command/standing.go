@@ -116,9 +116,12 @@ func (e *Engine) SetStanding(next Standing) {
 	e.keyspace.SuspendExpiry(!e.leading)
 }
 
+// Keyspace returns the data.
+func (e *Engine) Keyspace() *keyspace.Keyspace { return e.keyspace }
+
 // SetKeyspace replaces the data, after a rebuild or a snapshot.
 func (e *Engine) SetKeyspace(ks *keyspace.Keyspace) {
-	e.keyspace = ks
+	e.keyspace, e.users.shared.current = ks, false
 	ks.Observe(e.observe)
 	ks.SuspendExpiry(!e.leading)
 	for key, f := range e.fetches {
@@ -129,18 +132,18 @@ func (e *Engine) SetKeyspace(ks *keyspace.Keyspace) {
 
 func (e *Engine) dropDataSessions() {
 	for _, s := range e.sessions {
-		if s.usedData && s != e.atomic {
-			s.kill()
-		} else if s.usedData {
+		if s == e.atomic {
 			s.quitting = true // its script still runs
 			s.conn.Kill()
+		} else if s.usedData || s.monitoring {
+			s.kill()
 		}
 	}
 }
 
 // usesData reports whether a command reads or changes what the group shares.
 func (s *Session) usesData(command *Command) bool {
-	return s.effectiveFlags(command)&(Write|ReadOnly|MayWrite|PubSub) != 0 || len(command.Keys) > 0
+	return s.effectiveFlags(command)&(Write|ReadOnly|MayWrite|PubSub) != 0 || len(command.Keys) > 0 || changesUsers(command)
 }
 
 // checkStanding refuses what a server that is not the leader cannot run.
@@ -156,7 +159,10 @@ func (s *Session) noteDataUse() { s.usedData, s.dependent = true, true }
 
 // Dependent reports whether the output since the last Settled may show the data,
 // and so must be held. Other output, as of AUTH or INFO, needs no majority.
-func (s *Session) Dependent() bool { return s.dependent }
+// woken says that some of it was not made by the session's own Execute.
+func (s *Session) Dependent(woken bool) bool {
+	return s.dependent || woken && (s.usedData || s.monitoring)
+}
 
 // Settled notes that all output so far has been held.
 func (s *Session) Settled() { s.dependent = false }

@@ -35,6 +35,7 @@ func families() []family {
 
 		{"server", 0, persistenceCommands},
 		{"server", 0, syncCommands},
+		{"server", 0, peerCommands},
 		{"generic", acl.Connection, waitCommands},
 
 		{"pubsub", 0, pubSubCommands},

@@ -37,6 +37,7 @@ type users struct {
 	commands acl.Commands
 	request  acl.Request
 	log      denialLog
+	shared   sharedUsers
 }
 
 func newUsers(table *Table) users {
@@ -85,6 +86,7 @@ func (e *Engine) ConfigureUsers() error {
 	if err != nil {
 		return err
 	}
+	e.noteConfiguration(named)
 	var outdated []string
 	for entry := range e.keyspace.Catalog(configuredEntry) {
 		outdated = append(outdated, strings.TrimPrefix(entry, configuredEntry))
@@ -158,9 +160,12 @@ func (e *Engine) withdrawRequirePass() {
 	e.setCatalog(requirePassEntry, nil)
 }
 
-// setCatalog makes no effect unless it changes something.
+// setCatalog makes no effect unless it changes something. A follower makes none,
+// and goes back to its group's users.
 func (e *Engine) setCatalog(entry string, value []byte) {
-	if !bytes.Equal(e.keyspace.CatalogEntry(entry), value) {
+	if e.standing.Role != Leader {
+		e.users.shared.current = false
+	} else if !bytes.Equal(e.keyspace.CatalogEntry(entry), value) {
 		e.keyspace.SetCatalog(entry, value)
 	}
 }

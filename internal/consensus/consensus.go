@@ -1,19 +1,25 @@
 // Package consensus drives etcd's raft over the write-ahead log. A lone server
-// is a group of one voter, so it writes and recovers as a group does.
+// is a group of one voter, so it writes and recovers as a group does. It has no
+// socket, clock or goroutine: messages and ticks are handed to it.
 //
 // Its invariants:
-//   - An entry is applied exactly once: by its proposer before Propose, or else
-//     through Options.Apply once it has committed. Recovery is the latter.
+//   - The state machine reflects a prefix of the log. A serving leader runs ahead
+//     of the commit index, since it applies before it proposes; anyone else
+//     applies only what has committed, through Options.Apply.
+//   - A state machine that holds what may never commit is Stale. Nothing is
+//     applied to it until its owner has rebuilt it and called Rewind.
 //   - A commit costs one write and one sync. A change of the commit index alone
 //     costs neither: it rides with the next entry, and an election finds it anew.
 //   - An error from Drive is final. The process must end, and recover from disk.
 package consensus
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.etcd.io/raft/v3"
@@ -23,12 +29,15 @@ import (
 )
 
 const (
-	// loneID is the ID of a server that starts without a membership.
-	loneID = 1
+	// TickInterval is how often a Node with peers wants Tick.
+	TickInterval = 50 * time.Millisecond
+	// A follower campaigns after once to twice this much silence.
+	electionTicks  = 16
+	heartbeatTicks = 2
 
-	electionTicks  = 10
-	heartbeatTicks = 1
-	maxInflight    = 64
+	// Appends are pipelined, up to this many messages or bytes for each peer.
+	maxInflight      = 512
+	maxInflightBytes = 8 << 20
 	// maxBatchBytes bounds the entries in one message or one step of a replay.
 	maxBatchBytes = 1 << 20
 )
@@ -40,36 +49,65 @@ type Options struct {
 	SegmentBytes int    // zero means wal.DefaultSegmentBytes
 	Logger       *slog.Logger
 
+	// ID is this server's in its group. Zero means a lone server.
+	ID uint64
 	// Checkpoint is where the state machine stands. Without members (a new
-	// server or a backup) there need be no log, and the node is a lone voter.
+	// server or a backup) there need be no log.
 	Checkpoint Position
-	// Apply is given the data of each committed entry that this node did not
-	// propose since Open, in order. An error is final.
+	// Founders stand in for the members of such a checkpoint, if ID is set. With
+	// none, the node waits for a snapshot.
+	Founders Membership
+	// Detach makes a lone server of a member. Its whole log counts as committed.
+	Detach bool
+
+	// Apply is given the data of each committed entry that the state machine
+	// lacks, in order. An error is final.
 	Apply func(data []byte) error
+	// Install durably replaces the state machine with the snapshot that Restore
+	// announced. An error is final.
+	Install func() error
 }
 
 // A Node is one member of a Raft group. It is not safe for concurrent use.
 type Node struct {
+	id      uint64
 	raft    *raft.RawNode
 	storage *storage
 	log     *wal.Log
 	apply   func(data []byte) error
+	install func() error
+	send    func([]*raftpb.Message)
 
-	leaderTerm uint64 // the term that this node leads, whose entries it has applied itself
-	proposed   uint64 // the index of the last entry, stored or not
-	applied    wal.EntryID
-	lazySync   bool
-	failure    error
+	committed wal.EntryID
+	reflected wal.EntryID // the last entry that the state machine holds
+	stale     bool
+	paused    bool // the state machine cannot take entries now
+
+	leader      uint64 // as far as this node knows
+	servingTerm uint64 // the term in which it leads with a complete state machine, or 0
+	silentTicks int    // since it heard from the leader
+	lastChange  uint64 // the index of the last change of members, proposed here or committed
+	foreignUpTo uint64 // changes up to this index belong to a group that it has left
+	handover    handover
+	barriers    barriers
+
+	lazySync bool
+	writing  atomic.Bool
+	outbox   []*raftpb.Message
+	failure  error
 }
 
-// Open recovers the log, applies what follows the checkpoint, and returns as
-// the leader, with every entry committed.
+// Open recovers the log and applies what is known to have committed after the
+// checkpoint. A sole voter returns as the leader, with every entry committed.
 func Open(opts Options) (*Node, error) {
 	log, err := wal.Open(wal.Options{FS: opts.FS, Dir: opts.Dir, SegmentBytes: opts.SegmentBytes})
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{log: log, apply: opts.Apply, applied: opts.Checkpoint.id()}
+	n := &Node{
+		id: cmp.Or(opts.ID, LoneID), log: log, apply: opts.Apply, install: opts.Install, send: func([]*raftpb.Message) {},
+		committed: opts.Checkpoint.id(), reflected: opts.Checkpoint.id(),
+	}
 	if err := n.start(opts); err != nil {
 		_ = log.Close() // it can only repeat err
 		return nil, err
@@ -77,19 +115,33 @@ func Open(opts Options) (*Node, error) {
 	return n, nil
 }
 
-func (n *Node) start(opts Options) (err error) {
-	members := opts.Checkpoint.Members
-	if len(members.Voters) == 0 {
-		members = Membership{Voters: []uint64{loneID}}
+func (opts *Options) members() (Membership, error) {
+	stored := opts.Checkpoint.Membership
+	switch {
+	case opts.ID == 0 && len(stored.Members) > 1 && !opts.Detach:
+		return stored, fmt.Errorf("the checkpoint belongs to a group of %d servers, and this one runs alone", len(stored.Members))
+	case opts.ID == 0:
+		return lone(), nil
+	case len(stored.Members) == 0:
+		return opts.Founders, nil
 	}
-	if size := len(members.Voters) + len(members.Learners) + len(members.Outgoing); size > 1 {
-		return fmt.Errorf("the checkpoint belongs to a group of %d servers, and this one runs alone", size)
+	return stored, nil
+}
+
+func (n *Node) start(opts Options) error {
+	members, err := opts.members()
+	if err != nil {
+		return err
 	}
 	if n.storage, err = openStorage(n.log, opts.Dir, opts.Checkpoint, members); err != nil {
 		return err
 	}
+	if opts.Detach {
+		n.foreignUpTo = n.log.Last().Index
+		n.storage.state.Commit = n.foreignUpTo
+	}
 	n.raft, err = raft.NewRawNode(&raft.Config{
-		ID:                        members.Voters[0],
+		ID:                        n.id,
 		Storage:                   n.storage,
 		Applied:                   opts.Checkpoint.Index,
 		Logger:                    newRaftLogger(opts.Logger),
@@ -97,6 +149,7 @@ func (n *Node) start(opts Options) (err error) {
 		HeartbeatTick:             heartbeatTicks,
 		MaxSizePerMsg:             maxBatchBytes,
 		MaxInflightMsgs:           maxInflight,
+		MaxInflightBytes:          maxInflightBytes,
 		PreVote:                   true,
 		CheckQuorum:               true,
 		StepDownOnRemoval:         true,
@@ -109,17 +162,25 @@ func (n *Node) start(opts Options) (err error) {
 	if err := n.Drive(); err != nil {
 		return err
 	}
-	// A lone voter has no rival to wait for.
+	if voters := n.Members().confState().GetVoters(); len(voters) != 1 || voters[0] != n.id {
+		return nil
+	}
+	// A sole voter has no rival to wait for.
 	if err := n.raft.Campaign(); err != nil {
 		return err
 	}
 	return n.Drive()
 }
 
+// ErrDeposed says that a proposal is not in the log, because the node does not
+// lead. The state machine is then Stale.
+var ErrDeposed = errors.New("this server is not the leader")
+
 // Propose adds data, which the caller has applied, to the log and returns its
-// index. Nothing is written before Drive. The caller may reuse data once the
-// entry has committed. After an error the entry is not in the log.
+// index. Nothing is written before Drive, after which the caller may reuse data.
+// After an error the entry is not in the log.
 func (n *Node) Propose(data []byte) (index uint64, err error) {
+	defer n.catchReadFailure(&err)
 	if n.failure != nil {
 		return 0, n.failure
 	}
@@ -128,86 +189,208 @@ func (n *Node) Propose(data []byte) (index uint64, err error) {
 	}
 	// Raft copies what it is given, and needs it only to send it to peers. With
 	// none, the data goes straight from the caller's buffer to the log.
-	if err := n.raft.Propose(nil); err != nil {
-		return 0, err
+	alone, forPeers := n.Alone(), data
+	if alone {
+		forPeers = nil
 	}
-	n.storage.withheld = append(n.storage.withheld, data)
-	n.proposed++
-	return n.proposed, nil
+	if !n.Serving() || n.raft.Propose(forPeers) != nil {
+		n.stale = true
+		return 0, ErrDeposed
+	}
+	if alone {
+		n.storage.withheld = append(n.storage.withheld, data)
+	}
+	n.reflected.Index++
+	n.barriers.addEntry(n.reflected.Index)
+	return n.reflected.Index, nil
 }
 
-// Drive does all that raft has ready: it stores and syncs what was proposed,
-// and commits what it can. With one voter that is everything.
+// catchReadFailure is deferred around raft, whose only answer to a failed read
+// of the log is to panic.
+func (n *Node) catchReadFailure(err *error) {
+	if n.storage.readFailure != nil {
+		_ = recover()
+		n.failure = n.storage.readFailure
+		*err = n.failure
+	}
+}
+
+// Drive does all that raft has ready: it stores, syncs, sends and applies. With
+// one voter that commits everything.
 func (n *Node) Drive() (err error) {
-	// Raft's only answer to a failed read is to panic.
-	defer func() {
-		if n.storage.readFailure != nil {
-			_ = recover()
-			n.failure = n.storage.readFailure
+	defer n.catchReadFailure(&err)
+	for n.failure == nil {
+		n.askLeadership()
+		n.advanceHandover()
+		if !n.raft.HasReady() {
+			n.failure = n.catchUp()
+			break
 		}
-		err = n.failure
-	}()
-	for n.failure == nil && n.raft.HasReady() {
 		n.failure = n.handle(n.raft.Ready())
 	}
+	n.noteServing()
 	return n.failure
 }
 
 func (n *Node) handle(ready raft.Ready) error {
-	if ready.SoftState != nil {
-		n.leaderTerm = 0
-		if ready.RaftState == raft.StateLeader {
-			n.leaderTerm = n.raft.BasicStatus().GetTerm()
-			n.proposed = ready.Entries[len(ready.Entries)-1].GetIndex()
-		}
-	}
-	if err := n.storage.save(ready, !n.lazySync); err != nil {
+	// The leader's sync overlaps its followers'.
+	n.sendSome(ready, false)
+	if err := n.store(ready); err != nil {
 		return err
 	}
+	n.sendSome(ready, true)
 	for _, e := range ready.CommittedEntries {
-		if e.GetTerm() != n.leaderTerm {
-			if err := applyEntry(fromRaft(e), n.apply); err != nil {
-				return err
-			}
+		if err := n.commit(e); err != nil {
+			return fmt.Errorf("applying log entry %d: %w", e.GetIndex(), err)
 		}
-		n.applied = wal.EntryID{Index: e.GetIndex(), Term: e.GetTerm()}
 	}
-	n.storage.release(n.applied.Index)
+	n.barriers.release(ready.ReadStates, n.committed.Index, n.Serving() && !n.stale)
+	n.storage.release(n.committed.Index)
 	n.raft.Advance(ready)
+	if ready.SoftState != nil {
+		n.leader, n.silentTicks = ready.Lead, 0
+		n.noteDeposed()
+	}
 	return nil
+}
+
+func (n *Node) store(ready raft.Ready) error {
+	if !raft.IsEmptySnap(ready.Snapshot) {
+		if err := n.installSnapshot(ready); err != nil {
+			return err
+		}
+	}
+	if !ready.MustSync {
+		return n.storage.save(ready, false)
+	}
+	n.writing.Store(true)
+	defer n.writing.Store(false)
+	return n.storage.save(ready, !n.lazySync || !n.Alone())
+}
+
+// commit takes note of a committed entry, and applies it if that is its turn.
+func (n *Node) commit(e *raftpb.Entry) error {
+	n.committed = wal.EntryID{Index: e.GetIndex(), Term: e.GetTerm()}
+	if e.GetType() != raftpb.EntryNormal && e.GetIndex() > n.foreignUpTo {
+		if err := n.applyChange(e); err != nil {
+			return err
+		}
+	}
+	switch {
+	case n.Serving() && e.GetTerm() != n.servingTerm:
+		n.stopServing(e.GetIndex() <= n.reflected.Index) // another leader may have written over what this one ran
+	case !n.Serving() && !n.stale && !n.paused && e.GetIndex() == n.reflected.Index+1:
+		return n.reflect(e)
+	}
+	return nil
+}
+
+func (n *Node) reflect(e *raftpb.Entry) error {
+	n.reflected = wal.EntryID{Index: e.GetIndex(), Term: e.GetTerm()}
+	return applyEntry(fromRaft(e), n.apply)
 }
 
 func applyEntry(e wal.Entry, apply func(data []byte) error) error {
-	var err error
-	switch {
-	case raftpb.EntryType(e.Type) != raftpb.EntryNormal:
-		err = errors.New("it changes the membership, and this server runs alone")
-	case len(e.Data) > 0: // a new leader's first entry is empty
-		err = apply(e.Data)
+	// A new leader's first entry is empty.
+	if raftpb.EntryType(e.Type) != raftpb.EntryNormal || len(e.Data) == 0 {
+		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("applying log entry %d: %w", e.Index, err)
-	}
-	return nil
+	return apply(e.Data)
 }
 
-// Committed returns the index of the last committed entry.
-func (n *Node) Committed() uint64 { return n.applied.Index }
+// Lagging reports whether another Drive would apply more.
+func (n *Node) Lagging() bool {
+	return n.reflected.Index < n.committed.Index && !n.stale && !n.paused
+}
 
-// Position returns the committed position, to be stored with a checkpoint of
-// the state at that index.
+// catchUp applies a bounded share of what committed while the state machine
+// could not take it.
+func (n *Node) catchUp() error {
+	if !n.Lagging() {
+		return nil
+	}
+	entries, err := n.storage.Entries(n.reflected.Index+1, n.committed.Index+1, maxInflightBytes)
+	for _, e := range entries {
+		if err := n.reflect(e); err != nil {
+			return fmt.Errorf("applying log entry %d: %w", e.GetIndex(), err)
+		}
+	}
+	return err
+}
+
+// noteServing starts a new leader's service, once its own first entry has
+// committed and the state machine has caught up with that.
+func (n *Node) noteServing() {
+	if !n.Serving() && n.leader == n.id && !n.stale && n.reflected == n.committed && n.committed.Term == n.Term() {
+		n.servingTerm = n.Term()
+	}
+}
+
+func (n *Node) noteDeposed() {
+	if n.Serving() && (n.leader != n.id || n.Term() != n.servingTerm) {
+		n.stopServing(n.reflected.Index > n.committed.Index)
+	}
+}
+
+func (n *Node) stopServing(stale bool) {
+	n.servingTerm, n.stale, n.handover = 0, n.stale || stale, handover{}
+	n.lastChange = min(n.lastChange, n.committed.Index)
+	n.barriers.abandon()
+}
+
+// Serving reports whether this node leads, and may run commands.
+func (n *Node) Serving() bool { return n.servingTerm != 0 }
+
+// Stale reports whether the state machine must be rebuilt.
+func (n *Node) Stale() bool { return n.stale }
+
+// Rewind says that the state machine is now as the checkpoint left it.
+func (n *Node) Rewind(checkpoint Position) {
+	n.stopServing(false)
+	n.reflected, n.stale = checkpoint.id(), false
+}
+
+// PauseApplying says whether committed entries must wait.
+func (n *Node) PauseApplying(paused bool) { n.paused = paused }
+
+// ID returns this node's.
+func (n *Node) ID() uint64 { return n.id }
+
+// Term returns the current term.
+func (n *Node) Term() uint64 { return n.storage.state.Term }
+
+// Committed returns the index of the last committed entry.
+func (n *Node) Committed() uint64 { return n.committed.Index }
+
+// Reflected returns the index of the last entry that the state machine holds.
+func (n *Node) Reflected() uint64 { return n.reflected.Index }
+
+// Position returns where the state machine stands, to be stored with a
+// checkpoint once it HasCommitted. It is right only if CanCut.
 func (n *Node) Position() Position {
-	m := n.storage.members
-	m.Voters, m.Learners = slices.Clone(m.Voters), slices.Clone(m.Learners)
-	return Position{Index: n.applied.Index, Term: n.applied.Term, Members: m}
+	return Position{Index: n.reflected.Index, Term: n.reflected.Term, Membership: n.Members()}
+}
+
+// CanCut reports whether the state machine and the membership are of one moment.
+func (n *Node) CanCut() bool {
+	return !n.stale && n.lastChange <= min(n.reflected.Index, n.committed.Index)
+}
+
+// HasCommitted reports whether the entry at a position has committed.
+func (n *Node) HasCommitted(p Position) bool {
+	term, _ := n.log.Term(p.Index)
+	return p.Index <= n.committed.Index && term == p.Term
 }
 
 // Compact drops the log up to index, for which a checkpoint must be on disk.
 // It does not wait for the disk.
-func (n *Node) Compact(index uint64) { n.log.Drop(min(index, n.applied.Index)) }
+func (n *Node) Compact(index uint64) { n.log.Drop(min(index, n.committed.Index)) }
 
-// SetLazySync chooses whether entries commit as soon as the operating system
-// has them. The caller then bounds the loss with StartSync.
+// LogBase returns the index of the entry before the first that the log holds.
+func (n *Node) LogBase() uint64 { return n.log.Base().Index }
+
+// SetLazySync chooses whether a lone node's entries commit as soon as the
+// operating system has them. The caller then bounds the loss with StartSync.
 func (n *Node) SetLazySync(lazy bool) { n.lazySync = lazy }
 
 // Sync returns once every committed entry is on disk.
@@ -219,9 +402,12 @@ func (n *Node) StartSync() { n.log.StartSync() }
 // Unsynced reports whether a power cut could lose a committed entry.
 func (n *Node) Unsynced() bool { return n.log.Unsynced() }
 
-// SyncPoint returns a function that reports whether every entry committed before
+// SyncPoint returns a function that reports whether every entry written before
 // this call is on disk.
 func (n *Node) SyncPoint() (reached func() bool) { return n.log.SyncPoint() }
+
+// Writing reports whether Drive is waiting for the disk. Any goroutine may ask.
+func (n *Node) Writing() bool { return n.writing.Load() }
 
 // Err returns the log's first failure, in the background too. It is final.
 func (n *Node) Err() error { return n.log.Err() }

@@ -118,7 +118,7 @@ func TestBackupStartsAsLoneVoter(t *testing.T) {
 	wantReplay(t, fsys, backup)
 	n, _ := open(t, fsys, backup)
 	commit(t, n, "a")
-	if p := n.Position(); p.Index <= 500 || p.Term <= 9 || len(p.Members.Voters) != 1 {
+	if p := n.Position(); p.Index <= 500 || p.Term <= 9 || len(p.Members) != 1 {
 		t.Errorf("position %+v does not follow the backup's", p)
 	}
 	must(t, n.Close())
@@ -155,7 +155,7 @@ func TestLogThatDoesNotFitCheckpointIsRefused(t *testing.T) {
 		"is missing":           options(vfs.NewMem(), checkpoint, nil),
 		"checkpoint ends at":   options(fsys, Position{}, nil),
 		"does not belong":      options(fsys, Position{Index: checkpoint.Index, Term: 77}, nil),
-		"a group of 3 servers": options(fsys, Position{Members: Membership{Voters: []uint64{1, 2, 3}}}, nil),
+		"a group of 3 servers": options(fsys, Position{Membership: Membership{Members: []Member{{ID: 1}, {ID: 2}, {ID: 3}}}}, nil),
 	} {
 		if _, err := Open(opts); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
@@ -246,8 +246,8 @@ func TestCrashAtEveryOperationKeepsCommittedEntries(t *testing.T) {
 }
 
 func TestPositionEncoding(t *testing.T) {
-	p := Position{Index: 1 << 40, Term: 3, Members: Membership{
-		Voters: []uint64{1, 2}, Learners: []uint64{3}, Outgoing: []uint64{4}, NextLearners: []uint64{4}, AutoLeave: true,
+	p := Position{Index: 1 << 40, Term: 3, Membership: Membership{
+		Group: "g", Members: []Member{{ID: 1, Address: "a:1"}, {ID: 1 << 60, Address: "b:2", Learner: true, Replica: true}},
 	}}
 	b := p.Encode()
 	if got, err := DecodePosition(b); err != nil || !reflect.DeepEqual(got, p) {

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -13,7 +14,7 @@ import (
 // Open would, but changes no file. It returns the position reached, without members.
 func Verify(fsys vfs.FS, dir string, checkpoint Position, apply func(data []byte) error) (Position, error) {
 	reached := Position{Index: checkpoint.Index, Term: checkpoint.Term}
-	if _, err := fsys.Stat(dir); errors.Is(err, fs.ErrNotExist) && len(checkpoint.Members.Voters) == 0 {
+	if _, err := fsys.Stat(dir); errors.Is(err, fs.ErrNotExist) && len(checkpoint.Members) == 0 {
 		return reached, nil // a backup has no log
 	}
 	log, err := wal.Verify(fsys, dir)
@@ -49,7 +50,7 @@ func replay(log *wal.Reader, at Position, apply func(data []byte) error) (Positi
 		}
 		for _, e := range entries {
 			if err := applyEntry(e, apply); err != nil {
-				return at, err
+				return at, fmt.Errorf("applying log entry %d: %w", e.Index, err)
 			}
 			at.Index, at.Term = e.Index, e.Term
 		}

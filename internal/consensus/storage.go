@@ -10,18 +10,23 @@ import (
 	"github.com/millrace/millrace/internal/wal"
 )
 
+// recentLogBytes is how much of the committed log a member keeps in memory.
+const recentLogBytes = 2 << 20
+
 // storage is the log as raft sees it.
 type storage struct {
 	log     *wal.Log
 	state   wal.HardState // its Commit may be ahead of the log's
 	members Membership
 
-	// unapplied is the end of the log, kept until it is applied so that a commit
-	// reads nothing back.
-	unapplied []*raftpb.Entry
+	// recent is the end of the log, kept so that a commit reads nothing back, nor
+	// does a peer that is a little behind.
+	recent      []*raftpb.Entry
+	recentBytes int
 	// withheld is the data of the latest proposals, which raft knows as empty.
 	withheld [][]byte
 
+	hinted      []uint64 // peers that were told to fetch a snapshot
 	scratch     []wal.Entry
 	readFailure error
 }
@@ -46,11 +51,13 @@ func openStorage(log *wal.Log, dir string, checkpoint Position, members Membersh
 func continuesFrom(log *wal.Reader, dir string, checkpoint Position) (bool, error) {
 	term, held := log.Term(checkpoint.Index)
 	switch {
-	case log.Empty() && len(checkpoint.Members.Voters) > 0:
+	case log.Empty() && len(checkpoint.Members) > 0:
 		return false, fmt.Errorf("the log in %s is missing: it should continue from entry %d", dir, checkpoint.Index)
 	case checkpoint.Index < log.Base().Index:
 		return false, fmt.Errorf("the log in %s continues from entry %d, but the checkpoint ends at entry %d",
 			dir, log.Base().Index, checkpoint.Index)
+	case held && term != checkpoint.Term && checkpoint.Group != "" && log.State().Commit < checkpoint.Index:
+		return false, nil // a snapshot has overruled entries that never committed
 	case held && term != checkpoint.Term:
 		return false, fmt.Errorf("the log in %s does not belong to the checkpoint: entry %d has term %d in one and %d in the other",
 			dir, checkpoint.Index, term, checkpoint.Term)
@@ -60,9 +67,7 @@ func continuesFrom(log *wal.Reader, dir string, checkpoint Position) (bool, erro
 
 // save stores what must outlive a crash before raft may go on.
 func (s *storage) save(ready raft.Ready, sync bool) error {
-	if state := ready.HardState; !raft.IsEmptyHardState(state) {
-		s.state = wal.HardState{Term: state.GetTerm(), Vote: state.GetVote(), Commit: state.GetCommit()}
-	}
+	s.noteState(ready)
 	if !ready.MustSync {
 		return nil
 	}
@@ -76,22 +81,62 @@ func (s *storage) save(ready raft.Ready, sync bool) error {
 	s.withheld = slices.Delete(s.withheld, 0, len(s.withheld))
 	s.scratch = slices.Delete(s.scratch, 0, len(s.scratch))
 	if len(ready.Entries) > 0 {
-		s.unapplied = append(s.unapplied[:s.unappliedBefore(ready.Entries[0].GetIndex())], ready.Entries...)
+		kept := s.recentBefore(ready.Entries[0].GetIndex())
+		s.recentBytes += entryBytes(ready.Entries) - entryBytes(s.recent[kept:])
+		s.recent = append(s.recent[:kept], ready.Entries...)
 	}
 	return err
 }
 
-// unappliedBefore counts the entries in memory that come before index.
-func (s *storage) unappliedBefore(index uint64) int {
-	if len(s.unapplied) == 0 || index < s.unapplied[0].GetIndex() {
-		return 0
+func (s *storage) noteState(ready raft.Ready) {
+	if state := ready.HardState; !raft.IsEmptyHardState(state) {
+		s.state = wal.HardState{Term: state.GetTerm(), Vote: state.GetVote(), Commit: state.GetCommit()}
 	}
-	return min(int(index-s.unapplied[0].GetIndex()), len(s.unapplied))
 }
 
-// release lets the entries up to applied leave memory.
-func (s *storage) release(applied uint64) {
-	s.unapplied = slices.Delete(s.unapplied, 0, s.unappliedBefore(applied+1))
+// restore starts the log anew from a snapshot.
+func (s *storage) restore(ready raft.Ready, snapshot Position) error {
+	s.noteState(ready)
+	s.members, s.recent, s.recentBytes = snapshot.Membership, nil, 0
+	state := s.state
+	state.Commit = snapshot.Index
+	return s.log.Reset(state, snapshot.id())
+}
+
+// entryBytes is about the memory that entries take.
+func entryBytes(entries []*raftpb.Entry) (size int) {
+	const overhead = 128
+	for _, e := range entries {
+		size += overhead + len(e.GetData())
+	}
+	return size
+}
+
+// recentBefore counts the entries in memory that come before index.
+func (s *storage) recentBefore(index uint64) int {
+	if len(s.recent) == 0 || index < s.recent[0].GetIndex() {
+		return 0
+	}
+	return min(int(index-s.recent[0].GetIndex()), len(s.recent))
+}
+
+// release lets committed entries leave memory. A lone node keeps none, as it
+// must: those that raft holds for it lack their data.
+func (s *storage) release(committed uint64) {
+	keepBytes := 0
+	if len(s.members.Members) > 1 {
+		keepBytes = recentLogBytes
+	}
+	n := 0
+	for limit := s.recentBefore(committed + 1); n < limit && s.recentBytes > keepBytes; n++ {
+		s.recentBytes -= entryBytes(s.recent[n : n+1])
+	}
+	clear(s.recent[:n])
+	if n == len(s.recent) {
+		s.recent = s.recent[:0]
+	} else {
+		s.recent = s.recent[n:]
+	}
 }
 
 func fromRaft(e *raftpb.Entry) wal.Entry {
@@ -115,8 +160,8 @@ func (s *storage) Entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
 		return nil, raft.ErrCompacted
 	case hi > s.log.Last().Index+1:
 		return nil, raft.ErrUnavailable
-	case len(s.unapplied) > 0 && lo >= s.unapplied[0].GetIndex():
-		return slices.Clone(limitBytes(s.unapplied[s.unappliedBefore(lo):s.unappliedBefore(hi)], maxBytes)), nil
+	case len(s.recent) > 0 && lo >= s.recent[0].GetIndex():
+		return slices.Clone(limitBytes(s.recent[s.recentBefore(lo):s.recentBefore(hi)], maxBytes)), nil
 	}
 	stored, err := s.log.Entries(lo, hi, maxBytes)
 	if err != nil {
@@ -158,7 +203,9 @@ func (s *storage) FirstIndex() (uint64, error) { return s.log.Base().Index + 1, 
 // LastIndex implements raft.Storage.
 func (s *storage) LastIndex() (uint64, error) { return s.log.Last().Index, nil }
 
-// Snapshot implements raft.Storage. Raft asks only on behalf of a peer.
+// Snapshot implements raft.Storage. It holds no data: it tells a peer how far it
+// must get before the log can help it, and the peer fetches the files itself.
 func (s *storage) Snapshot() (*raftpb.Snapshot, error) {
-	return nil, raft.ErrSnapshotTemporarilyUnavailable
+	base := s.log.Base()
+	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: &base.Index, Term: &base.Term}}, nil
 }

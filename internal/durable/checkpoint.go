@@ -29,7 +29,8 @@ const (
 
 // checkpoints is the part of a State that takes them.
 type checkpoints struct {
-	cut, flushed     mark // of the last checkpoint begun, and the last on disk
+	cut, flushed     mark   // of the last checkpoint begun, and the last on disk
+	kept             []mark // of the checkpoints on disk whose log is still there
 	cutDue, flushDue timer
 	running          *checkpointRun
 	unflushed        bool // the store has a checkpoint in memory only
@@ -42,6 +43,11 @@ type checkpoints struct {
 	flushes          int64
 	lastSave         time.Time
 	lastSaveDuration time.Duration
+}
+
+// forget is for when the store has been replaced.
+func (c *checkpoints) forget() {
+	*c = checkpoints{answers: c.answers, flushes: c.flushes, lastSave: c.lastSave}
 }
 
 // A mark is a place in the log.
@@ -72,7 +78,7 @@ type phase int
 
 const (
 	collecting phase = iota // the keyspace fills the batch, between commands
-	syncing                 // the log is not yet on disk up to the cut
+	syncing                 // the log is not yet committed and on disk up to the cut
 	applying                // in the background
 	flushing                // in the background
 )
@@ -91,6 +97,9 @@ func (s *State) advanceCheckpoint(now time.Time, limit time.Duration) (next time
 	if s.running == nil {
 		if s.keyspace.HasEffects() {
 			return limit, nil // a script is half done, and a cut would split it
+		}
+		if !s.node.CanCut() {
+			return limit, nil
 		}
 		wait, flush := s.checkpointDue(now)
 		if wait > 0 {
@@ -114,7 +123,7 @@ func (s *State) advanceCheckpoint(now time.Time, limit time.Duration) (next time
 
 func (s *State) checkpointDue(now time.Time) (wait time.Duration, flush bool) {
 	objects, _ := s.keyspace.Unsaved()
-	changed := s.proposed > s.cut.index || objects > 0
+	changed := s.node.Reflected() > s.cut.index || objects > 0
 	full := changed && s.growth(s.flushed, s.config.CheckpointSize) >= 1
 	untilFlush := s.flushDue.left(now, changed || s.unflushed, flushDelay)
 	if full || untilFlush == 0 || len(s.saves) > 0 {
@@ -137,7 +146,7 @@ func (s *State) growth(since mark, checkpointBytes int) float64 {
 func (s *State) beginCheckpoint(now time.Time, flush bool) {
 	s.running = &checkpointRun{
 		batch:    s.store.NewBatch(),
-		position: s.node.Position(), // a lone voter has committed all that it proposed
+		position: s.node.Position(),
 		synced:   s.node.SyncPoint(),
 		flush:    flush,
 		saves:    s.saves,
@@ -163,6 +172,9 @@ func (s *State) stepCheckpoint(now time.Time) (next time.Duration, err error) {
 		run.phase = syncing
 	}
 	if run.phase == syncing {
+		if !s.node.HasCommitted(run.position) {
+			return never, nil // a commit comes with a turn
+		}
 		if !run.synced() {
 			s.node.StartSync()
 			return time.Millisecond, nil
@@ -204,8 +216,8 @@ func (s *State) finishPhase(now time.Time, err error) error {
 			return nil
 		}
 	} else {
-		s.node.Compact(run.position.Index)
-		s.flushed = s.cut
+		s.flushed, s.kept = s.cut, append(s.kept, s.cut)
+		s.trimLog()
 		s.flushes++
 		s.lastSave, s.lastSaveDuration = now, max(0, now.Sub(run.began))
 		s.measureDisk()
@@ -254,6 +266,10 @@ func (s *State) saveNow() error {
 	defer s.store.ResumeWaiting()
 	if err := s.node.Sync(); err != nil {
 		return err
+	}
+	if !s.node.CanCut() || s.node.Reflected() > s.node.Committed() {
+		s.abandonCheckpoint(errors.New("the server stopped before its group had confirmed its last changes"))
+		return nil
 	}
 	if err := s.awaitCheckpoint(); err != nil {
 		return err

@@ -28,20 +28,25 @@ const syncInterval = time.Second
 
 // A State is a keyspace that outlives the process. It belongs to one goroutine.
 type State struct {
-	config *config.Config
-	logger *slog.Logger
-	wake   func()
+	config  *config.Config
+	logger  *slog.Logger
+	wake    func()
+	quiesce func()
 
+	identity Identity
 	folder   *folder
 	store    *store.Store
 	node     *consensus.Node
 	keyspace *keyspace.Keyspace
 
-	proposed uint64 // the index of the entry that holds the latest effects
 	commits  int64
 	failure  error
 	mustSync bool
 	syncDue  timer
+
+	busy, mustConfirm bool
+	neededAfter       uint64 // the index after which a peer needs the log
+	arrived           string // the snapshot to install, within the folder
 
 	checkpoints
 	disk diskWatch
@@ -51,28 +56,60 @@ type State struct {
 func (s *State) Keyspace() *keyspace.Keyspace { return s.keyspace }
 
 // Commit proposes the effects of the commands run since the last call, as one
-// log entry. Every reply so far must be held until Committed reaches index.
-func (s *State) Commit() (index uint64, err error) {
+// log entry. Every reply so far must be held until Committed reaches ticket.
+// It may replace the keyspace, unless this server is and stays the leader.
+func (s *State) Commit() (ticket uint64, err error) {
 	// A failed store may have failed this turn's reads, in the middle of a transaction.
 	if err := s.fail(s.store.Err()); err != nil {
 		return 0, err
 	}
-	if effects := s.keyspace.TakeEffects(); len(effects) > 0 {
-		s.node.SetLazySync(s.config.AppendFsync != config.FsyncAlways)
-		if s.proposed, err = s.node.Propose(effects); err == nil {
-			err = s.node.Drive()
-		}
-		s.commits++
+	proposed, err := s.propose()
+	if err == nil && (proposed || !s.node.Alone() || !s.node.Serving()) {
+		err = s.drive()
 	}
 	if err == nil && s.mustSync {
 		// What asked for it may be in a script whose effects are still to come.
 		err, s.mustSync = s.node.Sync(), s.keyspace.HasEffects()
 	}
-	return s.proposed, s.fail(err)
+	return s.node.Ticket(), s.fail(err)
 }
 
-// Committed returns the index up to which replies may leave.
-func (s *State) Committed() uint64 { return s.node.Committed() }
+// propose reports whether it has left the node something to do.
+func (s *State) propose() (bool, error) {
+	confirm := s.mustConfirm
+	s.mustConfirm = false
+	if s.node.RefusesProposals() && s.keyspace.HasEffects() {
+		s.node.Defer()
+		return true, nil
+	}
+	effects := s.keyspace.TakeEffects()
+	if len(effects) == 0 {
+		if confirm {
+			s.node.Confirm()
+		}
+		return confirm, nil
+	}
+	s.commits++
+	s.node.SetLazySync(s.config.AppendFsync != config.FsyncAlways)
+	if _, err := s.node.Propose(effects); err != nil && !errors.Is(err, consensus.ErrDeposed) {
+		return false, err
+	}
+	return true, nil
+}
+
+func (s *State) drive() error {
+	s.node.PauseApplying(s.busy || s.behind || s.keyspace.HasEffects())
+	if err := s.node.Drive(); err != nil || !s.node.Stale() || s.busy {
+		return err
+	}
+	if err := s.rebuild(); err != nil {
+		return err
+	}
+	return s.drive()
+}
+
+// Committed returns the ticket up to which replies may leave.
+func (s *State) Committed() uint64 { return s.node.Released() }
 
 // RequireSync makes the next Commit sync the log, whatever appendfsync says.
 func (s *State) RequireSync() { s.mustSync = true }
@@ -88,7 +125,7 @@ func (s *State) Maintain(now time.Time) (next time.Duration, err error) {
 		return 0, s.fail(err)
 	}
 	// These come last, because they may run commands.
-	if s.answerSaves() {
+	if s.answerSaves() || s.node.Lagging() {
 		return 0, nil
 	}
 	return next, nil

@@ -30,6 +30,10 @@ const (
 	creatingName = "CREATING"
 	storeName    = "store"
 	logName      = "log"
+	identityName = "MEMBER"
+	transitName  = "transit"
+	// A snapshot has this name from when it is sure to replace the store.
+	nextStoreName = "store.next"
 )
 
 const formatPrefix = "millrace data folder, format "
@@ -84,7 +88,7 @@ func (f *folder) unused() (bool, error) {
 // beginCreating marks an unused folder as incomplete, and clears what an earlier
 // attempt left in it.
 func (f *folder) beginCreating() error {
-	for _, name := range []string{storeName, logName} {
+	for _, name := range []string{storeName, logName, identityName, nextStoreName} {
 		if err := f.fs.RemoveAll(f.path(name)); err != nil {
 			return err
 		}
@@ -99,18 +103,33 @@ func (f *folder) finishCreating() error {
 	if err := syncDir(f.fs, f.dir); err != nil {
 		return err
 	}
-	if err := f.fs.Rename(f.path(creatingName), f.path(formatName)); err != nil {
+	return f.rename(creatingName, formatName)
+}
+
+func (f *folder) rename(from, to string) error {
+	if err := f.fs.Rename(f.path(from), f.path(to)); err != nil {
+		return err
+	}
+	return syncDir(f.fs, f.dir)
+}
+
+func (f *folder) remove(name string) error {
+	if err := f.fs.RemoveAll(f.path(name)); err != nil {
 		return err
 	}
 	return syncDir(f.fs, f.dir)
 }
 
 func (f *folder) writeFormat(name string) error {
+	return f.writeFile(name, fmt.Appendf(nil, "%s%d\n", formatPrefix, FormatVersion))
+}
+
+func (f *folder) writeFile(name string, content []byte) error {
 	file, err := f.fs.Create(f.path(name), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	if _, err = fmt.Fprintf(file, "%s%d\n", formatPrefix, FormatVersion); err == nil {
+	if _, err = file.Write(content); err == nil {
 		err = file.Sync()
 	}
 	if err := errors.Join(err, file.Close()); err != nil {

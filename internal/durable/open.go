@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -31,6 +32,9 @@ type Options struct {
 	Logger *slog.Logger // nil discards
 	// Wake may be called from any goroutine. It must have Maintain called soon.
 	Wake func()
+	// Quiesce, if set, returns once no other goroutine reads the store, which is
+	// about to be replaced.
+	Quiesce func()
 }
 
 // Open locks the data folder and recovers everything that was committed in it.
@@ -42,6 +46,9 @@ func Open(opts Options) (*State, error) {
 	if opts.Wake == nil {
 		opts.Wake = func() {}
 	}
+	if opts.Quiesce == nil {
+		opts.Quiesce = func() {}
+	}
 	if err := makeDir(opts.FS, opts.Dir); err != nil {
 		return nil, err
 	}
@@ -49,7 +56,7 @@ func Open(opts Options) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &State{folder: folder, config: opts.Config, logger: opts.Logger, wake: opts.Wake}
+	s := &State{folder: folder, config: opts.Config, logger: opts.Logger, wake: opts.Wake, quiesce: opts.Quiesce, neededAfter: math.MaxUint64}
 	if err := s.start(); err != nil {
 		_ = s.release() // it can only repeat err
 		return nil, err
@@ -60,6 +67,9 @@ func Open(opts Options) (*State, error) {
 func (s *State) start() error {
 	unused, err := s.folder.unused()
 	if err != nil {
+		return err
+	}
+	if err := s.folder.fs.RemoveAll(s.folder.path(transitName)); err != nil {
 		return err
 	}
 	if unused {
@@ -88,6 +98,11 @@ func (s *State) create() (err error) {
 	if err := s.saveNow(); err != nil {
 		return err
 	}
+	if s.identity.ID != 0 {
+		if err := s.folder.writeIdentity(s.identity); err != nil {
+			return err
+		}
+	}
 	return s.folder.finishCreating()
 }
 
@@ -95,12 +110,22 @@ func (s *State) recover() (err error) {
 	if err := s.folder.checkFormat(); err != nil {
 		return err
 	}
-	if s.store, err = store.Open(s.folder.storeOptions(s.logger, s.wake)); err != nil {
+	if s.identity, err = s.folder.readIdentity(); err != nil {
+		return err
+	}
+	if err := s.openStore(); err != nil {
 		return err
 	}
 	position, err := storedPosition(s.store)
 	if err != nil {
 		return err
+	}
+	if position.Group != "" && position.Group != s.identity.Group {
+		return fmt.Errorf("%s is missing, or is not this server's: the data belongs to group %s", s.folder.path(identityName), position.Group)
+	}
+	if s.identity.Founder && position.Index == 0 {
+		// As in a backup, this keeps a peer from taking the log for the whole history.
+		position.Index, position.Term = 1, 1
 	}
 	if err := s.load(position); err != nil {
 		return fmt.Errorf("recover from %s: %w", s.store.Manifest(), err)
@@ -109,8 +134,14 @@ func (s *State) recover() (err error) {
 	if err := s.store.BeginWriting(); err != nil {
 		return err
 	}
-	s.node.Compact(position.Index)
-	if len(position.Members.Voters) == 0 {
+	// A peer with an empty log must get a snapshot, which tells it the members.
+	s.node.Compact(min(1, position.Index))
+	s.kept = []mark{{index: position.Index, logBytes: s.node.LogBytes()}}
+	s.trimLog()
+	if s.identity.detaching {
+		return s.finishDetaching()
+	}
+	if len(position.Members) == 0 {
 		// A backup has no log. From here on, a missing one must be noticed.
 		return s.saveNow()
 	}
@@ -123,18 +154,27 @@ func (s *State) load(position consensus.Position) (err error) {
 	if err := loadRecords(s.keyspace, s.store); err != nil {
 		return err
 	}
-	s.node, err = consensus.Open(consensus.Options{
+	opts := consensus.Options{
 		FS:           s.folder.fs,
 		Dir:          s.folder.path(logName),
 		SegmentBytes: segmentBytes(s.config),
 		Logger:       s.logger,
 		Checkpoint:   position,
-		Apply:        s.keyspace.Apply,
-	})
+		Detach:       s.identity.detaching,
+		Apply:        func(effects []byte) error { return s.keyspace.Apply(effects) },
+		Install:      s.install,
+	}
+	if !opts.Detach {
+		opts.ID = s.identity.ID
+	}
+	if s.identity.Founder {
+		opts.Founders = s.identity.Membership
+	}
+	node, err := consensus.Open(opts)
 	if err != nil {
 		return err
 	}
-	s.proposed = s.node.Committed()
+	s.node = node
 	s.cut.index, s.flushed.index = position.Index, position.Index
 	return nil
 }

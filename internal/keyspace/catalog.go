@@ -13,6 +13,7 @@ import (
 // SetCatalog stores a catalog entry. An empty value removes it.
 func (k *Keyspace) SetCatalog(name string, value []byte) {
 	k.record(opCatalog).Text(name).Bytes(value)
+	k.Stats.CatalogChanges++
 	k.saver.catalog = append(k.saver.catalog, name)
 	if len(value) == 0 {
 		delete(k.catalog, name)

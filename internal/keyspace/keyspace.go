@@ -30,7 +30,7 @@ type Observer func(db int, key string, class config.Events, event string)
 type Stats struct {
 	Hits, Misses               int64
 	ExpiredKeys, ExpiredFields int64
-	Effects                    int64
+	Effects, CatalogChanges    int64
 }
 
 // A Keyspace is all the data of one server. It is not safe for concurrent use.

@@ -1,4 +1,3 @@
-// Package peer is how servers talk to each other, over their client ports.
 package peer
 
 import (

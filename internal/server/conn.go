@@ -23,6 +23,9 @@ type link interface {
 	// watch chooses the events to report. A new link is watched for reading.
 	watch(read, write bool) error
 	close()
+	// detach is close that leaves the socket open. Another goroutine then calls
+	// take for it, which may wait.
+	detach() (take func() (net.Conn, error))
 }
 
 // A conn moves bytes between a link and a client, on the loop's goroutine.
@@ -36,6 +39,7 @@ type conn struct {
 	woken            bool // given output by others, since it last sent
 	reading, writing bool // what the link is watched for
 	killed, closed   bool
+	toPeer           bool // its socket goes to the group instead of being closed
 }
 
 func (l *loop) connect(socket net.Conn) {
@@ -149,11 +153,16 @@ func (c *conn) endInput() {
 
 // send writes what is released, and reports whether more is still held.
 func (c *conn) send() (held bool) {
+	var ticket uint64
+	if c.dependent() {
+		ticket = c.loop.lastIndex
+	}
 	if c.woken = false; c.killed || c.closed {
 		c.close()
 		return false
 	}
-	held = c.client.Hold(c.loop.lastIndex, c.loop.state.Committed())
+	held = c.client.Hold(ticket, c.loop.state.Committed())
+	c.client.Session().Settled()
 	stalled, err := c.flush()
 	if err == nil {
 		err = c.watch(c.client.WantsInput(stalled), stalled)
@@ -215,7 +224,11 @@ func (c *conn) close() {
 	if !c.closed {
 		c.closed = true
 		c.client.Close()
-		c.link.close()
+		if c.toPeer {
+			c.loop.group.Accept(c.link.detach())
+		} else {
+			c.link.close()
+		}
 		delete(c.loop.conns, c)
 	}
 }

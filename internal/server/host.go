@@ -12,7 +12,7 @@ import (
 
 // Background implements command.Host.
 func (l *loop) Background(work, done func()) {
-	l.background.Go(func() {
+	l.jobs.Go(func() {
 		work()
 		l.post(done)
 	})
@@ -26,9 +26,6 @@ func (l *loop) ServeBusy() {
 		l.sendAll(true)
 	}
 }
-
-// Shutdown implements command.Host.
-func (l *loop) Shutdown() { l.stopping = true }
 
 // Stopping implements command.Host.
 func (l *loop) Stopping() bool { return l.stopping }

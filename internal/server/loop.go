@@ -1,6 +1,7 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/durable"
+	"github.com/millrace/millrace/internal/group"
 )
 
 const (
@@ -37,17 +39,21 @@ type turnBuffers struct {
 
 type loop struct {
 	command.Clock
+	command.Replicator
 	config *config.Config
 	runID  string
 	log    *slog.Logger
 	state  *durable.State
+	group  *group.Group
 	engine *command.Engine
 	poller poller
 
 	network Network
+	peerTLS *tls.Config // nil if peers speak plain TCP
 
 	conns     map[*conn]struct{}
 	active    []*conn // may have output to hold or send
+	held      int     // of those, how many only wait for the group
 	runnable  []*conn // have input left to run
 	buffers   turnBuffers
 	spare     turnBuffers // for turns inside a script, whose arguments are in buffers
@@ -57,6 +63,7 @@ type loop struct {
 	fault     error
 
 	background sync.WaitGroup
+	jobs       sync.WaitGroup // of Background, which may read the store
 	inbox      struct {
 		sync.Mutex
 		tasks         []func()
@@ -145,11 +152,16 @@ func (l *loop) resumeRunnable() {
 
 // commit makes the turn's effects durable. It reports whether replies may go out.
 func (l *loop) commit() bool {
-	if l.fault == nil {
-		var err error
-		if l.lastIndex, err = l.state.Commit(); err != nil {
-			l.fail(err)
-		}
+	var err error
+	switch {
+	case l.fault != nil:
+	case l.group.Idle():
+		l.lastIndex, err = l.state.Commit()
+	default:
+		l.lastIndex, err = l.commitInGroup()
+	}
+	if err != nil {
+		l.fail(err)
 	}
 	return l.fault == nil
 }
@@ -164,6 +176,7 @@ func (l *loop) sendAll(duringScript bool) {
 		c.active = c.send()
 		return !c.active
 	})
+	l.held = len(l.active)
 }
 
 // maintain does the work between turns, and returns how long the loop may sleep.
@@ -184,10 +197,10 @@ func (l *loop) maintain() time.Duration {
 		}
 		sleep = min(sleep, l.sweepAt-now)
 	}
-	if len(l.runnable) > 0 || len(l.active) > 0 {
+	if len(l.runnable) > 0 || len(l.active) > l.held {
 		return 0
 	}
-	return min(sleep, l.engine.NextTimer())
+	return min(sleep, l.engine.NextTimer(), l.group.NextTimer())
 }
 
 // fail stops the server, without sending any reply that is still held.
@@ -201,8 +214,10 @@ func (l *loop) close() error {
 	for c := range l.conns {
 		c.close()
 	}
+	l.group.Close()
 	for pending := true; pending; pending = l.runTasks() {
 		l.background.Wait()
+		l.jobs.Wait()
 	}
 	return errors.Join(l.state.Close(), l.closePoller())
 }

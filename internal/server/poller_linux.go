@@ -155,7 +155,20 @@ func (l *polledLink) watch(read, write bool) error {
 
 func (l *polledLink) close() {
 	// Closing alone would not do: a child between fork and exec may share the socket.
-	_ = l.poller.control(unix.EPOLL_CTL_DEL, l.fd, 0)
+	l.unwatch()
 	_ = unix.Close(l.fd)
+}
+
+func (l *polledLink) unwatch() {
+	_ = l.poller.control(unix.EPOLL_CTL_DEL, l.fd, 0)
 	l.poller.conns[l.fd] = nil
+}
+
+func (l *polledLink) detach() func() (net.Conn, error) {
+	l.unwatch()
+	return func() (net.Conn, error) {
+		file := os.NewFile(uintptr(l.fd), "peer")
+		defer file.Close()
+		return net.FileConn(file)
+	}
 }

@@ -18,6 +18,7 @@ const (
 type pumpedLink struct {
 	socket net.Conn
 	conn   *conn
+	pumps  sync.WaitGroup
 
 	mu                sync.Mutex
 	drained, filled   sync.Cond // input has been taken; output has been added
@@ -25,13 +26,15 @@ type pumpedLink struct {
 	readErr, writeErr error
 	wantsWrite        bool
 	reported, closed  bool
+	detached          bool
 }
 
 func newPumpedLink(socket net.Conn, c *conn) *pumpedLink {
 	l := &pumpedLink{socket: socket, conn: c}
 	l.drained.L, l.filled.L = &l.mu, &l.mu
-	c.loop.background.Go(l.pumpInput)
-	c.loop.background.Go(l.pumpOutput)
+	l.pumps.Go(l.pumpInput)
+	l.pumps.Go(l.pumpOutput)
+	c.loop.background.Go(l.pumps.Wait)
 	return l
 }
 
@@ -69,8 +72,11 @@ func (l *pumpedLink) pumpOutput() {
 		l.writeErr = err
 	}
 	l.report()
+	keep := l.detached
 	l.mu.Unlock()
-	_ = l.socket.Close() // there is nobody left to tell
+	if !keep {
+		_ = l.socket.Close() // there is nobody left to tell
+	}
 }
 
 // report has the loop ask for an event. l.mu is held.
@@ -122,6 +128,18 @@ func (l *pumpedLink) watch(read, _ bool) error {
 		l.report()
 	}
 	return nil
+}
+
+func (l *pumpedLink) detach() func() (net.Conn, error) {
+	l.mu.Lock()
+	l.detached = true
+	l.mu.Unlock()
+	l.close()
+	_ = l.socket.SetReadDeadline(time.Now()) // which, unlike a write's, leaves TLS intact
+	return func() (net.Conn, error) {
+		l.pumps.Wait()
+		return l.socket, l.socket.SetDeadline(time.Time{})
+	}
 }
 
 func (l *pumpedLink) close() {

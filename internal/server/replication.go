@@ -1,51 +1,78 @@
 package server
 
 import (
-	"errors"
+	"slices"
 
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/peer"
 )
 
-// dialer returns a Dialer with the credentials that are set now.
-func (l *loop) dialer() peer.Dialer {
-	r := &l.config.Replication
-	return peer.Dialer{Network: l.network, User: r.MasterUser, Password: r.MasterAuth}
+// groupLoop is the loop as its group sees it.
+type groupLoop struct {
+	*loop
 }
 
-// Group implements command.Replicator.
-func (l *loop) Group() command.GroupStatus {
-	index, address := l.state.Committed(), l.config.Replication.Advertise
-	return command.GroupStatus{
-		ID: 1, Address: address, Committed: index, Applied: index,
-		Members: []command.Member{{ID: 1, Address: address, Voter: true, Leader: true, Match: index, Reachable: true}},
+func (l groupLoop) Post(task func())    { l.post(task) }
+func (l groupLoop) Wake()               { l.wake() }
+func (l groupLoop) Dialer() peer.Dialer { return l.dialer() }
+
+// Settle brings the engine into line with the group, before it runs any command.
+func (l groupLoop) Settle(standing command.Standing) {
+	if keyspace := l.state.Keyspace(); keyspace != l.engine.Keyspace() {
+		l.engine.SetKeyspace(keyspace)
+	}
+	if standing != l.engine.Standing() {
+		l.standingChanged(standing)
+	}
+	if err := l.engine.FollowUsers(); err != nil {
+		l.log.Error("cannot bring the users into line with the group", "error", err)
 	}
 }
 
-// WriteIndex implements command.Replicator.
-func (l *loop) WriteIndex() uint64 { return l.state.Committed() + 1 }
-
-// CopiesOf implements command.Replicator.
-func (l *loop) CopiesOf(uint64) int { return 0 }
-
-func (l *loop) alone(done func(error)) {
-	l.post(func() { done(errors.New("this server has no peers")) })
+// dialer returns a Dialer with the credentials that are set now.
+func (l *loop) dialer() peer.Dialer {
+	r := &l.config.Replication
+	return peer.Dialer{Network: l.network, TLS: l.peerTLS, User: r.MasterUser, Password: r.MasterAuth}
 }
 
-// Transfer implements command.Replicator.
-func (l *loop) Transfer(_ string, done func(error)) { l.alone(done) }
+// commitInGroup is the commit of a server that has peers, or is looking for them.
+func (l *loop) commitInGroup() (ticket uint64, err error) {
+	if slices.ContainsFunc(l.active, func(c *conn) bool { return c.dependent() && c.client.HasNewOutput() }) {
+		l.state.RequireLeadership()
+	}
+	return l.group.Commit(l.engine.Busy())
+}
 
-// AddMember implements command.Replicator.
-func (l *loop) AddMember(_ string, _ bool, done func(error)) { l.alone(done) }
+// dependent reports whether the latest output must wait for the group.
+func (c *conn) dependent() bool { return c.client.Session().Dependent(c.woken) }
 
-// RemoveMember implements command.Replicator.
-func (l *loop) RemoveMember(_ string, done func(error)) { l.alone(done) }
+// quiesce ends all reading of a store that is about to be replaced.
+func (l *loop) quiesce() {
+	for c := range l.conns {
+		if len(c.client.Session().Sections) > 0 {
+			c.Kill()
+		}
+	}
+	l.jobs.Wait()
+}
 
-// PromoteMember implements command.Replicator.
-func (l *loop) PromoteMember(_ string, done func(error)) { l.alone(done) }
+// Shutdown implements command.Host. A leader first hands over, so that its group
+// need not wait for an election.
+func (l *loop) Shutdown() {
+	if l.engine.Busy() || !l.group.CanHandOver() {
+		l.stopping = true
+		return
+	}
+	l.group.Transfer("", func(err error) {
+		if l.stopping = true; err != nil {
+			l.log.Warn("stopping without a successor", "reason", err)
+		}
+	})
+}
 
-// JoinAsReplica implements command.Replicator.
-func (l *loop) JoinAsReplica(_ string, done func(error)) { l.alone(done) }
-
-// Detach implements command.Replicator.
-func (l *loop) Detach(done func(error)) { l.alone(done) }
+// AcceptPeer implements command.Host.
+func (l *loop) AcceptPeer(from command.Conn) {
+	if c, ok := from.(*conn); ok {
+		c.toPeer = true
+	}
+}

@@ -17,6 +17,8 @@ import (
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/durable"
+	"github.com/millrace/millrace/internal/group"
+	"github.com/millrace/millrace/internal/keyspace"
 )
 
 // Options configure a Server.
@@ -47,14 +49,22 @@ func Start(opts Options) (*Server, error) {
 		return nil, err
 	}
 	l.state, err = durable.Open(durable.Options{
-		FS: opts.FS, Dir: opts.Dir, Config: opts.Config, Logger: opts.Logger, Wake: l.wake,
+		FS: opts.FS, Dir: opts.Dir, Config: opts.Config, Logger: opts.Logger, Wake: l.wake, Quiesce: l.quiesce,
 	})
 	if err != nil {
 		return nil, errors.Join(err, l.closePoller())
 	}
+	if l.group, err = group.Start(groupLoop{l}, l.state, opts.Config, opts.Logger); err != nil {
+		return nil, errors.Join(err, l.state.Close(), l.closePoller())
+	}
+	l.Replicator = l.group
 	l.engine = command.NewEngine(l.state.Keyspace(), opts.Config, l, opts.Logger)
+	l.standingChanged(l.group.Standing())
 	if err = l.engine.LoadUsers(); err == nil {
 		err = l.engine.ConfigureUsers()
+	}
+	if err == nil && opts.Config.PeersUseTLS() {
+		l.peerTLS, err = newPeerTLSConfig(&opts.Config.TLS)
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.close())
@@ -85,6 +95,24 @@ func (s *Server) Addrs() []net.Addr {
 		addrs[i] = listener.Addr()
 	}
 	return addrs
+}
+
+// Visit runs look on the loop, and waits for that. It reports false if the server
+// has stopped first. look must not change the data.
+func (s *Server) Visit(look func(command.Replicator, *keyspace.Keyspace)) bool {
+	visited := make(chan struct{})
+	s.loop.post(func() {
+		if !s.loop.stopping {
+			look(s.loop, s.loop.state.Keyspace())
+			close(visited)
+		}
+	})
+	select {
+	case <-visited:
+		return true
+	case <-s.stopped:
+		return false
+	}
 }
 
 // Wait returns when the server has stopped, with the reason if that was a fault.

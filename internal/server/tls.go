@@ -39,6 +39,16 @@ func newTLSConfig(settings *config.TLS) (*tls.Config, error) {
 	return cfg, err
 }
 
+// newPeerTLSConfig is for dialing peers. They are trusted by the authorities that
+// clients are, or else by the system's.
+func newPeerTLSConfig(settings *config.TLS) (*tls.Config, error) {
+	cfg, err := newTLSConfig(settings)
+	if err == nil && (settings.CACertFile != "" || settings.CACertDir != "") {
+		cfg.RootCAs, err = loadAuthorities(settings.CACertFile, settings.CACertDir)
+	}
+	return cfg, err
+}
+
 // loadAuthorities never returns an empty or nil pool: for nil, crypto/tls would
 // trust every authority that the system does.
 func loadAuthorities(file, dir string) (*x509.CertPool, error) {

@@ -55,3 +55,7 @@ func (b *Batch) Import(chunk []byte) error {
 	}
 	return nil
 }
+
+// LinkFiles makes a store in dir, which must not exist, that holds what was last
+// flushed. It shares this one's files where the file system allows.
+func (s *Store) LinkFiles(dir string) error { return errors.Join(s.db.Checkpoint(dir), s.health.err()) }

@@ -72,6 +72,7 @@ type Log struct {
 	syncing    atomic.Bool   // a StartSync is under way
 	synced     atomic.Uint64 // the mark up to which the log is on disk
 	failure    failure
+	closed     bool
 }
 
 // Open recovers the log in opts.Dir, or creates it. It leaves out a torn tail,
@@ -294,6 +295,10 @@ func (l *Log) Drop(index uint64) {
 // Close syncs the log and records its end, so that from then on damage even to
 // the last frame is told from a torn write.
 func (l *Log) Close() error {
+	if l.closed {
+		return nil
+	}
+	l.closed = true
 	if l.Sync() == nil {
 		l.keeper.recordSynced(l.end)
 	}

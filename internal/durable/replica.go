@@ -1,0 +1,188 @@
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/consensus"
+	"github.com/millrace/millrace/internal/store"
+)
+
+// How much log a member keeps behind its last checkpoint, in checkpoints.
+const (
+	// Always, so that a restart or a change of leader calls for no snapshot.
+	spareLog = 4
+	// At most, for a peer that is catching up; or this many times the store's size,
+	// since the writes to catch up with are those made while that was being sent.
+	maxKeptLog       = 64
+	maxKeptLogStores = 4
+)
+
+var errReplaced = errors.New("the data was replaced meanwhile")
+
+// Node returns the member of the Raft group, for its messages and membership.
+// Proposing and driving are Commit's.
+func (s *State) Node() *consensus.Node { return s.node }
+
+// SetBusy says whether a script is half done, so that nothing else may touch
+// the keyspace.
+func (s *State) SetBusy(busy bool) { s.busy = busy }
+
+// RequireLeadership makes the next Commit's ticket cover output without effects.
+func (s *State) RequireLeadership() { s.mustConfirm = true }
+
+// Readable reports whether the keyspace is the leader's, or a state that the
+// group has committed.
+func (s *State) Readable() bool {
+	n := s.node
+	return n.Serving() || !n.Stale() && !s.keyspace.HasEffects() && n.Reflected() > 0
+}
+
+// rebuild replaces a keyspace that holds what may never commit with the store's
+// checkpoint. The node then replays the log onto it.
+func (s *State) rebuild() error {
+	s.logger.Info("rebuilding the data without the changes that were not confirmed")
+	for s.running != nil && s.running.phase == applying {
+		if err := s.finishPhase(s.running.began, <-s.running.results); err != nil {
+			return err
+		}
+	}
+	if s.running != nil && s.running.phase < applying {
+		s.saves, s.running = append(s.saves, s.running.saves...), nil
+	}
+	position, err := s.loadCheckpoint()
+	if err != nil {
+		return err
+	}
+	s.cut.index, s.cut.effects, s.flushed.effects, s.behind = position.Index, 0, 0, false
+	s.unflushed = s.running == nil && position.Index > s.flushed.index
+	s.node.Rewind(position)
+	return nil
+}
+
+// loadCheckpoint makes a new keyspace of what the store holds.
+func (s *State) loadCheckpoint() (consensus.Position, error) {
+	position, err := storedPosition(s.store)
+	if err != nil {
+		return position, err
+	}
+	s.keyspace = newKeyspace(s.store, s.config)
+	return position, loadRecords(s.keyspace, s.store)
+}
+
+// KeepLog asks for the log after index to be kept for a peer, as far as that is
+// reasonable. It stands until the next call.
+func (s *State) KeepLog(index uint64) {
+	s.neededAfter = index
+	s.trimLog()
+}
+
+// trimLog drops the log that is in a checkpoint on disk, and of no use to peers.
+func (s *State) trimLog() {
+	size := int64(s.config.CheckpointSize)
+	spare, limit := spareLog*size, max(maxKeptLog*size, maxKeptLogStores*s.store.Stats().DiskBytes)
+	if s.node.Alone() || s.DiskLow() {
+		limit = math.MinInt64
+	}
+	n := 0
+	for _, m := range s.kept {
+		if after := s.node.LogBytes() - m.logBytes; after < limit && (after < spare || m.index > s.neededAfter) {
+			break
+		}
+		n++
+	}
+	if n > 0 {
+		s.node.Compact(s.kept[n-1].index)
+		s.kept = slices.Delete(s.kept, 0, n)
+	}
+}
+
+// Transit is where snapshots lie on their way out or in. Any goroutine may use it.
+type Transit struct {
+	FS     vfs.FS
+	folder *folder
+	store  *store.Store
+}
+
+// Transit returns the means to send and receive snapshots. Nothing that it makes
+// outlives a restart.
+func (s *State) Transit() Transit { return Transit{s.folder.fs, s.folder, s.store} }
+
+// Dir returns the path of a folder in transit, which need not exist.
+func (t Transit) Dir(name string) string { return t.FS.PathJoin(t.folder.path(transitName), name) }
+
+// Stage links the files of the last checkpoint on disk into a new folder.
+// Options.Quiesce must wait for it.
+func (t Transit) Stage(name string) error { return t.store.LinkFiles(t.Dir(name)) }
+
+// Verify checks every checksum of a snapshot that has arrived and been synced,
+// and returns where it stands.
+func (t Transit) Verify(name string) (consensus.Position, error) {
+	if err := syncDir(t.FS, t.Dir(name)); err != nil {
+		return consensus.Position{}, err
+	}
+	opts := t.folder.offlineStoreOptions()
+	opts.Dir = t.Dir(name)
+	arrived, err := store.Open(opts)
+	if err != nil {
+		return consensus.Position{}, err
+	}
+	position, err := storedPosition(arrived)
+	return position, errors.Join(err, errors.Join(arrived.VerifyFiles(func(_, _ int64) {})...), arrived.Close())
+}
+
+// Restore has the next Commit install a verified snapshot, if it is still of use.
+// No script may be running.
+func (s *State) Restore(name string, position consensus.Position) {
+	s.arrived = s.folder.fs.PathJoin(transitName, name)
+	s.node.Restore(position)
+}
+
+// install puts the snapshot that has arrived in place of the store.
+func (s *State) install() (err error) {
+	s.quiesce()
+	s.store.StopWaiting()
+	s.abandonCheckpoint(errReplaced)
+	s.checkpoints.forget()
+	if err := s.store.Close(); err != nil {
+		return err
+	}
+	if err := s.folder.rename(s.arrived, nextStoreName); err != nil {
+		return err
+	}
+	if err := s.openStore(); err != nil {
+		return err
+	}
+	if err := s.store.BeginWriting(); err != nil {
+		return err
+	}
+	position, err := s.loadCheckpoint()
+	if err != nil {
+		return fmt.Errorf("load a snapshot: %w", err)
+	}
+	s.cut = mark{index: position.Index, logBytes: s.node.LogBytes()}
+	s.flushed = s.cut
+	s.logger.Info("installed a snapshot", "index", position.Index)
+	return nil
+}
+
+// openStore opens the store for reading, after finishing any install.
+func (s *State) openStore() error {
+	if _, err := s.folder.fs.Stat(s.folder.path(nextStoreName)); err == nil {
+		if err := s.folder.remove(storeName); err != nil {
+			return err
+		}
+		if err := s.folder.rename(nextStoreName, storeName); err != nil {
+			return err
+		}
+	}
+	opened, err := store.Open(s.folder.storeOptions(s.logger, s.wake))
+	if err == nil {
+		s.store = opened
+	}
+	return err
+}

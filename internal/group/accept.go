@@ -1,0 +1,130 @@
+package group
+
+import (
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/millrace/millrace/internal/codec"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/peer"
+)
+
+// Accept takes over a connection whose client, an admin, has sent peer.Command.
+// detach is called on another goroutine, and returns the socket.
+func (g *Group) Accept(detach func() (net.Conn, error)) {
+	var conn *peer.Conn
+	var hello peer.Hello
+	var err error
+	g.spawn(func() {
+		var socket net.Conn
+		if socket, err = detach(); err == nil {
+			conn, hello, err = peer.Accept(g.ctx, socket)
+		}
+	}, func() {
+		switch {
+		case err != nil:
+			g.warn("cannot accept a peer's connection", err)
+		case g.ctx.Err() != nil:
+			conn.Drop()
+		default:
+			g.answer(conn, hello)
+		}
+	})
+}
+
+func (g *Group) answer(conn *peer.Conn, hello peer.Hello) {
+	err := g.grant(hello)
+	answer, f := g.introduce(hello.ID), g.fellowship
+	if err != nil {
+		answer.Refusal = err.Error()
+	}
+	g.spawn(func() {
+		defer conn.CloseWith(g.ctx)()
+		err = errors.Join(err, conn.Reply(answer))
+	}, func() {
+		switch open := err == nil && f == g.fellowship; {
+		case open && hello.Purpose == peer.ToLink:
+			f.mesh.Add(conn, hello.ID, hello.Address, false)
+		case open && hello.Purpose == peer.ToFetch:
+			g.sendSnapshot(conn, hello.ID)
+		default:
+			conn.Drop()
+		}
+	})
+}
+
+// introduce tells the server with this ID who has answered it.
+func (g *Group) introduce(to uint64) peer.Answer {
+	answer := peer.Answer{Group: g.state.Identity().Group, ID: g.state.Node().ID(), Leader: g.standing.Leader}
+	if s := g.search; s != nil {
+		if answer.Waiting = true; !s.replica {
+			answer.Peers = s.seeds
+		}
+	}
+	if _, isMember := g.members().Find(to); isMember && g.fellowship != nil {
+		var w codec.Writer
+		g.members().Write(&w)
+		answer.Members = w.Buf
+	}
+	return answer
+}
+
+// grant does what hello asks, or says why not.
+func (g *Group) grant(hello peer.Hello) error {
+	_, addressErr := config.ParseAddress(hello.Address)
+	_, dialedErr := config.ParseAddress(hello.Dialed)
+	if err := errors.Join(addressErr, dialedErr); err != nil {
+		return err
+	}
+	switch hello.Purpose {
+	case peer.ToProbe:
+		return nil
+	case peer.ToJoin:
+		return g.admit(hello)
+	case peer.ToInvite:
+		return g.acceptInvitation(hello)
+	case peer.ToLink, peer.ToFetch:
+		return g.checkFellow(hello)
+	}
+	return fmt.Errorf("unknown purpose %q", hello.Purpose)
+}
+
+// checkFellow does not ask for a known member: this server may be the one behind.
+func (g *Group) checkFellow(hello peer.Hello) error {
+	switch id := g.state.Node().ID(); {
+	case g.fellowship == nil:
+		return errors.New("it belongs to no group")
+	case hello.Group != g.state.Identity().Group:
+		err := errors.New("it belongs to another group")
+		g.warn("refusing the server at "+hello.Address, err)
+		return err
+	case hello.To != id || hello.ID == id:
+		return errors.New("it is not the member that was expected at this address")
+	}
+	return nil
+}
+
+func (g *Group) acceptInvitation(hello peer.Hello) error {
+	if g.fellowship != nil && hello.Group == g.state.Identity().Group {
+		return errors.New("it is or was a member of this group: to add it again, empty its data folder")
+	}
+	return g.joinVia(hello.Address, hello.Replica)
+}
+
+// joinVia makes an empty server look for its group at address.
+func (g *Group) joinVia(address string, replica bool) error {
+	switch err := g.config.CheckPeer(address); {
+	case err != nil:
+		return err
+	case g.busy:
+		return errors.New("it is busy running a script")
+	case !g.isEmpty():
+		return errNotEmpty
+	}
+	err := g.beginSearch([]string{address}, replica)
+	if !g.fail(err) {
+		g.noteStanding()
+	}
+	return err
+}

@@ -1,0 +1,307 @@
+// Package group makes a durable state one member of a replicated group. It finds
+// or forms the group, keeps links to the peers, changes the membership and moves
+// snapshots. Raft decides all that must be agreed; this only brings it about.
+//
+// Its invariants:
+//   - A Group belongs to the server's loop. Its goroutines only wait for sockets
+//     and disks, and hand their results to the loop.
+//   - A server's ID is on disk before any peer hears it, and goes with its data.
+//     So a wiped server is a stranger, which cannot vote in its old name.
+//   - Raft's messages pass only between servers of the same group.
+//   - A lone server has no goroutine or timer here.
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/consensus"
+	"github.com/millrace/millrace/internal/durable"
+	"github.com/millrace/millrace/internal/peer"
+)
+
+// A Loop is the goroutine that owns a Group.
+type Loop interface {
+	// Elapsed returns the time since some start.
+	Elapsed() time.Duration
+	// Post has the loop run task. Any goroutine may call it, and Wake.
+	Post(task func())
+	// Wake has the loop take a turn.
+	Wake()
+	// Background runs work, which may read the store, and then done on the loop.
+	Background(work, done func())
+	// Dialer has the credentials that are set now.
+	Dialer() peer.Dialer
+	// Settle is called whenever the standing or the keyspace may have changed.
+	Settle(standing command.Standing)
+}
+
+// A Group is one server's part in replication.
+type Group struct {
+	loop   Loop
+	state  *durable.State
+	config *config.Config
+	log    *slog.Logger
+
+	// ctx ends all goroutines when the server stops.
+	ctx     context.Context //nolint:containedctx // a lifetime, not a request
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	search     *search     // while it has yet to join
+	fellowship *fellowship // once it has
+	operations []*operation
+
+	standing command.Standing
+	tickAt   time.Duration
+	busy     bool
+	failure  error
+	warned   map[string]time.Duration // when each warning was last logged
+}
+
+// A fellowship is what a server needs as a member of one group.
+type fellowship struct {
+	mesh     *peer.Mesh
+	ctx      context.Context //nolint:containedctx // ends with the membership
+	cancel   context.CancelFunc
+	messages []*raftpb.Message
+	dialAt   map[uint64]time.Duration // when each peer may be dialed again
+
+	committedAtTick uint64
+	snapshots
+}
+
+// Start takes up the place that the data folder and the settings call for.
+func Start(loop Loop, state *durable.State, cfg *config.Config, log *slog.Logger) (*Group, error) {
+	g := &Group{loop: loop, state: state, config: cfg, log: log, warned: map[string]time.Duration{}}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	if err := g.takePlace(); err != nil {
+		g.Close()
+		return nil, err
+	}
+	g.standing, cfg.Replication.Grouped = g.findStanding(), !state.Node().Alone()
+	return g, nil
+}
+
+func (g *Group) takePlace() error {
+	r, identity := &g.config.Replication, g.state.Identity()
+	switch {
+	case identity.Group != "" && !g.state.Node().Alone() && g.config.AppendFsync != config.FsyncAlways:
+		return fmt.Errorf("this server belongs to a group: %w", config.ErrLazySync)
+	case identity.Group != "":
+		g.enter()
+	case len(r.Peers) > 0 && g.isEmpty():
+		return g.beginSearch(r.Peers, false)
+	case len(r.Peers) > 0:
+		g.log.Info("this server has data, so it starts a group of its own, which empty peers will join")
+		return g.becomeGroup()
+	case r.ReplicaOf != "" && g.isEmpty():
+		return g.beginSearch([]string{r.ReplicaOf}, true)
+	case r.ReplicaOf != "":
+		return fmt.Errorf("replicaof: %w", errNotEmpty)
+	case identity.Waiting():
+		return g.state.Detach()
+	}
+	return nil
+}
+
+var errNotEmpty = errors.New("this server has data or peers of its own, and only an empty one can join a group")
+
+// isEmpty reports whether the server has nothing to lose by joining a group.
+func (g *Group) isEmpty() bool {
+	for _, db := range g.state.Keyspace().DBs() {
+		if db.Len() > 0 {
+			return false
+		}
+	}
+	return g.state.Node().Alone() || g.state.Identity().Waiting()
+}
+
+// enter starts work as a member.
+func (g *Group) enter() {
+	node := g.state.Node()
+	f := &fellowship{mesh: peer.NewMesh(node.ID(), g.loop.Wake, node.Writing), dialAt: map[uint64]time.Duration{}}
+	f.ctx, f.cancel = context.WithCancel(g.ctx)
+	f.pins = map[uint64]uint64{}
+	node.Connect(f.mesh.Send)
+	g.fellowship, g.tickAt = f, 0
+}
+
+// leave ends the search or the membership, as far as this process is concerned.
+func (g *Group) leave() {
+	if g.search != nil {
+		g.search.cancel()
+	}
+	if f := g.fellowship; f != nil {
+		f.cancel()
+		f.mesh.Close()
+	}
+	g.search, g.fellowship = nil, nil
+}
+
+// Close ends every goroutine and operation. The tasks that they have posted must
+// still be run.
+func (g *Group) Close() {
+	g.cancel()
+	g.leave()
+	g.running.Wait()
+	operations := g.operations
+	g.operations = nil
+	for _, op := range operations {
+		op.done(errStopping)
+	}
+}
+
+// Idle reports whether durable.State's Commit does all that Commit would.
+func (g *Group) Idle() bool {
+	return g.fellowship == nil && g.search == nil && len(g.operations) == 0 && g.failure == nil
+}
+
+// Commit is durable.State's, with the peers' messages, the timers and the
+// operations under way. busy says that a script is half done.
+func (g *Group) Commit(busy bool) (ticket uint64, err error) {
+	g.busy = busy
+	g.state.SetBusy(busy)
+	now := g.loop.Elapsed()
+	// After a stall the missed ticks are dropped: the peers were not to blame.
+	ticked := now >= g.tickAt
+	if ticked {
+		g.tickAt = now + consensus.TickInterval
+	}
+	if g.fellowship != nil {
+		g.receive(ticked)
+	}
+	if _, err := g.state.Commit(); err != nil {
+		return 0, err
+	}
+	if g.fellowship != nil {
+		g.settleSnapshot()
+	}
+	if ticked && g.fellowship != nil {
+		g.dialPeers(now)
+		g.keepLog()
+		g.tendMembers()
+	} else if ticked && g.search != nil {
+		g.continueSearch(now)
+	}
+	g.advanceOperations(now)
+	g.noteStanding()
+	g.state.SetBusy(false)
+	return g.state.Node().Ticket(), g.failure
+}
+
+func (g *Group) receive(tick bool) {
+	f, node := g.fellowship, g.state.Node()
+	var lost []uint64
+	f.messages, lost = f.mesh.Take(f.messages)
+	for _, m := range f.messages {
+		if node.Step(m) {
+			g.fetchSnapshot(m.GetFrom())
+		}
+	}
+	for _, id := range lost {
+		node.Suspect(id)
+	}
+	if tick {
+		node.Tick()
+	}
+	g.offerSnapshot()
+}
+
+// NextTimer returns how long Commit can be left uncalled.
+func (g *Group) NextTimer() time.Duration {
+	if g.Idle() {
+		return command.Never
+	}
+	return max(0, g.tickAt-g.loop.Elapsed())
+}
+
+// fail makes the next Commit stop the server. It reports whether there is an error.
+func (g *Group) fail(err error) bool {
+	if err != nil {
+		g.failure = errors.Join(g.failure, err)
+	}
+	return err != nil
+}
+
+// spawn runs work on another goroutine, and then done on the loop.
+func (g *Group) spawn(work, done func()) {
+	g.running.Go(func() {
+		work()
+		g.loop.Post(done)
+	})
+}
+
+const (
+	warningInterval = 30 * time.Second
+	maxWarnings     = 256
+)
+
+// warn logs what is retried all the time, now and then.
+func (g *Group) warn(message string, err error) {
+	now, key := g.loop.Elapsed(), message
+	if refusal, ok := errors.AsType[*peer.RefusedError](err); ok {
+		key += refusal.Error()
+	}
+	if last, seen := g.warned[key]; seen && now-last < warningInterval || g.ctx.Err() != nil {
+		return
+	}
+	if len(g.warned) >= maxWarnings {
+		clear(g.warned)
+	}
+	g.warned[key] = now
+	g.log.Warn(message, "reason", err)
+}
+
+// hello introduces this server.
+func (g *Group) hello(purpose peer.Purpose) peer.Hello {
+	address := g.address()
+	if address == "" {
+		port := g.config.Port
+		if g.config.PeersUseTLS() {
+			port = g.config.TLS.Port
+		}
+		address = net.JoinHostPort("", strconv.Itoa(port))
+	}
+	return peer.Hello{Purpose: purpose, Group: g.state.Identity().Group, ID: g.state.Node().ID(), Address: address}
+}
+
+// redialInterval is the pause between attempts to link to a peer.
+const redialInterval = 200 * time.Millisecond
+
+// dialPeers links to every voter, and the leader to everyone. A replica thus
+// works even where its primary cannot reach it or sign in to it.
+func (g *Group) dialPeers(now time.Duration) {
+	f, node := g.fellowship, g.state.Node()
+	for _, member := range g.members().Members {
+		if member.ID == node.ID() || member.Learner && !node.Serving() || f.mesh.Linked(member.ID) || now < f.dialAt[member.ID] {
+			continue
+		}
+		f.dialAt[member.ID] = command.Never
+		hello, dialer := g.hello(peer.ToLink), g.loop.Dialer()
+		hello.To = member.ID
+		var conn *peer.Conn
+		var err error
+		g.spawn(func() { conn, _, err = dialer.Open(f.ctx, member.Address, hello) }, func() {
+			f.dialAt[member.ID] = g.loop.Elapsed() + redialInterval
+			switch {
+			case err != nil:
+				g.warn("cannot reach the peer "+member.Address, err)
+			case g.fellowship != f:
+				conn.Drop()
+			default:
+				f.mesh.Add(conn, member.ID, member.Address, true)
+			}
+		})
+	}
+}

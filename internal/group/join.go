@@ -1,0 +1,193 @@
+package group
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/codec"
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/consensus"
+	"github.com/millrace/millrace/internal/peer"
+)
+
+const (
+	// searchInterval is the pause between an empty server's attempts to get in.
+	searchInterval = 100 * time.Millisecond
+	// probeTimeout keeps a silent peer from holding up the others' answers.
+	probeTimeout = time.Second
+)
+
+// A search is an empty server's quest for its group.
+type search struct {
+	seeds   []string
+	replica bool
+	nextAt  time.Duration
+	ctx     context.Context //nolint:containedctx // ends with the search
+	cancel  context.CancelFunc
+}
+
+// newID returns an ID that JSON and Lua, too, can hold exactly.
+func newID() uint64 {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return binary.BigEndian.Uint64(random[:])>>12 | 1<<52
+}
+
+// newGroupID returns 40 random hex digits, as a replication ID of Redis's has.
+func newGroupID() string {
+	var random [20]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return hex.EncodeToString(random[:])
+}
+
+// becomeGroup gives a lone server a group that others can join.
+func (g *Group) becomeGroup() error {
+	if g.fellowship != nil {
+		return nil
+	}
+	err := g.state.SetGroup(consensus.Membership{Group: newGroupID()})
+	g.enter()
+	return err
+}
+
+// beginSearch empties the server, which then looks for its group among seeds.
+func (g *Group) beginSearch(seeds []string, replica bool) error {
+	g.leave()
+	if !g.state.Identity().Waiting() {
+		if err := g.state.Vacate(newID()); err != nil {
+			return err
+		}
+	}
+	s := &search{seeds: slices.Sorted(slices.Values(seeds)), replica: replica}
+	s.ctx, s.cancel = context.WithCancel(g.ctx)
+	g.search = s
+	g.log.Info("this server is empty, and is looking for its group", "among", s.seeds)
+	return nil
+}
+
+// A finding is how one round of a search ends, if it ends well.
+type finding struct {
+	group   consensus.Membership
+	founder bool
+}
+
+func (g *Group) continueSearch(now time.Duration) {
+	s := g.search
+	if now < s.nextAt {
+		return
+	}
+	s.nextAt = command.Never
+	hello, dialer := g.hello(peer.ToProbe), g.loop.Dialer()
+	hello.Replica = s.replica
+	var found finding
+	var err error
+	g.spawn(func() { found, err = s.round(dialer, hello) }, func() {
+		s.nextAt = g.loop.Elapsed() + searchInterval
+		switch {
+		case g.search != s || g.busy:
+		case err != nil:
+			g.warn("this server is not in its group yet", err)
+		case found.group.Group != "":
+			g.settle(found)
+		}
+	})
+}
+
+func (g *Group) settle(found finding) {
+	g.leave()
+	record, message := g.state.SetGroup, "joined a group"
+	if found.founder {
+		record, message = g.state.Found, "formed a group"
+	}
+	if !g.fail(record(found.group)) {
+		g.log.Info(message, "group", found.group.Group, "id", g.state.Node().ID())
+		g.enter()
+		g.noteStanding()
+	}
+}
+
+// round asks every seed who it is. It joins the group if there is one, and forms
+// one only if all of them answer and none has any. It finds nothing, without an
+// error, while others are at work on this server's behalf.
+func (s *search) round(dialer peer.Dialer, hello peer.Hello) (finding, error) {
+	answers, failures := s.probe(dialer, hello)
+	var member *peer.Answer
+	var contact string
+	for i, answer := range answers {
+		switch {
+		case failures[i] != nil || answer.Waiting:
+		case member != nil && (member.Group != answer.Group || answer.Group == ""):
+			return finding{}, fmt.Errorf("%s and %s belong to different groups", contact, s.seeds[i])
+		case member == nil || answer.Members != nil || member.Members == nil && answer.Leader != "":
+			member, contact = &answers[i], s.seeds[i]
+		}
+	}
+	if member == nil {
+		if err := errors.Join(failures...); err != nil {
+			return finding{}, err
+		}
+		return s.form(answers, hello)
+	}
+	return s.join(dialer, hello, contact, *member)
+}
+
+func (s *search) probe(dialer peer.Dialer, hello peer.Hello) ([]peer.Answer, []error) {
+	ctx, cancel := context.WithTimeout(s.ctx, probeTimeout)
+	defer cancel()
+	answers, failures := make([]peer.Answer, len(s.seeds)), make([]error, len(s.seeds))
+	var asking sync.WaitGroup
+	for i, seed := range s.seeds {
+		if seed == hello.Address {
+			answers[i] = peer.Answer{ID: hello.ID, Waiting: true, Peers: s.seeds}
+			continue
+		}
+		asking.Go(func() { answers[i], failures[i] = dialer.Ask(ctx, seed, hello) })
+	}
+	asking.Wait()
+	return answers, failures
+}
+
+// form leaves it to the first of the seeds, so that there is only one founder.
+func (s *search) form(answers []peer.Answer, hello peer.Hello) (finding, error) {
+	if s.replica || !slices.Contains(s.seeds, hello.Address) {
+		return finding{}, errors.New("none of the servers named belongs to a group, and only one that peers lists can form one")
+	}
+	group := consensus.Membership{Group: newGroupID()}
+	for i, answer := range answers {
+		if !slices.Equal(answer.Peers, s.seeds) {
+			return finding{}, fmt.Errorf("%s has other peers: %q", s.seeds[i], answer.Peers)
+		}
+		if twin, found := group.Find(answer.ID); found {
+			return finding{}, fmt.Errorf("%s and %s are the same server", twin.Address, s.seeds[i])
+		}
+		group = group.With(consensus.Member{ID: answer.ID, Address: s.seeds[i]})
+	}
+	if s.seeds[0] != hello.Address {
+		return finding{}, nil
+	}
+	return finding{group, true}, nil
+}
+
+// join asks the leader for a place, unless the contact knows of one already.
+func (s *search) join(dialer peer.Dialer, hello peer.Hello, contact string, answer peer.Answer) (_ finding, err error) {
+	hello.Purpose = peer.ToJoin
+	if answer.Members == nil {
+		answer, err = dialer.Ask(s.ctx, contact, hello)
+	}
+	if refused := err != nil && answer.Refusal != ""; refused && answer.Leader != "" && answer.Leader != contact {
+		answer, err = dialer.Ask(s.ctx, answer.Leader, hello)
+	}
+	if err != nil || answer.Members == nil {
+		return finding{}, err
+	}
+	r := codec.NewReader(answer.Members)
+	group := consensus.ReadMembership(r)
+	return finding{group: group}, r.End()
+}

@@ -1,0 +1,159 @@
+package peer
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	// maxQueuedBytes is where a link starts to lose messages.
+	maxQueuedBytes = 32 << 20
+	// maxIdleBuffer is the largest buffer that a link keeps for reuse.
+	maxIdleBuffer = 2 << 20
+)
+
+// A link is one connection to a member. Whoever sends writes to the socket
+// itself, so a goroutine is woken only for what does not fit, or for TLS.
+type link struct {
+	conn    *Conn
+	peer    uint64
+	address string
+	dialed  bool
+	tryNow  func(data []byte) (written int)
+
+	silentPulses atomic.Int32
+
+	mu        sync.Mutex
+	filled    sync.Cond
+	queued    []byte
+	draining  bool // the goroutine has taken over, and keeps the order
+	closed    bool
+	heartbeat *raftpb.Message // the last one sent, or the last answer to one
+}
+
+func newLink(conn *Conn, peer uint64, address string, dialed bool) *link {
+	l := &link{conn: conn, peer: peer, address: address, dialed: dialed, tryNow: writerThatNeverWaits(conn.Conn)}
+	l.filled.L = &l.mu
+	return l
+}
+
+// send sends those of messages that are for this link's peer, in one write.
+func (l *link) send(messages []*raftpb.Message) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, m := range messages {
+		if m.GetTo() == l.peer {
+			l.queue(m)
+		}
+	}
+	l.flush()
+}
+
+// pulse shows that this process lives, and with repeat that it is still in its role.
+func (l *link) pulse(repeat bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if repeat && l.heartbeat != nil {
+		l.queue(l.heartbeat)
+	} else if len(l.queued) == 0 {
+		l.queued = beginFrame(l.queued, KindPing) // an empty body's checksum is 0
+	}
+	l.flush()
+}
+
+func (l *link) forgetHeartbeat() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.heartbeat = nil
+}
+
+func (l *link) queue(m *raftpb.Message) {
+	if l.closed || len(l.queued) > maxQueuedBytes {
+		return
+	}
+	if kind := m.GetType(); kind == raftpb.MsgHeartbeat || kind == raftpb.MsgHeartbeatResp {
+		l.heartbeat = m
+	}
+	if queued, err := (proto.MarshalOptions{}).MarshalAppend(beginFrame(l.queued, KindMessage), m); err == nil {
+		endFrame(queued[len(l.queued):])
+		l.queued = queued
+	}
+}
+
+func (l *link) flush() {
+	if l.draining || l.closed || len(l.queued) == 0 {
+		return
+	}
+	if n := l.tryNow(l.queued); n < len(l.queued) {
+		l.queued, l.draining = l.queued[n:], true
+		l.filled.Signal()
+	} else {
+		l.queued = reuse(l.queued)
+	}
+}
+
+func reuse(buf []byte) []byte {
+	if cap(buf) > maxIdleBuffer {
+		return nil
+	}
+	return buf[:0]
+}
+
+// drain writes what flush could not, until the link is closed.
+func (l *link) drain() {
+	var sending []byte
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for !l.closed {
+		if l.draining = len(l.queued) > 0; !l.draining {
+			l.filled.Wait()
+			continue
+		}
+		sending, l.queued = l.queued, reuse(sending)
+		l.mu.Unlock()
+		if _, err := l.conn.Write(sending); err != nil {
+			l.close()
+		}
+		l.mu.Lock()
+	}
+}
+
+// receive passes messages to deliver until the link fails.
+func (l *link) receive(deliver func(*raftpb.Message)) {
+	var heartbeat *raftpb.Message
+	// The heartbeats behind a long message are late through no fault of the leader's.
+	progress := func() {
+		if l.silentPulses.Swap(0) > 0 && heartbeat != nil {
+			deliver(heartbeat)
+		}
+	}
+	for {
+		kind, body, err := l.conn.readFrame(progress)
+		if err != nil {
+			return
+		}
+		l.silentPulses.Store(0)
+		if kind == KindPing {
+			continue
+		}
+		m := &raftpb.Message{}
+		if kind != KindMessage || proto.Unmarshal(body, m) != nil || m.GetFrom() != l.peer {
+			return
+		}
+		if m.GetType() == raftpb.MsgHeartbeat {
+			heartbeat = m
+		}
+		deliver(m)
+	}
+}
+
+func (l *link) close() {
+	l.mu.Lock()
+	l.closed = true
+	l.filled.Signal()
+	l.mu.Unlock()
+	l.conn.Drop()
+}
