@@ -37,9 +37,10 @@ func command(t *testing.T, path string, args ...string) *exec.Cmd {
 	return exec.CommandContext(ctx, path, args...)
 }
 
-// program returns the command that runs one of this folder's programs.
-func program(t *testing.T, name string, args ...string) *exec.Cmd {
-	source, err := os.ReadFile(name)
+// program returns the command that runs a Python or Node.js program.
+func program(t *testing.T, path string, args ...string) *exec.Cmd {
+	name := filepath.Base(path)
+	source, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
