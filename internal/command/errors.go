@@ -93,3 +93,6 @@ func (e *Engine) writeError(out *resp.Writer, err error) {
 		e.stats.errorCodes[code]++
 	}
 }
+
+// ErrTooManyClients refuses a connection past maxclients.
+const ErrTooManyClients = resp.Error("ERR max number of clients reached")

@@ -99,7 +99,7 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 	var refusal error
 	switch {
 	case len(e.sessions) >= e.config.MaxClients:
-		refusal = resp.Error("ERR max number of clients reached")
+		refusal = ErrTooManyClients
 	case e.config.ProtectedMode && !e.needsPassword() && !conn.Info().Local:
 		refusal = errProtectedMode
 	}

@@ -55,7 +55,12 @@ func savePoints() value {
 }
 
 // Ignored returns the names of the directives that were set and have no effect.
-func (c *Config) Ignored() []string { return slices.Sorted(maps.Keys(c.inert)) }
+func (c *Config) Ignored() []string {
+	guidesImport := func(name string) bool {
+		return slices.Contains([]string{"dbfilename", "appenddirname", "appendfilename", "aof-load-truncated"}, name)
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.inert)), guidesImport)
+}
 
 func (c *Config) ignore(name, given string) {
 	// Copies of a Config share the map, so it is never changed in place.

@@ -156,10 +156,3 @@ func absolute(dir, path string) string {
 	}
 	return path
 }
-
-// RedisFile returns dbfilename, appendonly, appenddirname or appendfilename, which
-// say where Redis kept its data, and whether the directive was given.
-func (c *Config) RedisFile(name string) (value string, given bool) {
-	_, given = c.inert[name]
-	return c.index()[name].value.get(), given
-}

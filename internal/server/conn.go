@@ -50,7 +50,11 @@ func (l *loop) connect(socket net.Conn) {
 	l.engine.Tick()
 	session, err := l.engine.Connect(c)
 	if err != nil {
-		l.background.Go(func() { refuse(socket, err) })
+		l.sockets.passing.Add(1)
+		l.background.Go(func() {
+			refuse(socket, err)
+			l.sockets.passing.Add(-1)
+		})
 		return
 	}
 	keepAlive(socket, l.config.TCPKeepAlive)
@@ -60,7 +64,8 @@ func (l *loop) connect(socket net.Conn) {
 		c.client.Close()
 		return
 	}
-	if l.conns[c] = struct{}{}; l.stopping {
+	l.conns[c] = struct{}{}
+	if l.sockets.served.Store(int64(len(l.conns))); l.stopping {
 		c.close()
 	}
 }
@@ -230,5 +235,6 @@ func (c *conn) close() {
 			c.link.close()
 		}
 		delete(c.loop.conns, c)
+		c.loop.sockets.served.Store(int64(len(c.loop.conns)))
 	}
 }

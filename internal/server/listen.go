@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/peer"
 )
@@ -121,10 +122,18 @@ func (l *loop) acceptFrom(from listener) {
 		case err != nil:
 			l.log.Warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
+		case !l.hasRoomForSocket() && from.tls != nil:
+			_ = socket.Close() // no reason can be given before a handshake
+		case !l.hasRoomForSocket():
+			refuse(socket, command.ErrTooManyClients) // a new socket's buffer has room, so this never waits
 		case from.tls != nil:
-			handshakes.Go(func() { from.tls.admit(open, l, socket) })
+			l.sockets.passing.Add(1)
+			handshakes.Go(func() {
+				from.tls.admit(open, l, socket)
+				l.sockets.passing.Add(-1)
+			})
 		default:
-			l.post(func() { l.connect(socket) })
+			l.handOver(socket)
 		}
 	}
 }

@@ -62,6 +62,7 @@ type loop struct {
 	stopping  bool
 	fault     error
 
+	sockets    socketCount
 	background sync.WaitGroup
 	jobs       sync.WaitGroup // of Background, which may read the store
 	inbox      struct {

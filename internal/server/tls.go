@@ -105,7 +105,7 @@ func (h *handshaker) admit(ctx context.Context, l *loop, socket net.Conn) {
 		_ = socket.Close() // the alert is already sent
 		return
 	}
-	l.post(func() { l.connect(secured) })
+	l.handOver(secured)
 }
 
 // commonName returns the name in the client's verified certificate, if there is one.

@@ -34,14 +34,14 @@ func TestExampleWorkers(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			awaitAcknowledged(":1")
+			awaitAcknowledged("1")
 
 			// The worker outlives a restart, and the order that it failed becomes a dead letter.
 			server.Kill()
 			server.Start()
 			conn = wire.Connect(t, server.Addr())
 			conn.Must(t, "XADD", "orders", "3-0", "item", "lamp")
-			awaitAcknowledged(":2")
+			awaitAcknowledged("2")
 			conn.Must(t, "XGROUP", "CONFIG", "orders", "pack", "ACKWAIT", "1")
 			if dead := conn.Must(t, "XREAD", "BLOCK", "50000", "STREAMS", "orders:pack:dead", "0"); dead.Null {
 				t.Error("the bad order did not become a dead letter")

@@ -121,10 +121,8 @@ func TestClientsCannotTakeTheLogsDescriptors(t *testing.T) {
 		t.Errorf("maxclients was raised past the limit: %s", wire.Format(reply))
 	}
 
-	// The loop is kept waiting, so that the crowd is not refused as fast as it comes.
-	if err := conn.Send("EVAL", "local t = redis.call('TIME')[1] + 2 while redis.call('TIME')[1] + 0 < t do end", "0"); err != nil {
-		t.Fatal(err)
-	}
+	// The crowd comes while the loop is busy, and so can't refuse anyone.
+	write(t, conn, "EVAL \"for i = 1, 1e7 do end\" 0\r\n")
 	for range 600 {
 		wire.Connect(t, "127.0.0.1:"+s.port)
 	}
