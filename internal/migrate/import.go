@@ -172,7 +172,7 @@ func (r *importRun) replay(commands *aof.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if err := Replay(replayer, batch.Commands, r.Config, r.Logger); err != nil {
+		if err := replay(replayer, batch.Commands, r.Config, r.Logger); err != nil {
 			return err
 		}
 		r.host.runDeferred()
@@ -182,9 +182,9 @@ func (r *importRun) replay(commands *aof.Reader) error {
 	}
 }
 
-// Replay runs commands until one fails. Under skip-unsupported it logs that one and
+// replay runs commands until one fails. Under skip-unsupported it logs that one and
 // goes on, whatever the failure: a command may need a key that was skipped.
-func Replay(replayer *command.Replayer, commands []aof.Command, cfg *config.Config, log *slog.Logger) error {
+func replay(replayer *command.Replayer, commands []aof.Command, cfg *config.Config, log *slog.Logger) error {
 	defer replayer.Finish()
 	for _, c := range commands {
 		if err := replayer.Run(c.Args); err != nil && cfg.SkipUnsupported {
