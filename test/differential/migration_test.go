@@ -40,8 +40,7 @@ func observe(t *testing.T, p *servers.Process) side {
 	return side{Process: p, observer: wire.Connect(t, p.Addr())}
 }
 
-// write sends each family's commands to a database of its own, a few at a time
-// in a transaction, where none can block.
+// write sends each family's commands to a database of its own, where they build up.
 func (a *author) write(steps int) {
 	for db, forms := range a.families {
 		g := &gen{Rand: a.random}
@@ -52,12 +51,11 @@ func (a *author) write(steps int) {
 			if has(args[:1], "MULTI", "EXEC", "DISCARD", "WATCH", "RESET", "HELLO", "CLIENT", "QUIT", "SELECT", "FLUSHALL", "FLUSHDB", "SWAPDB") {
 				continue
 			}
-			for _, command := range [][]string{{"MULTI"}, args, {"EXEC"}} {
-				a.check(a.conn.Send(command...))
+			a.transcript.command("a", args)
+			if a.check(a.conn.Send(args...)); a.blocked(&a.redis, a.conn) {
+				a.unblock(&a.redis, a.conn)
 			}
-			for range 3 {
-				a.receive(a.conn)
-			}
+			a.receive(a.conn)
 		}
 	}
 }
