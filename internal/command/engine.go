@@ -63,6 +63,7 @@ type Engine struct {
 	table    *Table
 
 	standing     Standing
+	upstream     *Upstream // nil unless this server follows Redis
 	leading      bool
 	leadingSince time.Duration
 

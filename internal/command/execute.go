@@ -95,6 +95,9 @@ func (e *Engine) admit(s *Session, command *Command, args [][]byte) error {
 	if s.monitoring && s.effectiveFlags(command)&(ReadOnly|Write|MayWrite) != 0 {
 		return errMonitorKeyspace
 	}
+	if err := e.checkUpstream(s.effectiveFlags(command)); err != nil {
+		return err
+	}
 	if err := e.checkStanding(s, command); err != nil {
 		return err
 	}

@@ -9,6 +9,9 @@ var peerCommands = []Command{
 
 // acceptPeer leaves the reply to whoever takes the connection over.
 func acceptPeer(c *Call) error {
+	if c.engine.upstream != nil {
+		return errorf("%v", ErrFollowsRedis)
+	}
 	c.session.quitting = true
 	c.engine.host.AcceptPeer(c.session.conn)
 	return nil

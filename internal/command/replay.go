@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/keyspace"
 )
 
@@ -19,7 +20,9 @@ type Replayer struct {
 }
 
 // NewReplayer returns a replayer that begins in the database db.
-func (e *Engine) NewReplayer(db int) *Replayer { return &Replayer{Session{engine: e, db: db}} }
+func (e *Engine) NewReplayer(db int) *Replayer {
+	return &Replayer{Session{engine: e, db: db, user: &acl.User{Unrestricted: true}}}
+}
 
 // DB returns the database that is selected.
 func (r *Replayer) DB() int { return r.session.db }

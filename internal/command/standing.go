@@ -104,20 +104,24 @@ func (e *Engine) Leading() (since time.Duration, leading bool) {
 // connections that used the data: what they wait for may never commit.
 func (e *Engine) SetStanding(next Standing) {
 	previous := e.standing
-	e.standing, e.leading = next, next.Role == Leader && !next.HandingOver
+	e.standing, e.leading = next, next.Role == Leader && !next.HandingOver && e.upstream == nil
 	newTerm := next.Role != previous.Role || next.Term != previous.Term
 	if newTerm && previous.Role == Leader {
 		e.dropDataSessions()
 		e.scripting.run.killed = e.scripting.run.active()
 	}
 	if newTerm && next.Role == Leader {
-		e.leadingSince, e.upkeep.listeningSince = e.host.Elapsed(), e.host.Now().UnixMilli()
+		e.beginLeading()
 	}
 	e.keyspace.SuspendExpiry(!e.leading)
 }
 
 // Keyspace returns the data.
 func (e *Engine) Keyspace() *keyspace.Keyspace { return e.keyspace }
+
+func (e *Engine) beginLeading() {
+	e.leadingSince, e.upkeep.listeningSince = e.host.Elapsed(), e.host.Now().UnixMilli()
+}
 
 // SetKeyspace replaces the data, after a rebuild or a snapshot.
 func (e *Engine) SetKeyspace(ks *keyspace.Keyspace) {

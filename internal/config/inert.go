@@ -235,7 +235,6 @@ var inertSettings = []inertSetting{
 	{"tls-cluster", "no", yesNo, live},
 	{"tls-dh-params-file", "", anyWord, live},
 	{"tls-prefer-server-ciphers", "no", yesNo, live},
-	{"tls-replication", "no", yesNo, live},
 	{"tls-session-cache-size", "20480", count32, live},
 	{"tls-session-cache-timeout", "300", count32, live},
 	{"vset-force-single-threaded-execution", "no", yesNo, live},

@@ -16,6 +16,7 @@ type Replication struct {
 	ReplicaOf  string   // a server of the group to copy
 	MasterUser string
 	MasterAuth string
+	TLS        bool // the server that ReplicaOf names is reached over TLS
 	// Grouped is set by the server while it has peers. No directive sets it.
 	Grouped bool
 }
@@ -38,6 +39,8 @@ func (c *Config) replicationDirectives() []directive {
 			"User, with admin rights, as which this server signs in to its peers"},
 		{"masterauth", text(&r.MasterAuth, "PASSWORD"), secret,
 			"Password with which this server signs in to its peers"},
+		{"tls-replication", boolean(&r.TLS), live,
+			"Reach the Redis that replicaof names over TLS"},
 	}
 }
 
@@ -117,10 +120,7 @@ func (c *Config) checkReplication() error {
 	case r.ReplicaOf != "" && r.ReplicaOf == r.Advertise:
 		return errors.New("replicaof names this server itself")
 	}
-	for _, address := range append(slices.Clone(r.Peers), r.ReplicaOf) {
-		if address == "" {
-			continue
-		}
+	for _, address := range r.Peers { // replicaof may name a Redis, so it is checked on contact
 		if err := c.CheckPeer(address); err != nil {
 			return err
 		}

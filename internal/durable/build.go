@@ -63,6 +63,34 @@ func NewBuilder(fsys vfs.FS, dir string, cfg *config.Config) (*Builder, error) {
 	return b, nil
 }
 
+// NewBuilder begins a store in transit, for State.Replace. Close must follow.
+func (t Transit) NewBuilder(name string, cfg *config.Config) (*Builder, error) {
+	opts := t.folder.offlineStoreOptions()
+	opts.Dir = t.Dir(name)
+	if err := makeDir(t.FS, opts.Dir); err != nil {
+		return nil, err
+	}
+	return newBuilder(opts, cfg)
+}
+
+// Replace makes b's data a lone server's, as the checkpoint of all that it has
+// committed. Effects that are not yet committed go with the old keyspace.
+func (s *State) Replace(b *Builder) error {
+	if err := s.fail(s.node.Sync()); err != nil {
+		return err
+	}
+	position := s.node.Position()
+	if err := b.seal(position); err != nil {
+		return err
+	}
+	b.finished, s.arrived = true, s.folder.fs.PathJoin(transitName, s.folder.fs.PathBase(b.opts.Dir))
+	if err := s.fail(s.install()); err != nil {
+		return err
+	}
+	s.node.Compact(position.Index)
+	return nil
+}
+
 // Unused reports whether NewBuilder could begin in dir.
 func Unused(fsys vfs.FS, dir string) bool {
 	unused, err := (&folder{fs: fsys, dir: dir}).unused()

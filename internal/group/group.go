@@ -105,10 +105,8 @@ func (g *Group) takePlace() error {
 	case len(r.Peers) > 0:
 		g.log.Info("this server has data, so it starts a group of its own, which empty peers will join")
 		return g.becomeGroup()
-	case r.ReplicaOf != "" && g.isEmpty():
+	case r.ReplicaOf != "" && identity.Waiting(): // at first, the server finds out whether that is a Redis
 		return g.beginSearch([]string{r.ReplicaOf}, true)
-	case r.ReplicaOf != "":
-		return fmt.Errorf("replicaof: %w", errNotEmpty)
 	case identity.Waiting():
 		return g.state.Detach()
 	}

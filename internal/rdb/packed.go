@@ -95,18 +95,15 @@ func (p *pack) next() element {
 	}
 	before := len(p.rest)
 	e := p.rest.listpackElement()
-	p.rest.take(backLengthBytes(before - len(p.rest)))
+	// Some versions put a 0 before a length of all ones. No other begins with 0.
+	if p.rest.take(backLengthBytes(before - len(p.rest)))[0] == 0 {
+		p.rest.take(1)
+	}
 	return e
 }
 
 // backLengthBytes is the size of the length that follows a listpack's element.
-// From two bytes on, a length of all ones takes the next size.
-func backLengthBytes(n int) int {
-	if n < 1<<7 {
-		return 1
-	}
-	return (bits.Len(uint(n+1)) + 6) / 7
-}
+func backLengthBytes(n int) int { return (bits.Len(uint(n)) + 6) / 7 }
 
 func (s *span) listpackElement() element {
 	switch first := s.byte(); {

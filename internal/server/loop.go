@@ -12,6 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/durable"
 	"github.com/millrace/millrace/internal/group"
+	"github.com/millrace/millrace/internal/migrate"
 )
 
 const (
@@ -48,8 +49,9 @@ type loop struct {
 	engine *command.Engine
 	poller poller
 
-	network Network
-	peerTLS *tls.Config // nil if peers speak plain TCP
+	follower *migrate.Follower
+	network  Network
+	peerTLS  *tls.Config // nil if peers speak plain TCP
 
 	conns     map[*conn]struct{}
 	active    []*conn // may have output to hold or send
@@ -215,6 +217,7 @@ func (l *loop) close() error {
 	for c := range l.conns {
 		c.close()
 	}
+	l.follower.Close()
 	l.group.Close()
 	for pending := true; pending; pending = l.runTasks() {
 		l.background.Wait()

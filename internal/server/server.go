@@ -8,6 +8,7 @@ package server
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"github.com/millrace/millrace/internal/durable"
 	"github.com/millrace/millrace/internal/group"
 	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/migrate"
 )
 
 // Options configure a Server.
@@ -54,17 +56,24 @@ func Start(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, l.closePoller())
 	}
+	if len(opts.Config.Replication.Peers) > 0 && migrate.Followed(l.state.Keyspace()) != "" {
+		return nil, errors.Join(fmt.Errorf("peers: %w", command.ErrFollowsRedis), l.state.Close(), l.closePoller())
+	}
 	if l.group, err = group.Start(groupLoop{l}, l.state, opts.Config, opts.Logger); err != nil {
 		return nil, errors.Join(err, l.state.Close(), l.closePoller())
 	}
 	l.Replicator = l.group
 	l.engine = command.NewEngine(l.state.Keyspace(), opts.Config, l, opts.Logger)
+	l.follower = migrate.NewFollower(followerLoop{l}, l.state, l.engine, l.config, l.log)
 	l.standingChanged(l.group.Standing())
 	if err = l.engine.LoadUsers(); err == nil {
 		err = l.engine.ConfigureUsers()
 	}
 	if err == nil && opts.Config.PeersUseTLS() {
 		l.peerTLS, err = newPeerTLSConfig(&opts.Config.TLS)
+	}
+	if err == nil {
+		err = l.resumeFollowing()
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.close())

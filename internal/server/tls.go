@@ -42,7 +42,11 @@ func newTLSConfig(settings *config.TLS) (*tls.Config, error) {
 // newPeerTLSConfig is for dialing peers. They are trusted by the authorities that
 // clients are, or else by the system's.
 func newPeerTLSConfig(settings *config.TLS) (*tls.Config, error) {
-	cfg, err := newTLSConfig(settings)
+	cfg := &tls.Config{MinVersion: settings.MinVersion, MaxVersion: settings.MaxVersion, CipherSuites: settings.Ciphers} //nolint:gosec // as above
+	var err error
+	if settings.CertFile != "" { // a server that only follows Redis over TLS needs none
+		cfg, err = newTLSConfig(settings)
+	}
 	if err == nil && (settings.CACertFile != "" || settings.CACertDir != "") {
 		cfg.RootCAs, err = loadAuthorities(settings.CACertFile, settings.CACertDir)
 	}
