@@ -18,6 +18,7 @@ import (
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/heap"
 	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/latency"
 )
 
 // A Clock tells the time.
@@ -114,6 +115,7 @@ type engineStats struct {
 	denials                         [acl.Reasons]int64
 	outputLimitDrops                int64
 	commandRate                     rateMeter
+	latency                         latency.Histogram
 	peakHeap                        int64 // of the readings that INFO has taken
 }
 

@@ -180,6 +180,7 @@ func (e *Engine) invoke(c *Call) error {
 	if e.isSlow(e.elapsed - started) {
 		e.logSlow(c, e.elapsed-started)
 	}
+	e.stats.latency.Observe(e.elapsed - started)
 	command.stats.calls++
 	e.stats.commands++
 	s.commands++

@@ -42,7 +42,7 @@ func families() []family {
 		{"transactions", acl.Transaction, transactionCommands},
 		{"scripting", acl.Scripting, scriptingCommands},
 
-		{"stream", acl.Stream, slices.Concat(streamCommands, queueCommands)},
+		{"stream", acl.Stream, slices.Concat(streamCommands, queueCommands, surveyCommands)},
 	}
 }
 

@@ -30,6 +30,9 @@ type Config struct {
 	TCPKeepAlive   int // seconds; 0: off
 	TLS            TLS
 
+	HTTPAddr          string // of the console and metrics; empty: off
+	MetricsMaxStreams int
+
 	RequirePass      string
 	ProtectedMode    bool
 	Users            [][]string // one for each user directive: the name, then the rules

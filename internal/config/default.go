@@ -11,6 +11,8 @@ func Default() *Config {
 		TCPKeepAlive: 300,
 		TLS:          TLS{MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13, SessionCaching: true},
 
+		MetricsMaxStreams: 1000,
+
 		ProtectedMode: true,
 		ACLLogMaxLen:  128,
 

@@ -64,7 +64,9 @@ type loop struct {
 	stopping  bool
 	fault     error
 
-	sockets    socketCount
+	sockets     socketCount
+	commitTimer commitTimer
+
 	background sync.WaitGroup
 	jobs       sync.WaitGroup // of Background, which may read the store
 	inbox      struct {
@@ -155,6 +157,7 @@ func (l *loop) resumeRunnable() {
 
 // commit makes the turn's effects durable. It reports whether replies may go out.
 func (l *loop) commit() bool {
+	l.startCommitTimer()
 	var err error
 	switch {
 	case l.fault != nil:
@@ -166,6 +169,7 @@ func (l *loop) commit() bool {
 	if err != nil {
 		l.fail(err)
 	}
+	l.checkCommitTimer()
 	return l.fault == nil
 }
 

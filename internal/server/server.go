@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/millrace/millrace/internal/admin"
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/durable"
@@ -39,6 +40,7 @@ type Options struct {
 type Server struct {
 	loop      *loop
 	listeners []listener
+	http      *admin.Server // nil if it is off
 	accepting sync.WaitGroup
 	stopped   chan struct{}
 	err       error // why it stopped
@@ -82,6 +84,10 @@ func Start(opts Options) (*Server, error) {
 	if s.listeners, err = listen(l.network, opts.Config); err != nil {
 		return nil, errors.Join(err, l.close())
 	}
+	if err := s.serveHTTP(); err != nil {
+		closeListeners(s.listeners)
+		return nil, errors.Join(err, l.close())
+	}
 	for _, listener := range s.listeners {
 		s.accepting.Go(func() { l.acceptFrom(listener) })
 	}
@@ -92,6 +98,7 @@ func Start(opts Options) (*Server, error) {
 func (s *Server) run() {
 	err := s.loop.run()
 	closeListeners(s.listeners)
+	s.http.Close()
 	s.accepting.Wait()
 	s.err = errors.Join(err, s.loop.close())
 	close(s.stopped)

@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -71,6 +72,7 @@ type Log struct {
 	syncerBusy bool          // it has had a job since it was last waited for
 	syncing    atomic.Bool   // a StartSync is under way
 	synced     atomic.Uint64 // the mark up to which the log is on disk
+	syncTimer  syncTimer
 	failure    failure
 	closed     bool
 }
@@ -253,6 +255,7 @@ func (l *Log) syncTo(end mark, sync func() error) error {
 	if err := l.Err(); err != nil {
 		return err
 	}
+	defer l.syncTimer.observeSince(time.Now())
 	if err := sync(); err != nil {
 		return l.failure.set(err)
 	}
