@@ -72,6 +72,10 @@ func Start(opts Options) (*Server, error) {
 // Addr returns the first address that the server listens on.
 func (s *Server) Addr() net.Addr { return s.running.Addr() }
 
+// HTTPAddr returns the address of the console and metrics, or nil without the
+// http-addr directive.
+func (s *Server) HTTPAddr() net.Addr { return s.running.HTTPAddr() }
+
 // Wait returns when the server has stopped: by Close, by a client's SHUTDOWN, or
 // by a fault such as a failed sync, which it returns.
 func (s *Server) Wait() error { return s.running.Wait() }

@@ -68,6 +68,9 @@ func Start(opts Options) (*Server, error) {
 // Addr returns the first address that the server listens on.
 func (s *Server) Addr() net.Addr { return s.server.Addrs()[0] }
 
+// HTTPAddr returns the address of the console and metrics, or nil if they are off.
+func (s *Server) HTTPAddr() net.Addr { return s.server.HTTPAddr() }
+
 // Settle runs change on the server's loop, and returns when nothing is due any more.
 func (s *Server) Settle(change func()) { s.server.Settle(change) }
 

@@ -29,7 +29,7 @@ func xsurvey(c *Call) error {
 	}
 	mark, plan, streams := c.Out.Mark(), c.newPlan(), 0
 	visit := func(o *keyspace.Object) {
-		if s, ok := o.AsStream(); ok && c.maySurvey(s) {
+		if s := o.AsStream(); c.maySurvey(o) {
 			c.surveyStream(s, plan)
 			streams++
 			work -= len(s.Stream.Groups())
@@ -46,8 +46,10 @@ func xsurvey(c *Call) error {
 	return nil
 }
 
-// maySurvey reports whether the user may read a stream that is no argument.
-func (c *Call) maySurvey(_ keyspace.Stream) bool { return true }
+// maySurvey reports whether o is a stream that the user may read.
+func (c *Call) maySurvey(o *keyspace.Object) bool {
+	return o.Exists() && o.Kind() == keyspace.KindStream
+}
 
 func (c *Call) surveyStream(s keyspace.Stream, plan *stream.Plan) {
 	groups := s.Stream.Groups()
@@ -82,8 +84,8 @@ func (c *Call) surveyGroup(s keyspace.Stream, g *stream.Group, plan *stream.Plan
 		policy = *g.Enforcement()
 	}
 	if policy.DeadLetter != "" {
-		if dead, ok := c.DB.PeekString(policy.DeadLetter).AsStream(); ok && c.maySurvey(dead) {
-			deadLetters = dead.Len()
+		if dead := c.DB.PeekString(policy.DeadLetter); c.maySurvey(dead) {
+			deadLetters = dead.AsStream().Len()
 		}
 	}
 	totals := g.Totals()

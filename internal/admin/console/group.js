@@ -79,11 +79,11 @@ export function groupView(place) {
 
   return async () => {
     const [groups, consumers] = await run(db, ["XINFO", "GROUPS", key], ["XINFO", "CONSUMERS", key, name]);
-    const [policy, stream] = await attempt(db, ["XGROUP", "CONFIG", key, name], ["XINFO", "STREAM", key]);
+    const [policy] = await attempt(db, ["XGROUP", "CONFIG", key, name]);
     const pending = await pager.load(async (n) => (await run(db, ["XPENDING", key, name, pager.start("-"), "+", n]))[0]);
     const [dead] = policy.deadletter ? await attempt(db, ["XLEN", policy.deadletter]) : [];
-    const group = groups.find((g) => g.name === name) ?? {};
-    history.add({ added: stream["entries-added"] ?? 0, acknowledged: policy.acknowledged ?? 0, lag: group.lag ?? 0, pending: group.pending });
+    const group = groups.find((g) => g.name === name);
+    history.add({ added: group["entries-read"] + group.lag, acknowledged: policy.acknowledged ?? 0, lag: group.lag, pending: group.pending });
     consumers.sort((a, b) => b.pending - a.pending);
     return [
       heading(breadcrumb(db, link("stream", { db, key }, text(key)), "Group"), text(name)),

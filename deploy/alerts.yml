@@ -1,0 +1,91 @@
+# Example Prometheus rules. The thresholds suit queues that are normally drained
+# within seconds; set your own. docs/monitoring.md explains the metrics.
+groups:
+  - name: millrace-queues
+    rules:
+      - alert: MillraceGroupBehind
+        expr: millrace_group_oldest_unread_age_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} is {{ $value | humanizeDuration }} behind on {{ $labels.stream }}"
+      - alert: MillraceGroupStopped
+        expr: min_over_time(millrace_group_lag[5m]) > 0 and rate(millrace_group_deliveries_total[5m]) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.group }} has work on {{ $labels.stream }}, and takes none"
+      - alert: MillraceEntryStuck
+        expr: millrace_group_oldest_pending_age_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} has not acknowledged an old entry of {{ $labels.stream }}"
+      - alert: MillraceDeadLetters
+        expr: millrace_group_dead_letters_waiting > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} dead letters of {{ $labels.group }} on {{ $labels.stream }} await a decision"
+      - alert: MillraceDeadLettersFailing
+        expr: millrace_group_dead_letters_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Dead letters of {{ $labels.group }} on {{ $labels.stream }} cannot be written; XGROUP CONFIG says why"
+      - alert: MillraceTrimmedUnread
+        expr: increase(millrace_group_trimmed_unread_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stream }} dropped entries that {{ $labels.group }} had not read"
+      - alert: MillraceQueuesUnseen
+        expr: millrace_survey_success == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Scrapes of {{ $labels.instance }} lack the streams; its log says why"
+
+  - name: millrace-servers
+    rules:
+      - alert: MillraceDown
+        expr: up{job="millrace"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+      - alert: MillraceNoLeader
+        expr: millrace_raft_has_leader == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} knows of no leader"
+      - alert: MillraceMemberUnreachable
+        expr: millrace_raft_member_reachable == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The leader does not hear from {{ $labels.address }}"
+      - alert: MillraceDiskFilling
+        expr: predict_linear(millrace_disk_free_bytes[1h], 6 * 3600) < 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} will be full within six hours"
+      - alert: MillraceRefusingWrites
+        expr: millrace_disk_low == 1 or millrace_checkpoints_stalled == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is short of disk, or cannot write checkpoints"
+      - alert: MillraceMemoryNearLimit
+        expr: millrace_memory_data_bytes / (millrace_memory_data_limit_bytes > 0) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has used {{ $value | humanizePercentage }} of its memory for data"
+      - alert: MillraceSlowCommits
+        expr: histogram_quantile(0.99, rate(millrace_commit_duration_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One commit in a hundred on {{ $labels.instance }} takes over {{ $value | humanizeDuration }}"

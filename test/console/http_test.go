@@ -1,0 +1,305 @@
+// Package console tests the HTTP endpoints, as Prometheus and a browser use them.
+package console
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/internal/boot"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/demo"
+	"github.com/millrace/millrace/test/internal/wire"
+)
+
+type server struct {
+	*testing.T
+	running *boot.Server
+	conn    *wire.Conn
+	url     string
+}
+
+// start takes directives as names and values, in turn.
+func start(t *testing.T, directives ...string) *server {
+	t.Helper()
+	settings := []config.Setting{{Name: "ephemeral", Value: "yes"}, {Name: "http-addr", Value: "127.0.0.1:0"}}
+	for i := 0; i < len(directives); i += 2 {
+		settings = append(settings, config.Setting{Name: directives[i], Value: directives[i+1]})
+	}
+	cfg, err := config.Embedded(settings...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	running, err := boot.Start(boot.Options{Config: cfg})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := running.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return &server{t, running, wire.Connect(t, running.Addr().String()), "http://" + running.HTTPAddr().String()}
+}
+
+func (s *server) do(args ...string) string {
+	s.Helper()
+	return s.conn.Must(s, args...).Text
+}
+
+// request posts body if there is one. It takes headers as names and values, in turn.
+func (s *server) request(path, body string, headers ...string) (status int, answer string) {
+	s.Helper()
+	r, err := http.NewRequestWithContext(s.Context(), http.MethodGet, s.url+path, strings.NewReader(body))
+	if err != nil {
+		s.Fatal(err)
+	}
+	if body != "" {
+		r.Method = http.MethodPost
+		r.Header.Set("Content-Type", "application/json")
+	}
+	for i := 0; i < len(headers); i += 2 {
+		r.Header.Set(headers[i], headers[i+1])
+	}
+	r.Host = r.Header.Get("Host")
+	response, err := http.DefaultClient.Do(r)
+	if err != nil {
+		s.Fatal(err)
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if err != nil {
+		s.Fatal(err)
+	}
+	return response.StatusCode, string(text)
+}
+
+func (s *server) expect(want int, path, body string, headers ...string) string {
+	s.Helper()
+	status, answer := s.request(path, body, headers...)
+	if status != want {
+		s.Fatalf("%s %s %q: got %d %.200q, want %d", path, body, headers, status, answer, want)
+	}
+	return answer
+}
+
+func (s *server) expectMetrics(lines ...string) string {
+	s.Helper()
+	metrics := s.expect(http.StatusOK, "/metrics", "")
+	for _, line := range lines {
+		if !strings.Contains(metrics, "\nmillrace_"+line+"\n") {
+			name := strings.FieldsFunc(line, func(r rune) bool { return r == '{' || r == ' ' })[0]
+			s.Errorf("no %s among %q", line, regexp.MustCompile(`(?m)^millrace_`+name+`\b.*`).FindAllString(metrics, 5))
+		}
+	}
+	return metrics
+}
+
+// signIn returns the value of the Authorization header for a user.
+func (s *server) signIn(user, password string) string {
+	s.Helper()
+	var answer struct{ Token string }
+	text := s.expect(http.StatusOK, "/api/sign-in", fmt.Sprintf(`{"user":%q,"password":%q}`, user, password))
+	if err := json.Unmarshal([]byte(text), &answer); err != nil {
+		s.Fatal(err)
+	}
+	return "Bearer " + answer.Token
+}
+
+func basic(user, password string) string {
+	r := http.Request{Header: http.Header{}}
+	r.SetBasicAuth(user, password)
+	return r.Header.Get("Authorization")
+}
+
+const addOne = `{"commands":[["XADD","jobs","*","a","b"]]}`
+
+func TestProbesNeedNoPassword(t *testing.T) {
+	s := start(t, "requirepass", "secret")
+	for _, path := range []string{"/healthz", "/readyz", "/leader"} {
+		s.expect(http.StatusOK, path, "", "Host", "queue.example")
+	}
+}
+
+func TestALongScriptMakesTheServerUnreadyButNotBlind(t *testing.T) {
+	s := start(t, "busy-reply-threshold", "1")
+	if err := wire.Connect(t, s.running.Addr().String()).Send("EVAL", "redis.call('GET', 'k') while true do end", "0"); err != nil {
+		t.Fatal(err)
+	}
+	if err := wire.Poll(func() (bool, error) {
+		status, _ := s.request("/readyz", "")
+		return status == http.StatusServiceUnavailable, nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	s.expect(http.StatusOK, "/healthz", "")
+	s.expectMetrics(`raft_role{role="leader"} 1`)
+	s.do("SCRIPT", "KILL")
+}
+
+func TestMetricsFollowAQueue(t *testing.T) {
+	s := start(t)
+	s.do("SELECT", "2")
+	s.do("XGROUP", "CREATE", "jobs", "g", "0", "MKSTREAM")
+	s.do("XGROUP", "CONFIG", "jobs", "g", "ACKWAIT", "600000", "MAXDELIVER", "5")
+	for i := range 10 {
+		s.do("XADD", "jobs", fmt.Sprint(i+1), "n", "x")
+	}
+	s.do("XREADGROUP", "GROUP", "g", "c", "COUNT", "4", "STREAMS", "jobs", ">")
+	s.do("XACK", "jobs", "g", "1")
+	s.do("XNACK", "jobs", "g", "FATAL", "IDS", "1", "2")
+	s.do("XCLAIM", "jobs", "g", "d", "0", "3")
+	const group = `{db="2",group="g",stream="jobs"} `
+	metrics := s.expectMetrics(`stream_length{db="2",stream="jobs"} 10`, `stream_adds_total{db="2",stream="jobs"} 10`,
+		"group_lag"+group+"6", "group_pending"+group+"2", "group_deliveries_total"+group+"5", "group_redeliveries_total"+group+"1",
+		"group_acknowledgements_total"+group+"1", "group_dead_letters_total"+group+"1", "group_dead_letters_waiting"+group+"1",
+		`commands_total{command="xadd"} 10`, "survey_success 1")
+	for _, name := range []string{
+		"command_duration_seconds_count ", "sync_duration_seconds_count ", "commit_duration_seconds_count ",
+		"group_oldest_unread_age_seconds" + group, "group_oldest_pending_age_seconds" + group,
+	} {
+		if !regexp.MustCompile(regexp.QuoteMeta(name) + "[1-9]").MatchString(metrics) {
+			t.Errorf("%s is missing or zero", name)
+		}
+	}
+}
+
+func TestAlertsAndDocsNameRealMetrics(t *testing.T) {
+	s := start(t, "ephemeral", "no", "dir", t.TempDir())
+	s.do("XGROUP", "CREATE", "jobs", "g", "0", "MKSTREAM")
+	metrics := s.expectMetrics()
+	for _, path := range []string{"../../deploy/alerts.yml", "../../docs/monitoring.md"} {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, name := range regexp.MustCompile(`millrace_\w+`).FindAllString(string(text), -1) {
+			if !regexp.MustCompile(`\n(# TYPE )?` + name + `[ {]`).MatchString(metrics) {
+				t.Errorf("%s names %s, which is no metric", path, name)
+			}
+		}
+	}
+}
+
+func TestAnyNameMakesALabelOfItsOwn(t *testing.T) {
+	s := start(t)
+	long := strings.Repeat("k", 5000)
+	for _, key := range []string{"\xff", "\xfe", `\xff`, "a\"}\nb", "é", long + "1", long + "2"} {
+		s.do("XADD", key, "*", "a", "b")
+	}
+	metrics := s.expectMetrics(`stream_length{db="0",stream="\\xff"} 1`, `stream_length{db="0",stream="\\\\xff"} 1`,
+		`stream_length{db="0",stream="a\"}\\x0ab"} 1`, `stream_length{db="0",stream="é"} 1`)
+	if n := strings.Count(metrics, "\nmillrace_stream_length{"); n != 7 || strings.Contains(metrics, long) {
+		t.Errorf("got %d series, want 7 with short labels", n)
+	}
+}
+
+func TestTheCapKeepsTheWorstGroups(t *testing.T) {
+	s := start(t, "metrics-max-streams", "3")
+	s.do("EVAL", `for i = 1, 2000 do redis.call('XGROUP', 'CREATE', 's'..i, 'g', '0', 'MKSTREAM') end`, "0")
+	s.do("XADD", "s1234", "*", "a", "b")
+	metrics := s.expectMetrics(`group_lag{db="0",group="g",stream="s1234"} 1`, "streams 2000", "groups_omitted 1997", "lag 1")
+	if n := strings.Count(metrics, "\nmillrace_group_lag{"); n != 3 {
+		t.Errorf("got %d series, want 3", n)
+	}
+}
+
+func TestColdGroupsAreReadOrEstimated(t *testing.T) {
+	dir := t.TempDir()
+	s := start(t, "ephemeral", "no", "dir", dir)
+	s.do("EVAL", `for i = 1, 40 do
+		for id = 1, 10 do redis.call('XADD', 's'..i, id, 'a', 'b') end
+		redis.call('XGROUP', 'CREATE', 's'..i, 'g', '4')
+	end`, "0")
+	if err := s.running.Close(); err != nil {
+		t.Fatal(err)
+	}
+	s = start(t, "ephemeral", "no", "dir", dir)
+	s.expectMetrics("groups_estimated 24", "cache_misses_total 16", fmt.Sprint("lag ", 16*6+24*10))
+	s.expectMetrics("groups_estimated 8")
+	s.expectMetrics("groups_estimated 0", "lag 240")
+}
+
+func TestMetricsOutlastTheClientLimit(t *testing.T) {
+	s := start(t, "maxclients", "1")
+	s.do("PING")
+	s.expectMetrics("clients 1", "survey_success 0")
+}
+
+func TestWithoutAPasswordOnlyLoopbackNamesAreAnswered(t *testing.T) {
+	s := start(t)
+	port := fmt.Sprint(":", s.running.HTTPAddr().(*net.TCPAddr).Port)
+	for path, body := range map[string]string{"/": "", "/metrics": "", "/api/overview": "{}", "/api/sign-in": "{}"} {
+		s.expect(http.StatusOK, path, body, "Host", "localhost"+port)
+		s.expect(http.StatusOK, path, body, "Host", "[::1]"+port)
+		s.expect(http.StatusForbidden, path, body, "Host", "rebound.example"+port)
+		s.expect(http.StatusForbidden, path, body, "Host", "localhost.example"+port)
+		s.expect(http.StatusForbidden, path, body, "X-Forwarded-For", "192.0.2.1")
+	}
+}
+
+func TestOtherSitesCannotAct(t *testing.T) {
+	s := start(t)
+	s.expect(http.StatusForbidden, "/api/commands", addOne, "Origin", "http://other.example")
+	s.expect(http.StatusForbidden, "/api/commands", addOne, "Sec-Fetch-Site", "same-site")
+	s.expect(http.StatusUnsupportedMediaType, "/api/commands", addOne, "Content-Type", "text/plain")
+	s.expect(http.StatusNotFound, "/api/commands", "")
+	if s.do("EXISTS", "jobs") != "0" {
+		t.Error("a refused request added an entry")
+	}
+	s.expect(http.StatusOK, "/api/commands", addOne, "Origin", s.url)
+}
+
+func TestBadRequestsAreRefused(t *testing.T) {
+	s := start(t)
+	for _, body := range []string{
+		`{"commands":[["FLUSHALL","SYNC"]]}`, `{"commands":[["XGROUP","DESTROY","a","b"]]}`, `{"commands":[[]]}`,
+		`{"commands":[["XLEN","€"]]}`, `{"commands":`,
+	} {
+		s.expect(http.StatusBadRequest, "/api/commands", body)
+	}
+}
+
+func TestAPasswordGuardsConsoleAndMetrics(t *testing.T) {
+	s := start(t, "requirepass", "secret")
+	s.expect(http.StatusUnauthorized, "/metrics", "")
+	s.expect(http.StatusUnauthorized, "/metrics", "", "Authorization", basic("default", "wrong"))
+	s.expect(http.StatusOK, "/metrics", "", "Authorization", basic("default", "secret"), "Host", "queue.example")
+	s.expect(http.StatusUnauthorized, "/api/sign-in", `{"password":"wrong"}`)
+	for _, path := range []string{"/api/overview", "/api/server", "/api/commands"} {
+		s.expect(http.StatusUnauthorized, path, addOne)
+		// A browser would send these for any site, once it had been asked for them.
+		s.expect(http.StatusUnauthorized, path, addOne, "Authorization", basic("default", "secret"))
+	}
+
+	first, second := s.signIn("", "secret"), s.signIn("default", "secret")
+	s.expect(http.StatusOK, "/api/sign-out", "{}", "Authorization", first)
+	s.expect(http.StatusUnauthorized, "/api/commands", addOne, "Authorization", first)
+	s.expect(http.StatusOK, "/api/commands", addOne, "Authorization", second)
+	s.do("AUTH", "secret")
+	s.do("CONFIG", "SET", "requirepass", "changed")
+	s.expect(http.StatusUnauthorized, "/api/commands", addOne, "Authorization", second)
+}
+
+func TestTheDemoFallsBehindAndIsPoisoned(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	failed := make(chan error, 1)
+	go func() { failed <- demo.Run(t.Context(), s.running.Addr().String()) }()
+	shown := regexp.MustCompile(`(?s)dead_letters_total{db="0",group="billing",stream="orders"} [1-9].*` +
+		`group_lag{db="0",group="shipping",stream="orders"} [1-9]`)
+	if err := wire.Poll(func() (bool, error) {
+		if len(failed) > 0 {
+			return true, <-failed
+		}
+		return shown.MatchString(s.expectMetrics()), nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+}
