@@ -144,7 +144,7 @@ func TestOnCallFindsTheLaggingGroupAndRedrivesItsDeadLetter(t *testing.T) {
 	b.see("pre", "00 ff 3c 62 3e")
 	b.seeNoMarkup()
 	b.press("button", "Redrive all")
-	b.see("dialog", "Redrive 1 dead letter?")
+	b.see("dialog", "Redrive the oldest dead letter?")
 	if s.do("XLEN", key+":"+group+":dead") != "1" {
 		t.Error("the console redrove without asking")
 	}
