@@ -34,6 +34,7 @@ const (
 type Backend interface {
 	Condition(context.Context) (command.Condition, error)
 	Vitals(context.Context) (Vitals, error)
+	Passwordless(ctx context.Context, user string) (bool, error)
 	// Connect serves socket like any client's.
 	Connect(socket net.Conn)
 }

@@ -52,6 +52,12 @@ func (s *Server) open(r request, as credentials) (*session, error) {
 	if r.condition.NeedsPassword && as == (credentials{}) {
 		return nil, errSignIn
 	}
+	if !isLocal(r.Request) {
+		// Else a page with a rebound name need only guess what such a user is called.
+		if passwordless, err := s.backend.Passwordless(r.Context(), as.User); err != nil || passwordless {
+			return nil, cmp.Or(err, error(errSignIn))
+		}
+	}
 	ours, theirs := net.Pipe()
 	context.AfterFunc(r.Context(), func() { _ = ours.Close() })
 	s.backend.Connect(pipeEnd{theirs, remoteAddr(r.Request)})

@@ -133,16 +133,20 @@ func (s *Session) checkRules(command *Command, args [][]byte, from origin) error
 	}
 }
 
+// mayAlsoUse reports whether one selector allows both the command and a key that
+// is not among its keys.
+func (c *Call) mayAlsoUse(key []byte, access acl.Access) bool {
+	r := c.engine.request(c.Command, c.Args)
+	r.Args, r.Keys = append(slices.Clip(r.Args), key), append(r.Keys, acl.KeyUse{Index: len(c.Args), Access: access})
+	reason, _ := c.session.user.Check(r)
+	return reason == acl.Allowed
+}
+
 // authorizeWrite guards a key that the command writes to, or has written to later,
-// and that is not among its keys. One selector must allow it along with those.
+// and that is not among its keys.
 func (c *Call) authorizeWrite(key []byte) error {
 	user := c.session.user
-	if user.Unrestricted {
-		return nil
-	}
-	r := c.engine.request(c.Command, c.Args)
-	r.Args, r.Keys = append(slices.Clip(r.Args), key), append(r.Keys, acl.KeyUse{Index: len(c.Args), Access: acl.Writes})
-	if reason, _ := user.Check(r); reason == acl.Allowed {
+	if user.Unrestricted || c.mayAlsoUse(key, acl.Writes) {
 		return nil
 	}
 	d := denial{acl.DeniedKey, string(key), user.Name}

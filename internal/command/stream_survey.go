@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 
+	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/stream"
 )
@@ -48,7 +49,10 @@ func xsurvey(c *Call) error {
 
 // maySurvey reports whether o is a stream that the user may read.
 func (c *Call) maySurvey(o *keyspace.Object) bool {
-	return o.Exists() && o.Kind() == keyspace.KindStream
+	if !o.Exists() || o.Kind() != keyspace.KindStream {
+		return false
+	}
+	return c.session.user.Unrestricted || c.mayAlsoUse([]byte(o.Key()), acl.Reads)
 }
 
 func (c *Call) surveyStream(s keyspace.Stream, plan *stream.Plan) {

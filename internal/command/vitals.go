@@ -72,3 +72,9 @@ func (e *Engine) Condition() Condition {
 	}
 	return c
 }
+
+// Passwordless reports whether any password signs a user in.
+func (e *Engine) Passwordless(name string) bool {
+	user := e.users.byName[name]
+	return user != nil && user.NoPass
+}

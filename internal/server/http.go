@@ -50,6 +50,10 @@ func (b adminBackend) Vitals(ctx context.Context) (admin.Vitals, error) {
 	})
 }
 
+func (b adminBackend) Passwordless(ctx context.Context, user string) (bool, error) {
+	return ask(ctx, b.loop, func() bool { return b.loop.engine.Passwordless(user) })
+}
+
 func (b adminBackend) Connect(socket net.Conn) { b.loop.post(func() { b.loop.connect(socket) }) }
 
 // ask has the loop answer a question.

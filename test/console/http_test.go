@@ -287,6 +287,31 @@ func TestAPasswordGuardsConsoleAndMetrics(t *testing.T) {
 	s.expect(http.StatusUnauthorized, "/api/commands", addOne, "Authorization", second)
 }
 
+func TestUsersSeeAndDoOnlyWhatTheirRulesAllow(t *testing.T) {
+	s := start(t)
+	s.do("XGROUP", "CREATE", "jobs", "g", "0", "MKSTREAM")
+	s.do("XADD", "hidden", "*", "a", "b")
+	s.do("ACL", "SETUSER", "prometheus", "on", ">p", "%R~*", "+info", "+xsurvey", "+select")
+	s.do("ACL", "SETUSER", "viewer", "on", ">p", "~jobs", "+@read")
+	s.do("ACL", "SETUSER", "guest", "on", "nopass", "~*", "+@all")
+	s.do("CONFIG", "SET", "requirepass", "secret")
+
+	viewer := s.signIn("viewer", "p")
+	if seen := s.expect(http.StatusOK, "/api/overview", "{}", "Authorization", viewer); !strings.Contains(seen, "jobs") || strings.Contains(seen, "hidden") {
+		t.Errorf("the overview is %s", seen)
+	}
+	if reply := s.expect(http.StatusOK, "/api/commands", addOne, "Authorization", viewer); !strings.Contains(reply, "NOPERM") {
+		t.Errorf("an add got %s", reply)
+	}
+	s.expect(http.StatusForbidden, "/api/server", "{}", "Authorization", viewer)
+	s.expect(http.StatusForbidden, "/metrics", "", "Authorization", basic("viewer", "p"))
+	if !strings.Contains(s.expect(http.StatusOK, "/metrics", "", "Authorization", basic("prometheus", "p")), `stream="hidden"`) {
+		t.Error("the documented user does not see the streams")
+	}
+	s.signIn("guest", "")
+	s.expect(http.StatusUnauthorized, "/api/sign-in", `{"user":"guest"}`, "Host", "rebound.example")
+}
+
 func TestTheDemoFallsBehindAndIsPoisoned(t *testing.T) {
 	t.Parallel()
 	s := start(t)
