@@ -250,6 +250,10 @@ func (n *Node) handle(ready raft.Ready) error {
 	if ready.SoftState != nil {
 		n.leader, n.silentTicks = ready.Lead, 0
 		n.noteDeposed()
+		// A heartbeat at once, so that there is one to repeat if the first command is long.
+		for i := 0; i < heartbeatTicks && ready.Lead == n.id; i++ {
+			n.raft.Tick()
+		}
 	}
 	return nil
 }

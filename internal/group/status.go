@@ -62,7 +62,9 @@ func (g *Group) noteStanding() {
 	if now.Role == previous.Role && now.Leader == previous.Leader || g.fellowship == nil {
 		return
 	}
-	g.fellowship.mesh.RoleChanged()
+	if previous.Role == command.Leader {
+		g.fellowship.mesh.StepDown()
+	}
 	switch {
 	case now.Role == command.Leader:
 		g.log.Info("this server is the leader", "term", now.Term)

@@ -145,8 +145,8 @@ func (m *Mesh) Address(peer uint64) string {
 	return ""
 }
 
-// RoleChanged stops the heartbeats so far from being repeated.
-func (m *Mesh) RoleChanged() {
+// StepDown stops the heartbeats so far from being repeated.
+func (m *Mesh) StepDown() {
 	for _, l := range *m.links.Load() {
 		l.forgetHeartbeat()
 	}

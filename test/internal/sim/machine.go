@@ -1,0 +1,229 @@
+package sim
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/server"
+)
+
+const (
+	// DataDir is the data folder on every machine's disk.
+	DataDir = "data"
+	// ScriptStep is the time that a script spends in each call of redis.log.
+	ScriptStep = 100 * time.Millisecond
+
+	syncTime = time.Millisecond
+	// After a power cut, connections take this long to be found dead.
+	silence = 5 * time.Second
+)
+
+// A Machine has an address and a disk, and runs one server at a time.
+type Machine struct {
+	Address string // also its name on the Network
+	Flags   []string
+	Disk    *faultfs.Disk
+
+	world   *World
+	process *process // nil while it is down
+}
+
+// A process is one run of a server. It is that server's clock.
+type process struct {
+	*server.Server
+	sockets *socketOwner
+	began   time.Time
+	syncing chan struct{} // gets a token, if anyone waits, when a sync of the log begins
+	fault   atomic.Pointer[error]
+	paused  atomic.Pointer[chan struct{}]
+}
+
+func (p *process) Now() time.Time { return time.Now() }
+
+// Elapsed is where a paused server stands still: its loop asks every turn.
+func (p *process) Elapsed() time.Duration {
+	if resumed := p.paused.Load(); resumed != nil {
+		<-*resumed
+	}
+	return time.Since(p.began)
+}
+
+func (p *process) resume() {
+	if resumed := p.paused.Swap(nil); resumed != nil {
+		close(*resumed)
+	}
+}
+
+// TryStart starts the server, unless it is up.
+func (m *Machine) TryStart() error {
+	if m.Up() {
+		return nil
+	}
+	_, port, _ := net.SplitHostPort(m.Address)
+	cfg := config.Default()
+	if err := cfg.ApplyFlags(append([]string{"--bind", "127.0.0.1", "--port", port}, m.Flags...)); err != nil {
+		return err
+	}
+	if err := cfg.Check(); err != nil {
+		return err
+	}
+	p := &process{sockets: &socketOwner{network: m.world.Network, machine: m.Address}, began: time.Now(), syncing: make(chan struct{})}
+	var err error
+	p.Server, err = server.Start(server.Options{
+		Config: cfg, Clock: p, FS: slowDisk{m.Disk, p.syncing}, Dir: DataDir, Network: p.sockets,
+		Logger: slog.New(slowScripts{m.world.log.With("server", port).Handler()}),
+	})
+	if err == nil {
+		m.process = p
+		m.world.ghosts.Go(func() { p.fault.Store(new(p.Wait())) })
+	}
+	return err
+}
+
+// Start is TryStart that must succeed.
+func (m *Machine) Start() {
+	m.world.t.Helper()
+	if err := m.TryStart(); err != nil {
+		m.world.t.Fatalf("start %s: %v", m.Address, err)
+	}
+}
+
+// Up reports whether the server has been started, and not stopped from here.
+func (m *Machine) Up() bool { return m.process != nil }
+
+// Stop does what SIGTERM does, and returns the server's fault if it had one.
+func (m *Machine) Stop() error {
+	p := m.process
+	if p == nil {
+		return nil
+	}
+	m.process = nil
+	p.resume()
+	defer p.sockets.die(latency)
+	return p.Close()
+}
+
+// Crash is CrashNow at the worst of times: during the next sync of the log, if one comes soon.
+func (m *Machine) Crash(loss faultfs.Loss) {
+	m.awaitSync()
+	m.CrashNow(loss)
+}
+
+func (m *Machine) awaitSync() {
+	if m.Up() {
+		select {
+		case <-m.process.syncing:
+		case <-time.After(50 * time.Millisecond):
+		}
+		time.Sleep(time.Duration(m.world.Rand.Int64N(int64(2 * syncTime))))
+	}
+}
+
+// CrashNow ends the server, and leaves of its disk what loss says.
+func (m *Machine) CrashNow(loss faultfs.Loss) {
+	p, old := m.process, m.Disk
+	if p == nil {
+		return
+	}
+	if fault := p.fault.Load(); fault != nil {
+		m.world.t.Errorf("%s has stopped by itself: %v", m.Address, *fault)
+	}
+	if loss == faultfs.Killed {
+		p.sockets.die(latency)
+	} else {
+		p.sockets.die(silence)
+	}
+	m.process, m.Disk = nil, old.Crash(loss, m.world.Rand)
+	// The old process is cut off from everything, and is left to wind down.
+	old.Intercept(func(faultfs.Op) error { return syscall.EIO })
+	p.resume()
+	m.world.ghosts.Go(func() { _ = p.Close() })
+}
+
+// Wipe kills the server and empties its disk.
+func (m *Machine) Wipe() {
+	m.Crash(faultfs.Killed)
+	m.Disk = faultfs.New()
+}
+
+// Pause stops the server as SIGSTOP does, until the World's Heal.
+func (m *Machine) Pause() {
+	if m.Up() && m.process.paused.Load() == nil {
+		m.process.paused.Store(new(make(chan struct{})))
+		for _, other := range m.world.Machines {
+			m.world.Network.Cut(m.Address, other.Address, false)
+		}
+	}
+}
+
+// Visit runs look on the server's loop. It reports false if that is down or paused.
+func (m *Machine) Visit(look func(command.Replicator, *keyspace.Keyspace)) bool {
+	return m.Up() && m.process.paused.Load() == nil && m.process.Visit(look)
+}
+
+// Status returns what the server knows of its group. ID is 0 if it cannot say.
+func (m *Machine) Status() command.GroupStatus {
+	status := command.GroupStatus{Standing: command.Standing{Role: command.Follower}}
+	m.Visit(func(group command.Replicator, _ *keyspace.Keyspace) { status = group.Group() })
+	return status
+}
+
+// Begin starts an operation on the group, and returns where its outcome will be.
+func (m *Machine) Begin(operation func(group command.Replicator, done func(error))) <-chan error {
+	outcome := make(chan error, 1)
+	if !m.Visit(func(group command.Replicator, _ *keyspace.Keyspace) {
+		operation(group, func(err error) { outcome <- err })
+	}) {
+		outcome <- syscall.ECONNREFUSED
+	}
+	return outcome
+}
+
+// slowDisk makes the log's syncs take time, so that things can happen meanwhile.
+type slowDisk struct {
+	vfs.FS
+	syncing chan<- struct{}
+}
+
+func (d slowDisk) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
+	file, err := d.FS.OpenReadWrite(name, category, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return slowFile{file, d.syncing}, nil
+}
+
+type slowFile struct {
+	vfs.File
+	syncing chan<- struct{}
+}
+
+func (f slowFile) SyncData() error {
+	select {
+	case f.syncing <- struct{}{}:
+	default:
+	}
+	time.Sleep(syncTime)
+	return f.File.SyncData()
+}
+
+// slowScripts lets a script take time, which computing does not.
+type slowScripts struct{ slog.Handler }
+
+func (h slowScripts) Handle(ctx context.Context, record slog.Record) error {
+	if record.Message == "a script logs" {
+		time.Sleep(ScriptStep)
+		return nil
+	}
+	return h.Handler.Handle(ctx, record)
+}
