@@ -7,7 +7,6 @@ import (
 
 	"github.com/millrace/millrace/internal/faultfs"
 	"github.com/millrace/millrace/test/internal/queuemodel"
-	"github.com/millrace/millrace/test/internal/wire"
 )
 
 // A crashingQueue is a lone server that loses its power, or is stopped.
@@ -18,9 +17,9 @@ type crashingQueue struct {
 	*running
 }
 
-func (q *crashingQueue) Conn() *wire.Conn     { return q.running.Conn }
-func (q *crashingQueue) Now() time.Time       { return q.clock.Now() }
-func (q *crashingQueue) Pass(d time.Duration) { q.clock.move(d) }
+func (q *crashingQueue) Conn() queuemodel.Conn { return q.running.Conn }
+func (q *crashingQueue) Now() time.Time        { return q.clock.Now() }
+func (q *crashingQueue) Pass(d time.Duration)  { q.clock.move(d) }
 
 func (q *crashingQueue) Break() {
 	if q.random.IntN(2) == 0 {

@@ -7,6 +7,7 @@
 package queuemodel
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -18,10 +19,16 @@ import (
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
+// A Conn is a client's connection.
+type Conn interface {
+	Send(args ...string) error
+	Do(args ...string) (resp.Reply, error)
+}
+
 // A Subject is a server, or a group of them, whose time of day stands still.
 type Subject interface {
 	// Conn returns a connection to the server that leads now.
-	Conn() *wire.Conn
+	Conn() Conn
 	// Now returns the time of day.
 	Now() time.Time
 	// Pass moves the time of day forward.
@@ -121,7 +128,11 @@ func (m *model) do(words ...any) resp.Reply {
 	for i, word := range words {
 		args[i] = fmt.Sprint(word)
 	}
-	return m.subject.Conn().Must(m.t, args...)
+	reply, err := m.subject.Conn().Do(args...)
+	if err := errors.Join(err, reply.Err()); err != nil {
+		m.t.Fatalf("%s: %v", args, err)
+	}
+	return reply
 }
 
 func (m *model) expect(what string, got, want any) {

@@ -41,14 +41,15 @@ type Machine struct {
 // A process is one run of a server. It is that server's clock.
 type process struct {
 	*server.Server
-	sockets *socketOwner
-	began   time.Time
-	syncing chan struct{} // gets a token, if anyone waits, when a sync of the log begins
-	fault   atomic.Pointer[error]
-	paused  atomic.Pointer[chan struct{}]
+	sockets   *socketOwner
+	began     time.Time
+	timeOfDay func() time.Time
+	syncing   chan struct{} // gets a token, if anyone waits, when a sync of the log begins
+	fault     atomic.Pointer[error]
+	paused    atomic.Pointer[chan struct{}]
 }
 
-func (p *process) Now() time.Time { return time.Now() }
+func (p *process) Now() time.Time { return p.timeOfDay() }
 
 // Elapsed is where a paused server stands still: its loop asks every turn.
 func (p *process) Elapsed() time.Duration {
@@ -78,6 +79,7 @@ func (m *Machine) TryStart() error {
 		return err
 	}
 	p := &process{sockets: &socketOwner{network: m.world.Network, machine: m.Address}, began: time.Now(), syncing: make(chan struct{})}
+	p.timeOfDay = m.world.TimeOfDay
 	var err error
 	p.Server, err = server.Start(server.Options{
 		Config: cfg, Clock: p, FS: slowDisk{m.Disk, p.syncing}, Dir: DataDir, Network: p.sockets,

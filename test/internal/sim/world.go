@@ -36,6 +36,8 @@ type World struct {
 	Network  *Network
 	Machines []*Machine
 	Rand     *rand.Rand
+	// TimeOfDay is what the servers that start from now on take for it.
+	TimeOfDay func() time.Time
 
 	t       *testing.T
 	clients *socketOwner
@@ -58,7 +60,7 @@ func (j *journal) Write(line []byte) (int, error) {
 // Run calls test with an empty world, and afterwards stops all its servers.
 func Run(t *testing.T, seed uint64, test func(*testing.T, *World)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &World{Network: newNetwork(seed), Rand: rand.New(rand.NewPCG(seed, 0)), t: t}
+		w := &World{Network: newNetwork(seed), Rand: rand.New(rand.NewPCG(seed, 0)), TimeOfDay: time.Now, t: t}
 		w.clients = &socketOwner{network: w.Network, machine: "clients"}
 		w.log = slog.New(slog.NewTextHandler(&w.journal, nil))
 		defer func() {
