@@ -2,6 +2,7 @@ package differential
 
 import (
 	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -134,6 +135,7 @@ func eachSeed(t *testing.T, test func(t *testing.T, seed int)) {
 }
 
 func TestMigrationThroughRDB(t *testing.T) {
+	t.Parallel()
 	eachSeed(t, func(t *testing.T, seed int) {
 		dir := t.TempDir()
 		a := newAuthor(t, seed, "--dir", dir)
@@ -158,8 +160,10 @@ func TestMigrationThroughRDB(t *testing.T) {
 }
 
 func TestMigrationThroughAOF(t *testing.T) {
+	t.Parallel()
 	for _, preamble := range []string{"yes", "no"} {
 		t.Run("preamble-"+preamble, func(t *testing.T) {
+			t.Parallel()
 			eachSeed(t, func(t *testing.T, seed int) {
 				dir := t.TempDir()
 				a := newAuthor(t, seed, "--dir", dir, "--appendonly", "yes", "--aof-use-rdb-preamble", preamble, "--aof-timestamp-enabled", "yes")
@@ -176,6 +180,7 @@ func TestMigrationThroughAOF(t *testing.T) {
 }
 
 func TestMigrationKeyByKey(t *testing.T) {
+	t.Parallel()
 	eachSeed(t, func(t *testing.T, seed int) {
 		a := newAuthor(t, seed)
 		a.write(*steps / 2)
@@ -194,4 +199,37 @@ func TestMigrationKeyByKey(t *testing.T) {
 		compareServers(t, there.Process, millrace.Process)
 		compareServers(t, back.Process, millrace.Process)
 	})
+}
+
+func TestMigrationLive(t *testing.T) {
+	t.Parallel()
+	for _, diskless := range []string{"yes", "no"} {
+		t.Run("diskless-"+diskless, func(t *testing.T) {
+			t.Parallel()
+			eachSeed(t, func(t *testing.T, seed int) {
+				a := newAuthor(t, seed, "--repl-diskless-sync", diskless, "--repl-diskless-sync-delay", "0", "--repl-backlog-size", "16mb")
+				a.write(*steps / 8)
+				// Both start from one snapshot, since some of Redis's changes reach no replica.
+				host, port, _ := net.SplitHostPort(a.redis.Addr())
+				redis := servers.Redis(t, "--replicaof", host, port)
+				millrace := servers.Millrace(t, "--replicaof", host, port, "--block-size", "256", "--cache-size", "1024")
+				for round := range 3 {
+					for waiting := true; round == 0 && waiting; {
+						a.conn.Must(t, "INCR", "meanwhile")
+						waiting = a.conn.Must(t, "WAIT", "2", "10").Text != "2"
+					}
+					if a.write(*steps / 8); round == 1 {
+						millrace.Kill()
+						a.writeLarge()
+						millrace.Start()
+					}
+				}
+				a.conn.Must(t, "INCR", "meanwhile")
+				if copies := a.conn.Must(t, "WAIT", "2", "20000").Text; copies != "2" {
+					t.Fatalf("%s replicas have caught up\n%s", copies, millrace.Log())
+				}
+				compareServers(t, redis, millrace)
+			})
+		})
+	}
 }

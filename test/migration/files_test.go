@@ -1,0 +1,161 @@
+// Package migration tests moving in from Redis and Valkey, and out again. The
+// folders in testdata were written by the servers that they are named for.
+package migration
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/test/internal/servers"
+	"github.com/millrace/millrace/test/internal/wire"
+)
+
+func TestMain(m *testing.M) { servers.Main(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path ...string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(path...))
+	must(t, err)
+	return content
+}
+
+// ask sends commands, and returns the replies in the notation of scenarios.
+func ask(t *testing.T, conn *wire.Conn, lines ...string) string {
+	t.Helper()
+	var replies []string
+	for _, line := range lines {
+		args, err := wire.Split(line)
+		must(t, err)
+		reply, err := conn.Do(args...)
+		must(t, err)
+		replies = append(replies, wire.Format(reply))
+	}
+	return strings.Join(replies, "\n")
+}
+
+func expect(t *testing.T, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Fatalf("want %q in:\n%s", part, got)
+		}
+	}
+}
+
+// describe reads all that commands.txt makes, but for times of day.
+func describe(t *testing.T, conn *wire.Conn) string {
+	const pending = "local r = {}; for _, p in ipairs(redis.call('XPENDING', 'orders', 'pack', '-', '+', 9)) do " +
+		"r[#r+1] = {p[1], p[2], p[4]} end; return r"
+	return ask(t, conn, "DBSIZE", "MGET text small medium large compressible expiring", "PEXPIRETIME expiring", "PTTL text",
+		"LRANGE list 0 -1", "LRANGE nodes 0 -1", "SORT integers", "SORT words ALPHA", "SORT table ALPHA",
+		"ZRANGE scores 0 -1 WITHSCORES", "ZRANGE ranks 0 -1 WITHSCORES", "HMGET fields a b", "HMGET wide a b",
+		"HPEXPIRETIME fields FIELDS 2 a b", "HPEXPIRETIME wide FIELDS 2 a b", "XRANGE orders - +", "XRANGE boundary - +",
+		"XINFO STREAM empty", "XADD orders 5000000000-1 too late", "EVAL `"+pending+"` 0", "XGROUP CREATECONSUMER orders pack unused",
+		"XPENDING orders idle", "XREADGROUP GROUP pack ann COUNT 1 STREAMS orders >",
+		"XADD orders 4000000000000-* sku h", "XADD orders IDMP shop first * sku g", "SELECT 3", "GET elsewhere")
+}
+
+func TestFilesOfEachVersion(t *testing.T) {
+	commands := string(read(t, "testdata/commands.txt"))
+	for version, parts := range map[string]int{"redis-6.2": 1, "redis-7.0": 1, "valkey-9.1": 2, "redis-8.6": 3, "redis-8.8": 4} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			direct := wire.Connect(t, servers.InProcess(t, "--ephemeral"))
+			for _, part := range strings.Split(commands, "# ")[:parts] {
+				lines := strings.Split(strings.TrimSpace(part), "\n")
+				ask(t, direct, slices.DeleteFunc(lines, func(line string) bool { return line[0] >= 'a' })...)
+			}
+			want := describe(t, direct)
+			expect(t, want, `["2-1", "bob", 9]`)
+			for _, appendOnly := range []string{"no", "yes"} {
+				dir := copyOf(t, version)
+				server := servers.Millrace(t, "--dir", dir, "--appendonly", appendOnly)
+				server.Kill()
+				server.Start()
+				if got := describe(t, wire.Connect(t, server.Addr())); got != want {
+					t.Errorf("appendonly %s:\n%.3000s\nwant:\n%.3000s", appendOnly, got, want)
+				}
+				if !bytes.Equal(read(t, dir, "dump.rdb"), read(t, "testdata", version, "dump.rdb")) {
+					t.Error("dump.rdb has changed")
+				}
+			}
+		})
+	}
+}
+
+func copyOf(t *testing.T, version string) string {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", version))))
+	return dir
+}
+
+func run(t *testing.T, succeeds bool, args ...string) string {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), servers.Build(t), args...).CombinedOutput()
+	if (err == nil) != succeeds {
+		t.Fatalf("millrace %v: %v\n%s", args, err, output)
+	}
+	return string(output)
+}
+
+func TestBothKindsOfFileCallForAChoice(t *testing.T) {
+	expect(t, run(t, false, "--port", "0", "--unixsocket", filepath.Join(t.TempDir(), "s"), "--dir", copyOf(t, "redis-8.8")),
+		"dump.rdb", "appendonly.aof.manifest", "--appendonly no", "--appendonly yes")
+}
+
+func TestBadFilesImportNothing(t *testing.T) {
+	snapshot := string(read(t, "testdata/redis-8.8/dump.rdb"))
+	const set = "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\nv\r\n"
+	dir := t.TempDir()
+	for _, c := range []struct{ name, content, want string }{
+		{"cut.rdb", snapshot[:len(snapshot)/2], "ends too soon"},
+		{"empty.rdb", "", "ends too soon"},
+		{"flipped.rdb", strings.Replace(snapshot, "hello", "jello", 1), "checksum"},
+		{"future.rdb", "REDIS0015" + snapshot[9:], "version 15"},
+		{"type.rdb", "REDIS0014\x63\x01k", `key "k" in database 0: the type 99`},
+		{"huge.rdb", "REDIS0014\x00\x01k\x80\x7f\xff\xff\xff", "ends too soon"},
+		{"unsupported.rdb", string(read(t, "testdata/unsupported.rdb")), "--skip-unsupported"},
+		{"garbled.aof", set + "*1\r\n?4\r\nPING\r\n" + set, "offset 27"},
+		{"command.aof", set + "*2\r\n$5\r\nPFADD\r\n$1\r\nh\r\n", `["PFADD" "h"]`},
+	} {
+		path := filepath.Join(t.TempDir(), c.name)
+		must(t, os.WriteFile(path, []byte(c.content), 0o600))
+		expect(t, run(t, false, "import", path, "--dir", dir), path, "offset", c.want)
+	}
+	expect(t, run(t, true, "import", "testdata/unsupported.rdb", "--dir", dir, "--skip-unsupported"),
+		"function library", `key \"array\" in database 0: an array`, "imported 1 keys")
+	expect(t, run(t, false, "import", "testdata/redis-8.8/dump.rdb", "--dir", dir), "holds data already")
+}
+
+func TestACutTransactionIsLeftOut(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "appendonly.aof")
+	must(t, os.WriteFile(path, []byte("*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*1\r\n$5\r\nMULTI\r\n*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*1\r\n$4\r\nEX"), 0o600))
+	expect(t, run(t, false, "import", path, "--dir", dir, "--aof-load-truncated", "no"), "cut short")
+	server := servers.Millrace(t, "--dir", dir)
+	expect(t, ask(t, wire.Connect(t, server.Addr()), "GET k"), `"1"`)
+	expect(t, server.Log(), "offset=21")
+}
+
+func TestExportNamesWhatItLeavesOut(t *testing.T) {
+	dir := t.TempDir()
+	server := servers.Millrace(t, "--dir", dir)
+	expect(t, ask(t, wire.Connect(t, server.Addr()), "XGROUP CREATE s g $ MKSTREAM", "XGROUP CONFIG s g ACKWAIT 1000"), "+OK\n+OK")
+	server.Kill()
+	file := filepath.Join(t.TempDir(), "out.rdb")
+	expect(t, run(t, true, "export", file, "--dir", dir), `the policy of the group \"g\"`, "exported 1 keys")
+	expect(t, run(t, false, "export", file, "--dir", dir), "exists")
+	expect(t, run(t, true, "import", file, "--dir", t.TempDir()), "imported 1 keys")
+}
