@@ -24,6 +24,7 @@ func storageTrials() []storageTrial {
 		{"small-streams", true, (*probe).smallStreams},
 		{"pending", true, (*probe).pending},
 		{"pauses", true, (*probe).pauses},
+		{"import", true, (*probe).importing},
 		{"policy-idle", false, (*probe).policyIdle},
 		{"policy-cost", false, (*probe).policyCost},
 	}
