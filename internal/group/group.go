@@ -103,8 +103,7 @@ func (g *Group) takePlace() error {
 	case len(r.Peers) > 0 && g.isEmpty():
 		return g.beginSearch(r.Peers, false)
 	case len(r.Peers) > 0:
-		g.log.Info("this server has data, so it starts a group of its own, which empty peers will join")
-		return g.becomeGroup()
+		return g.startWithData(r.Peers)
 	case r.ReplicaOf != "" && identity.Waiting(): // at first, the server finds out whether that is a Redis
 		return g.beginSearch([]string{r.ReplicaOf}, true)
 	case identity.Waiting():

@@ -57,6 +57,21 @@ func (g *Group) becomeGroup() error {
 	return err
 }
 
+// startWithData makes a group of a lone server, for its empty peers to join. If
+// they have a group already, serving beside it would split the clients in two.
+func (g *Group) startWithData(peers []string) error {
+	s := &search{seeds: peers, ctx: g.ctx}
+	answers, _ := s.probe(g.loop.Dialer(), g.hello(peer.ToProbe)) // those that are down cannot object
+	for i, answer := range answers {
+		if answer.Group != "" {
+			return fmt.Errorf("this server has data of its own, and its peer %s belongs to another group: "+
+				"empty the data folder of whichever is to join the other", peers[i])
+		}
+	}
+	g.log.Info("this server has data, so it starts a group of its own, which empty peers will join")
+	return g.becomeGroup()
+}
+
 // beginSearch empties the server, which then looks for its group among seeds.
 func (g *Group) beginSearch(seeds []string, replica bool) error {
 	g.leave()

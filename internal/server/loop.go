@@ -79,6 +79,11 @@ type loop struct {
 
 func newLoop(opts Options) (l *loop, err error) {
 	l = &loop{Clock: opts.Clock, runID: newRunID(), config: opts.Config, log: opts.Logger, conns: map[*conn]struct{}{}}
+	if l.config.PeersUseTLS() {
+		if l.peerTLS, err = newPeerTLSConfig(&l.config.TLS); err != nil {
+			return nil, err
+		}
+	}
 	if l.network = opts.Network; l.network != nil {
 		l.poller = newBellPoller()
 		return l, nil

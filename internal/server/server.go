@@ -71,9 +71,6 @@ func Start(opts Options) (*Server, error) {
 	if err = l.engine.LoadUsers(); err == nil {
 		err = l.engine.ConfigureUsers()
 	}
-	if err == nil && opts.Config.PeersUseTLS() {
-		l.peerTLS, err = newPeerTLSConfig(&opts.Config.TLS)
-	}
 	if err == nil {
 		err = l.resumeFollowing()
 	}

@@ -196,6 +196,17 @@ func TestAServerOfAnotherGroupIsRefused(t *testing.T) {
 	})
 }
 
+func TestALoneServerWithDataDoesNotStartBesideItsPeersGroup(t *testing.T) {
+	simulate(t, func(t *testing.T, w *sim.World) {
+		group := w.StartGroup(3)
+		stray := others(group, w.Leader(group...))[0]
+		succeed(t, detach(stray))
+		stray.Must("SET", "k", "v")
+		succeed(t, stray.Stop())
+		wantError(t, stray.TryStart(), "belongs to another group")
+	})
+}
+
 func TestADeposedLeaderShowsNothingThatItCouldNotCommit(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		group := w.StartGroup(3)
