@@ -17,6 +17,8 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/latency"
 )
@@ -24,8 +26,10 @@ import (
 const (
 	requestTimeout = 30 * time.Second
 	probeTimeout   = 5 * time.Second
-	idleTimeout    = 2 * time.Minute
+	idleTimeout    = 30 * time.Second
 	maxHeaderBytes = 64 << 10
+	// maxConnections keeps HTTP clients from the descriptors that the store needs.
+	maxConnections = 128
 	// maxSurveys bounds the walks over all streams that run at once.
 	maxSurveys = 2
 )
@@ -75,12 +79,12 @@ func Serve(listener net.Listener, backend Backend, opts Options) *Server {
 		Handler:     withSafeHeaders(http.NewCrossOriginProtection().Handler(s.routes())),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, IdleTimeout: idleTimeout,
-		MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:       slog.NewLogLogger(opts.Logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: probeTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: slog.NewLogLogger(opts.Logger.Handler(), slog.LevelWarn),
 	}
 	go func() {
 		defer close(s.stopped)
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.http.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
 			s.Logger.Error("the console and metrics have stopped", "error", err)
 		}
 	}()

@@ -28,6 +28,7 @@ type groupRow struct {
 	Key             byteString `json:"key"`
 	Name            byteString `json:"name"`
 	DeadLetterKey   byteString `json:"deadLetterKey"`
+	Added           int64      `json:"added"` // to its stream
 	Consumers       int64      `json:"consumers"`
 	Lag             int64      `json:"lag"`
 	Pending         int64      `json:"pending"`
@@ -133,7 +134,7 @@ func (v *survey) addStream(db int, row []resp.Reply) {
 	}
 	for _, group := range groups {
 		row := group.Elements
-		g := groupRow{DB: db, Key: s.Key, Name: byteString(row[0].Text), DeadLetterKey: byteString(row[1].Text)}
+		g := groupRow{DB: db, Key: s.Key, Name: byteString(row[0].Text), DeadLetterKey: byteString(row[1].Text), Added: s.Added}
 		readNumbers(row[2:], &g.Consumers, &g.Lag, &g.Pending, &g.OldestUnreadMs, &g.OldestPendingMs,
 			&g.Delivered, &g.Redelivered, &g.Acknowledged, &g.DeadLettered, &g.TrimmedUnread,
 			&g.DeadLetters, &g.Failing, &g.Full, &g.Estimated)

@@ -54,7 +54,7 @@ func (b adminBackend) Passwordless(ctx context.Context, user string) (bool, erro
 	return ask(ctx, b.loop, func() bool { return b.loop.engine.Passwordless(user) })
 }
 
-func (b adminBackend) Connect(socket net.Conn) { b.loop.post(func() { b.loop.connect(socket) }) }
+func (b adminBackend) Connect(socket net.Conn) { b.loop.handOver(socket) }
 
 // ask has the loop answer a question.
 func ask[T any](ctx context.Context, l *loop, question func() T) (answer T, err error) {

@@ -60,7 +60,7 @@ function chart(title, ...series) {
   return card(title, legend, h("div", { class: "chart" },
     h("div", { class: "y" }, [frame.top, frame.top / 2, 0].map((n) => h("span", {}, compact(n)))),
     h("svg", canvas, h("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }), series.map(([, tone, points]) => plot(points, tone, frame))),
-    h("div", { class: "x" }, h("span", {}, `${duration(frame.span)} ago`), h("span", {}, "now"))));
+    h("div", { class: "x" }, h("span", {}, `${duration(frame.span)} ago`), series[0][2].length < 2 && "Collecting samples…", h("span", {}, "now"))));
 }
 
 export const queueCharts = (history) => [

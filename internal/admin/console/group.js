@@ -1,10 +1,11 @@
 // A group: its consumers, pending entries and policy.
 
 import { attempt, run } from "./api.js";
-import { History, queueCharts } from "./chart.js";
+import { queueCharts } from "./chart.js";
 import { ask, badge, button, card, columns, empty, facts, h, heading, link, note, table, tiles } from "./dom.js";
 import { fields, Pager } from "./entries.js";
 import { count, duration, text } from "./format.js";
+import { historyOf } from "./overview.js";
 import { breadcrumb } from "./stream.js";
 
 const maxConsumers = 100;
@@ -75,7 +76,7 @@ function policyCard(policy) {
 export function groupView(place) {
   const { db, key, name } = place;
   const pager = new Pager();
-  const history = new History();
+  const history = historyOf(place);
 
   return async () => {
     const [groups, consumers] = await run(db, ["XINFO", "GROUPS", key], ["XINFO", "CONSUMERS", key, name]);
@@ -83,8 +84,9 @@ export function groupView(place) {
     const pending = await pager.load(async (n) => (await run(db, ["XPENDING", key, name, pager.start("-"), "+", n]))[0]);
     const [dead] = policy.deadletter ? await attempt(db, ["XLEN", policy.deadletter]) : [];
     const group = groups.find((g) => g.name === name);
-    history.add({ added: group["entries-read"] + group.lag, acknowledged: policy.acknowledged ?? 0, lag: group.lag, pending: group.pending });
-    consumers.sort((a, b) => b.pending - a.pending);
+    const { acknowledged = 0, delivered } = policy;
+    history.add({ added: group["entries-read"] + group.lag, acknowledged, delivered, lag: group.lag, pending: group.pending });
+    if (consumers.length > maxConsumers) consumers.sort((a, b) => b.pending - a.pending);
     return [
       heading(breadcrumb(db, link("stream", { db, key }, text(key)), "Group"), text(name)),
       tiles(

@@ -13,7 +13,7 @@ let groupHistories = new Map();
 const behindMs = 5e3;
 const stuckMs = 60e3;
 const identity = (group) => JSON.stringify([group.db, group.key, group.name]);
-const historyOf = (group) => groupHistories.get(identity(group)) ?? new History();
+export const historyOf = (group) => groupHistories.get(identity(group)) ?? new History();
 
 // diagnose names the likeliest reason for a group's backlog, as [tone, words].
 function diagnose(group) {
@@ -31,6 +31,7 @@ function diagnose(group) {
   return ["good", "Keeping up"];
 }
 
+const severity = (group) => ["good", "warn", "bad"].indexOf(diagnose(group)[0]);
 const inDatabase = ({ db }) => db > 0 && h("small", {}, ` db ${db}`);
 
 const groupColumns = [
@@ -69,6 +70,7 @@ export function overview() {
     totalHistory.add(totals);
     groupHistories = new Map(groups.map((group) => [identity(group), historyOf(group)]));
     for (const group of groups) historyOf(group).add(group);
+    groups.sort((a, b) => severity(b) - severity(a)); // they come in order of backlog, which a tie keeps
     return [
       heading(`${plural(totals.streams, "stream")}, ${plural(totals.groups, "group")}`, "Overview",
         h("input", { type: "search", placeholder: "Filter streams and groups  ( / )", "aria-label": "Filter", oninput }),
@@ -80,7 +82,7 @@ export function overview() {
         ["Pending", count(totals.pending), "delivered, not acknowledged"],
         ["Dead letters", count(totals.deadLetters), "waiting for a decision", totals.deadLetters > 0 && "bad"]),
       columns(queueCharts(totalHistory)),
-      card("Groups", h("small", {}, "Furthest behind first"),
+      card("Groups", h("small", {}, "Worst first"),
         table(groups, groupColumns, nothing(empty("No groups yet", "A group shares a stream's entries among workers.", "XGROUP CREATE jobs workers 0 MKSTREAM"))),
         shown(groups, totals.groups)),
       card("Streams", h("small", {}, "Longest first"),
