@@ -33,13 +33,13 @@ func ParseInt(text []byte) (int64, bool) {
 
 // ParseFloat reads a double as Redis reads a score: C's decimal, hexadecimal
 // and infinity forms with nothing around them. NaN is refused, and so is a
-// number too large for a double or too small to be told from zero.
+// number too large for a double or, with few exceptions, too small for one.
 func ParseFloat(text []byte) (float64, bool) {
 	if n, ok := ParseInt(text); ok {
 		return float64(n), true
 	}
 	f, err := parseCFloat(text)
-	return f, err == nil && (f != 0 || !hasNonzeroMantissa(text))
+	return f, err == nil && (f != 0 || passesForZero(text))
 }
 
 // ParseLooseFloat reads a double as Redis reads the bound of a score range.
@@ -72,15 +72,21 @@ func parseCFloat(text []byte) (float64, error) {
 	return f, err
 }
 
-func hasNonzeroMantissa(number []byte) bool {
-	exponentMarks := "eE"
-	if bytes.ContainsAny(number, "xX") {
+// passesForZero judges a number that rounds to 0. Beside a true zero, Redis takes
+// a decimal whose last digit stands for at least 1e-342.
+func passesForZero(number []byte) bool {
+	const leastPlace = -342
+	exponentMarks, hex := "eE", bytes.ContainsAny(number, "xX")
+	if hex {
 		exponentMarks = "pP"
 	}
+	exponent := 0
 	if i := bytes.IndexAny(number, exponentMarks); i >= 0 {
+		exponent, _ = strconv.Atoi(string(number[i+1:])) // out of range, it gives the nearest int
 		number = number[:i]
 	}
-	return len(bytes.Trim(number, "+-0.xX")) > 0
+	_, fraction, _ := bytes.Cut(number, []byte("."))
+	return len(bytes.Trim(number, "+-0.xX")) == 0 || !hex && exponent >= leastPlace+len(fraction)
 }
 
 // AppendFloat appends f as Redis prints a double, in at most 25 bytes that

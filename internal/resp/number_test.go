@@ -27,6 +27,17 @@ func TestDoublesPrintAsInRedis(t *testing.T) {
 	}
 }
 
+func TestUnderflowIsJudgedAsInRedis(t *testing.T) {
+	for text, want := range map[string]bool{
+		"2e-324": true, "1e-342": true, "0.1e-341": true, "123456789e-342": true, "-1e-330": true,
+		"9e-343": false, "10e-343": false, "1.0e-342": false, "0x1p-1080": false, "1e-99999999999999999999": false,
+	} {
+		if f, ok := ParseFloat([]byte(text)); ok != want || f != 0 {
+			t.Errorf("%s reads as %v, accepted: %v", text, f, ok)
+		}
+	}
+}
+
 func TestBadDoublesAreRefused(t *testing.T) {
 	for _, text := range []string{"nan", "0x", "0x1p", "0x1_0", "infi", ".", "+-5", "1e", "1 ", " "} {
 		_, strict := ParseFloat([]byte(text))
