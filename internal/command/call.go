@@ -1,6 +1,8 @@
 package command
 
 import (
+	"slices"
+
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
 )
@@ -71,11 +73,19 @@ const maxStepBytes = 512 << 20
 
 const errStepTooBig = resp.Error("ERR one command, transaction or script cannot write more than 512 MiB")
 
+// mayReplyAtLength is false of the writes that return none of the data.
+func (c *Command) mayReplyAtLength() bool {
+	return !c.has(Write) || slices.ContainsFunc(c.Keys, func(k KeySpec) bool { return k.Flags&KeyAccess != 0 })
+}
+
 // runNested runs a command of c's transaction or script, using inner's memory.
 // It returns the error that the caller is to report, if any.
 func (c *Call) runNested(inner *Call, from origin, command *Command, args [][]byte, out *resp.Writer) error {
 	if ks := c.engine.keyspace; command.has(Write) && (ks.EffectBytes() > maxStepBytes || ks.Growth() > 2*maxStepBytes) {
 		return errStepTooBig
+	}
+	if out == c.Out && out.Mark() > c.replyLimit && command.mayReplyAtLength() {
+		return errReplyTooBig
 	}
 	*inner = Call{
 		Args: args, Command: command, Out: out, Now: c.Now,

@@ -29,7 +29,7 @@ type fetchWaiter struct {
 // newPlan returns an empty plan, valid until the next.
 func (c *Call) newPlan() *stream.Plan {
 	plan := &c.engine.streams.plan
-	plan.Needed, plan.Ahead = plan.Needed[:0], plan.Ahead[:0]
+	*plan = stream.Plan{Needed: plan.Needed[:0], Ahead: plan.Ahead[:0]}
 	return plan
 }
 
@@ -51,8 +51,8 @@ func (c *Call) prefetch(plan *stream.Plan) error {
 			}
 		}
 	}
-	if len(plan.Ahead) > 0 && len(e.fetches) < maxReadAheadBlocks {
-		e.startFetch(plan.Ahead)
+	if n := min(len(plan.Ahead), maxReadAheadBlocks-len(e.fetches)); n > 0 {
+		e.startFetch(plan.Ahead[:n])
 	}
 	if wait {
 		return errWaiting

@@ -9,6 +9,9 @@ import (
 	"github.com/millrace/millrace/internal/stream"
 )
 
+// maxStreamsPerRead bounds the views that one reply holds, of about 2 KiB each.
+const maxStreamsPerRead = 1 << 18
+
 // readOptions are the arguments of XREAD and XREADGROUP.
 type readOptions struct {
 	grouped         bool
@@ -56,6 +59,8 @@ func (o *readOptions) parse(c *Call) error {
 		return resp.Error("ERR Unbalanced 'xread' list of streams: for each stream key an ID, '+', or '$' must be specified.")
 	case o.grouped && o.group == nil:
 		return resp.Error("ERR Missing GROUP option for XREADGROUP")
+	case len(args)/2 > maxStreamsPerRead:
+		return errorf("one read cannot name more than %d streams", maxStreamsPerRead)
 	}
 	o.keys, o.ids = args[:len(args)/2], args[len(args)/2:]
 	return nil
@@ -171,9 +176,7 @@ func xread(c *Call) error {
 	for i, r := range reads {
 		if r.stream.Exists() {
 			writeReadKey(c.Out, o.keys[i])
-			// Many streams that are each small enough can be too much together.
-			tooMuch := c.Out.Mark()-start > c.maxInlineBytes() && c.canSendInPieces()
-			c.writeRange(r.stream, r.selection(o.limit), r.inline && !tooMuch)
+			c.writeRange(r.stream, r.selection(o.limit), r.inline && !c.outgrewInline(start))
 		}
 	}
 	return nil

@@ -9,6 +9,10 @@ import (
 	"github.com/millrace/millrace/internal/stream"
 )
 
+// maxListedIDs bounds the pending entries that one read of several streams lists.
+// Only naming a key many times gets there before memory has run out.
+const maxListedIDs = 32 << 20
+
 // A groupRead is one run of XREADGROUP. It first decides what each stream has
 // for the consumer, changing nothing, and delivers once the blocks are in.
 type groupRead struct {
@@ -17,8 +21,8 @@ type groupRead struct {
 	scratch *streamScratch
 	// nextClaimable is how soon a pending entry will have been idle long enough.
 	nextClaimable time.Duration
-	// fullAt is the length of the reply at which delivery stops.
-	fullAt int
+	// start is where the reply begins, and fullAt where delivery stops.
+	start, fullAt int
 }
 
 func xreadgroup(c *Call) error {
@@ -39,13 +43,20 @@ func xreadgroup(c *Call) error {
 		if err := g.prepare(plan, &reads[i]); err != nil {
 			return err
 		}
+		if i > 0 && len(g.scratch.ids) > maxListedIDs {
+			return errReplyTooBig
+		}
 	}
 	if err := c.prefetch(plan); err != nil {
 		return err
 	}
 	mark, served := c.Out.Mark(), 0
-	g.fullAt = mark + c.engine.config.MaxDeliverySize
+	g.start, g.fullAt = mark, mark+c.engine.config.MaxDeliverySize
 	for i := range reads {
+		// Each stream gives at least one entry, until that alone is too much.
+		if served > 0 && c.Out.Mark() > c.replyLimit && (reads[i].onlyNew || !c.canSendInPieces()) {
+			continue
+		}
 		if g.serve(&reads[i], g.keys[i], served > 0) {
 			served++
 		}
@@ -96,7 +107,11 @@ func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
 		return err
 	}
 	r.stream.PlanIDs(plan, pending, false)
-	r.stream.Plan(plan, stream.After(r.group.LastID(), g.newLimit(r, len(pending))), g.engine.config.MaxDeliverySize, true)
+	limit := g.newLimit(r, len(pending))
+	if plan.Bytes >= g.engine.config.MaxDeliverySize {
+		limit = min(limit, 1) // the earlier streams will fill the reply
+	}
+	r.stream.Plan(plan, stream.After(r.group.LastID(), limit), g.engine.config.MaxDeliverySize, true)
 	return nil
 }
 
@@ -203,7 +218,7 @@ func (g *groupRead) reread(r *streamRead, consumer *stream.Consumer, ids []strea
 			g.note(id, oneMore(p.Count))
 		}
 	}
-	g.writeByIDs(r.stream, ids, r.inline)
+	g.writeByIDs(r.stream, ids, r.inline && !g.outgrewInline(g.start))
 	r.group.Assign(consumer, g.Now, g.scratch.deliveries)
 }
 

@@ -15,6 +15,10 @@ const (
 	pieceBlocks     = 8
 )
 
+// maxWaitedBlocks bounds the cold blocks that a read of many streams waits for.
+// The other streams are sent in pieces.
+const maxWaitedBlocks = 8 * maxInlineBlocks
+
 func (c *Call) maxInlineBytes() int { return maxInlineBlocks * c.engine.config.BlockSize }
 
 // An entryWriter writes IDs and entries. Neighbours mostly share their
@@ -105,12 +109,20 @@ func (c *Call) writeIDs(ids []stream.ID) {
 
 // planRange prepares for writeRange, and returns the inline argument for it.
 func (c *Call) planRange(plan *stream.Plan, s keyspace.Stream, r stream.Range, sequential bool) (inline bool) {
-	before := len(plan.Needed)
-	if s.Plan(plan, r, c.maxInlineBytes(), sequential) || !c.canSendInPieces() {
+	before := *plan
+	small := s.Plan(plan, r, c.maxInlineBytes(), sequential)
+	affordable := plan.ColdBytes <= max(before.ColdBytes, maxWaitedBlocks*c.engine.config.BlockSize)
+	if small && affordable || !c.canSendInPieces() {
 		return true
 	}
-	plan.Needed = plan.Needed[:before]
+	*plan = before
 	return false
+}
+
+// outgrewInline reports whether the rest of the reply that began at mark is to be
+// sent in pieces: many streams that are each small enough can be too much together.
+func (c *Call) outgrewInline(mark int) bool {
+	return c.Out.Mark()-mark > c.maxInlineBytes() && c.canSendInPieces()
 }
 
 // writeRange writes the entries in r as an array.
@@ -132,10 +144,10 @@ func (c *Call) writeRange(s keyspace.Stream, r stream.Range, inline bool) {
 // fails, before the command changes anything, if the reply cannot be sent.
 func (c *Call) planIDs(plan *stream.Plan, s keyspace.Stream, ids []stream.ID, sequential bool) (inline bool, err error) {
 	fits, bytes := s.PlanIDs(plan, ids, sequential)
-	if c.canSendInPieces() {
+	if plan.Bytes += bytes; c.canSendInPieces() {
 		return fits && bytes <= c.maxInlineBytes(), nil
 	}
-	if c.Out.Mark()+bytes > c.replyLimit {
+	if c.Out.Mark()+plan.Bytes > c.replyLimit {
 		return false, errReplyTooBig
 	}
 	return true, nil

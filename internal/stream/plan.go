@@ -2,8 +2,12 @@ package stream
 
 import "github.com/millrace/millrace/internal/checkpoint"
 
-// maxReadAhead is the most blocks that one reader has fetched ahead of it.
-const maxReadAhead = 16
+const (
+	// maxReadAhead is the most blocks that one reader has fetched ahead of it.
+	maxReadAhead = 16
+	// maxPlanBytes is where a Plan stops growing, since all its blocks are in memory at once.
+	maxPlanBytes = 64 << 20
+)
 
 // A Plan lists the cold blocks that reads are about to touch, so that they can
 // be fetched while the server does other work. It is only advice: a Cursor
@@ -11,6 +15,16 @@ const maxReadAhead = 16
 type Plan struct {
 	Needed []checkpoint.BlockKey
 	Ahead  []checkpoint.BlockKey // what a sequential reader will need soon
+
+	ColdBytes int // of Needed
+	Bytes     int // of the blocks, cold or not, that reads will cover
+}
+
+func (plan *Plan) need(x *index, p place) {
+	if plan.ColdBytes < maxPlanBytes {
+		plan.Needed = append(plan.Needed, x.key(p))
+		plan.ColdBytes += int(x.at(p).bytes)
+	}
 }
 
 // Plan adds the cold blocks of r to plan, until the blocks, cold or not, hold
@@ -23,8 +37,8 @@ func (s *Stream) Plan(plan *Plan, r Range, maxBytes int, sequential bool) bool {
 		if bytes += int(b.bytes); bytes > maxBytes {
 			return false
 		}
-		if s.isCold(w.place, r, blocks == 0) {
-			plan.Needed = append(plan.Needed, s.index.key(w.place))
+		if plan.Bytes += int(b.bytes); s.isCold(w.place, r, blocks == 0) {
+			plan.need(w.index, w.place)
 		}
 		if blocks++; blocks == 1 {
 			remaining-- // the range may begin at this block's very end
@@ -50,7 +64,7 @@ func (s *Stream) PlanIDs(plan *Plan, ids []ID, sequential bool) (fits bool, byte
 			}
 			if s.isCold(current, Only(id), true) {
 				if room -= int(x.at(current).bytes); room >= 0 || len(plan.Needed) == 0 {
-					plan.Needed = append(plan.Needed, x.key(current))
+					plan.need(x, current)
 				}
 			}
 		}
