@@ -25,12 +25,16 @@ const (
 	// enoughInput is the input at which the server stops reading from a client
 	// that waits for nothing but the server.
 	enoughInput = 1 << 20
+	// maxStrangerInput is the input that is kept for a client that has not signed in.
+	maxStrangerInput = 2 * enoughInput
 	// maxIdleBuffer is the largest buffer that a quiet client keeps.
 	maxIdleBuffer = 1 << 10
 )
 
 // ErrHTTP reports an HTTP request, which a web page could have aimed at the port.
 var ErrHTTP = errors.New("it sent an HTTP request, which may be a cross-protocol attack")
+
+var errStrangerInput = errors.New("it has not signed in, and sends far ahead of the replies that it has read")
 
 // A Client turns one connection's input into commands, and holds their replies.
 // Any error from it means that the connection is to be dropped at once.
@@ -61,6 +65,7 @@ func (c *Client) Session() *command.Session { return c.session }
 // Receive takes input, and runs as much of it as it may. It does not keep data.
 func (c *Client) Receive(data []byte) error {
 	c.bytesIn += int64(len(data))
+	c.session.NoteTraffic()
 	if c.broken || c.session.Quitting() {
 		return nil
 	}
@@ -81,6 +86,9 @@ func (c *Client) Resume() error {
 	c.forgetIfBlocked()
 	if limit := c.config.ClientQueryBufferLimit; err == nil && c.input.Len() > limit {
 		return fmt.Errorf("it sent more than client-query-buffer-limit (%d bytes) ahead of the replies that it has read", limit)
+	}
+	if err == nil && c.input.Len() > maxStrangerInput && !c.session.Authenticated() {
+		return errStrangerInput
 	}
 	return err
 }
@@ -156,7 +164,7 @@ func (c *Client) Finished() bool {
 	s := c.session
 	c.forgetIfBlocked()
 	over := c.broken || s.Quitting() || (c.ended && !c.unparsed && !s.Waiting())
-	return over && c.unsent() == 0 && len(s.Sections) == 0
+	return over && c.unsent()+c.unsentOfPiece() == 0 && len(s.Sections) == 0
 }
 
 // Close ends the session. A Source that TakeSource lent out is the caller's to close.
@@ -184,5 +192,6 @@ func (c *Client) Sweep() {
 // Describe fills in the client's part of info.
 func (c *Client) Describe(info *command.ConnInfo) {
 	info.InputBytes, info.OutputBytes = c.input.Len(), c.unsent()
+	info.PieceBytes = c.unsentOfPiece()
 	info.BytesIn, info.BytesOut = c.bytesIn, c.bytesOut
 }

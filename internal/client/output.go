@@ -48,6 +48,9 @@ func (c *Client) HasNewOutput() bool {
 	return len(c.session.Out.Buf) > previous.end || len(c.session.Sections) > previous.sections
 }
 
+// unsentOfPiece may be above 0 when the piece's Section is gone already.
+func (c *Client) unsentOfPiece() int { return len(c.output.piece.Out.Buf) - c.output.pieceSent }
+
 // Hold makes the new output wait for index, and for all
 // earlier output, and releases what committed allows. It reports whether any
 // output is still held.
@@ -67,7 +70,7 @@ func (c *Client) Hold(index, committed uint64) bool {
 // Output returns the bytes that may be sent now.
 func (c *Client) Output() []byte {
 	o, end := &c.output, c.output.released
-	if o.pieceSent < len(o.piece.Out.Buf) {
+	if c.unsentOfPiece() > 0 {
 		return o.piece.Out.Buf[o.pieceSent:]
 	}
 	if sections := c.session.Sections; len(sections) > 0 {
@@ -79,8 +82,10 @@ func (c *Client) Output() []byte {
 // Sent notes that the first n bytes of Output are gone.
 func (c *Client) Sent(n int) {
 	o, out := &c.output, &c.session.Out
-	c.bytesOut += int64(n)
-	if o.pieceSent < len(o.piece.Out.Buf) {
+	if c.bytesOut += int64(n); n > 0 {
+		c.session.NoteTraffic()
+	}
+	if c.unsentOfPiece() > 0 {
 		if o.pieceSent += n; o.pieceSent == len(o.piece.Out.Buf) && !o.piece.More {
 			o.piece, o.pieceSent = Piece{}, 0
 		}
@@ -104,7 +109,7 @@ func (c *Client) Sent(n int) {
 // another piece, along with the writer for it. Return both through AddPiece.
 func (c *Client) TakeSource() (command.Source, resp.Writer) {
 	o, sections := &c.output, c.session.Sections
-	if o.releasedSections == 0 || o.producing || o.sent < sections[0].Offset || o.pieceSent < len(o.piece.Out.Buf) {
+	if o.releasedSections == 0 || o.producing || o.sent < sections[0].Offset || c.unsentOfPiece() > 0 {
 		return nil, resp.Writer{}
 	}
 	out := resp.Writer{Buf: o.piece.Out.Buf[:0], RESP3: c.session.Out.RESP3}
@@ -125,7 +130,7 @@ func (c *Client) AddPiece(piece Piece) {
 		*o = output{piece: Piece{Out: piece.Out}}
 	case !piece.More:
 		s.Sections[0].Source.Close()
-		s.Sections = slices.Delete(s.Sections, 0, 1)
+		s.Sections[0], s.Sections = command.Section{}, s.Sections[1:]
 		o.releasedSections--
 		for i := range o.holds {
 			o.holds[i].sections--

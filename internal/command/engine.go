@@ -138,8 +138,14 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 	return e
 }
 
-// Sweep frees the memory that the largest recent command left for reuse.
-func (e *Engine) Sweep() { e.streams = streamScratch{} }
+// Sweep frees the memory that the largest recent command left for reuse, and
+// closes the clients whose time over a soft output limit is up.
+func (e *Engine) Sweep() {
+	e.streams = streamScratch{}
+	for _, s := range e.sessions {
+		s.reviewOutput()
+	}
+}
 
 // Busy reports whether a script or transaction is in the middle of running.
 func (e *Engine) Busy() bool { return e.atomic != nil }

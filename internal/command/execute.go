@@ -67,6 +67,9 @@ func (s *Session) finish(mark int, err error) {
 		s.takeBack(mark)
 		s.replies = [...]replyMode{replyOff: replyOff, replySkipNext: replySkip, replySkip: replyOn}[s.replies]
 	}
+	if limit := &s.engine.config.ClientOutputBufferLimit.Normal; limit.Hard|limit.Soft != 0 {
+		s.limitReplies(s.Out.Mark() - mark)
+	}
 	if s.tracking.caching {
 		s.expireCaching()
 	}

@@ -25,8 +25,7 @@ type pushes struct {
 	lagging      bool
 	catchUpUntil time.Duration
 	catchUp      timer
-	overSoft     bool
-	overSoftAt   time.Duration
+	overLimit    overLimit // of the pubsub class
 
 	waitsFor *Session // a lagging client that this one has pushed to
 }
@@ -45,7 +44,7 @@ func (s *Session) push(message []byte) {
 	}
 	out.Buf = append(out.Buf, message...)
 	s.conn.Wake()
-	if p.lagging || p.overSoft || p.backlog+len(message) >= e.pushWatermark() {
+	if p.lagging || p.overLimit.soft || p.backlog+len(message) >= e.pushWatermark() {
 		s.limitBacklog(len(message))
 	}
 	p.backlog += len(message)
@@ -99,17 +98,7 @@ func (s *Session) limitBacklog(added int) {
 		sender.pushes.waitsFor = s
 	}
 
-	if !p.overSoft || p.backlog < limit.Soft {
-		p.overSoftAt = e.elapsed
-	}
-	p.overSoft = limit.Soft > 0 && backlog >= limit.Soft
-	if limit.Hard > 0 && backlog >= limit.Hard || p.overSoft && s.secondsSince(p.overSoftAt) > int64(limit.SoftSeconds) {
-		e.log.Warn("closing a client that has passed client-output-buffer-limit", "client", s.conn.Info().Addr, "unsent", backlog)
-		e.stats.outputLimitDrops++
-		// Not kill: the caller may be ranging over the lists that it would change.
-		s.quitting = true
-		s.conn.Kill()
-	}
+	s.enforce(limit, &p.overLimit, p.backlog, backlog)
 }
 
 // outrunsReceiver reports whether the session's next command should wait for a

@@ -27,6 +27,7 @@ type ConnInfo struct {
 	CertUser        string // whom its TLS certificate signs in, if anyone
 
 	InputBytes, OutputBytes int   // buffered now
+	PieceBytes              int   // of a Source's piece, which OutputBytes leaves out
 	BytesIn, BytesOut       int64 // in all
 }
 
@@ -85,6 +86,7 @@ type Session struct {
 
 	following   following
 	pushes      pushes
+	overLimit   overLimit // of the normal class
 	tracking    tracking
 	transaction transaction
 	wait        wait
@@ -169,10 +171,15 @@ func (s *Session) Busy() bool { return s.engine.atomic == s }
 // Quitting reports whether the connection is to close once its replies are sent.
 func (s *Session) Quitting() bool { return s.quitting }
 
+// NoteTraffic says that bytes came or went, so that the client is not idle.
+func (s *Session) NoteTraffic() { s.activeAt = s.engine.elapsed }
+
 // TimedOut reports whether the client has been silent for longer than allowed.
+// That includes one that has stopped reading a Section, whose view pins disk space.
 func (s *Session) TimedOut() bool {
 	limit := time.Duration(s.engine.config.Timeout) * time.Second
-	return limit > 0 && !s.monitoring && !s.subscribed && !s.Waiting() && len(s.Sections) == 0 && s.engine.elapsed-s.activeAt > limit
+	return limit > 0 && !s.monitoring && !s.subscribed && !s.Waiting() && s.engine.elapsed-s.activeAt > limit &&
+		(len(s.Sections) == 0 || s.conn.Info().PieceBytes > 0)
 }
 
 // takeBack removes the output written since mark.

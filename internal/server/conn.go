@@ -22,6 +22,8 @@ type link interface {
 	write(data []byte) (int, error)
 	// watch chooses the events to report. A new link is watched for reading.
 	watch(read, write bool) error
+	// flushed reports whether the system has all that was written. If not, an event follows.
+	flushed() bool
 	close()
 	// detach is close that leaves the socket open. Another goroutine then calls
 	// take for it, which may wait.
@@ -172,7 +174,7 @@ func (c *conn) send() (held bool) {
 	if err == nil {
 		err = c.watch(c.client.WantsInput(stalled), stalled)
 	}
-	if err != nil || c.client.Finished() {
+	if err != nil || c.client.Finished() && c.link.flushed() {
 		c.close()
 		return false
 	}

@@ -32,6 +32,14 @@ type event struct {
 	failed             bool // nor receive any more
 }
 
+// forgetIfGone sees that a blocked client that has hung up is handed nothing
+// that the rest of the turn adds.
+func (e event) forgetIfGone() {
+	if e.hungUp && !e.conn.closed && e.conn.client.Session().Blocked() {
+		e.conn.endInput()
+	}
+}
+
 // turnBuffers is the memory that one turn reads into.
 type turnBuffers struct {
 	events []event
@@ -123,11 +131,8 @@ func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) {
 	}
 	buffers.events = events
 	l.engine.Tick()
-	// A blocked client that has gone must be forgotten before anything is added.
 	for _, e := range events {
-		if e.hungUp && !e.conn.closed && e.conn.client.Session().Blocked() {
-			e.conn.endInput()
-		}
+		e.forgetIfGone()
 	}
 	if woken {
 		l.runTasks()
@@ -140,6 +145,7 @@ func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) {
 			e.conn.Kill()
 		} else if e.readable && l.hasRoomInTurn() {
 			e.conn.receive(buffers.input)
+			e.forgetIfGone()
 		}
 	}
 	clear(events)

@@ -153,6 +153,8 @@ func (l *polledLink) watch(read, write bool) error {
 	return l.poller.control(unix.EPOLL_CTL_MOD, l.fd, events)
 }
 
+func (*polledLink) flushed() bool { return true }
+
 func (l *polledLink) close() {
 	// Closing alone would not do: a child between fork and exec may share the socket.
 	l.unwatch()

@@ -20,13 +20,13 @@ type pumpedLink struct {
 	conn   *conn
 	pumps  sync.WaitGroup
 
-	mu                sync.Mutex
-	drained, filled   sync.Cond // input has been taken; output has been added
-	input, output     []byte
-	readErr, writeErr error
-	wantsWrite        bool
-	reported, closed  bool
-	detached          bool
+	mu                  sync.Mutex
+	drained, filled     sync.Cond // input has been taken; output has been added
+	input, output       []byte
+	readErr, writeErr   error
+	wantsWrite, writing bool
+	reported, closed    bool
+	detached            bool
 }
 
 func newPumpedLink(socket net.Conn, c *conn) *pumpedLink {
@@ -66,10 +66,13 @@ func (l *pumpedLink) pumpOutput() {
 		if sending, l.output = l.output, sending[:0]; l.wantsWrite {
 			l.report()
 		}
+		l.writing = true
 		l.mu.Unlock()
 		_, err := l.socket.Write(sending)
 		l.mu.Lock()
-		l.writeErr = err
+		if l.writing, l.writeErr = false, err; l.wantsWrite {
+			l.report()
+		}
 	}
 	l.report()
 	keep := l.detached
@@ -140,6 +143,13 @@ func (l *pumpedLink) detach() func() (net.Conn, error) {
 		l.pumps.Wait()
 		return l.socket, l.socket.SetDeadline(time.Time{})
 	}
+}
+
+func (l *pumpedLink) flushed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.wantsWrite = l.writeErr == nil && (l.writing || len(l.output) > 0)
+	return !l.wantsWrite
 }
 
 func (l *pumpedLink) close() {
