@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 )
 
@@ -147,30 +148,53 @@ func signed(data []byte) int64 {
 }
 
 // decompress undoes LZF, which is runs of literal bytes and of bytes to repeat.
-func decompress(out, pressed []byte, size uint64) []byte {
-	const longestLiteral, longRepeat = 32, 7
-	in := span(pressed)
-	for len(in) > 0 && uint64(len(out)) < min(size, maxStringBytes) {
-		control := int(in.byte())
-		if control < longestLiteral {
-			out = append(out, in.take(control+1)...)
+func decompress(out, in []byte, size uint64) []byte {
+	const (
+		longRepeat = 7
+		bestRatio  = 88 // three bytes can stand for 264
+		// Most runs are short, and copying this much whatever their length is quickest.
+		stride = 32
+	)
+	if size > min(bestRatio*uint64(len(in)), maxStringBytes) {
+		failf("a compressed string of %d bytes claims to hold %d", len(in), size)
+	}
+	end, at := int(size), 0
+	out = slices.Grow(out, end+stride)[:end+stride]
+	for len(in) >= 2 {
+		control := int(in[0])
+		if n := control + 1; n <= stride {
+			if n >= len(in) || at+n > end {
+				break
+			} else if len(in) > stride {
+				*(*[stride]byte)(out[at:]) = [stride]byte(in[1:])
+			} else {
+				copy(out[at:], in[1:])
+			}
+			at, in = at+n, in[1+n:]
 			continue
 		}
-		n := control >> 5
+		n, last := control>>5, 1
 		if n == longRepeat {
-			n += int(in.byte())
+			n, last = n+int(in[1]), 2
 		}
-		from := len(out) - 1 - (control&0x1f<<8 | int(in.byte()))
+		if n += 2; last >= len(in) || at+n > end {
+			break
+		}
+		from := at - 1 - (control&0x1f<<8 | int(in[last]))
 		if from < 0 {
-			failf("a compressed string refers to bytes before its start")
+			break
 		}
-		for n += 2; n > 0; {
-			step := min(n, len(out)-from) // a repeat may overlap itself
-			out, n = append(out, out[from:from+step]...), n-step
+		if in = in[last+1:]; n <= min(stride, at-from) {
+			*(*[stride]byte)(out[at:]) = [stride]byte(out[from:])
+			at += n
+			continue
+		}
+		for stop := at + n; at < stop; { // a repeat may overlap itself
+			at += copy(out[at:stop], out[from:at])
 		}
 	}
-	if len(in) > 0 || uint64(len(out)) != size {
-		failf("a compressed string does not have the %d bytes that it claims", size)
+	if len(in) > 0 || at != end {
+		failf("a compressed string is damaged")
 	}
-	return out
+	return out[:end]
 }

@@ -2,6 +2,7 @@ package rdb
 
 import (
 	"encoding/binary"
+	"errors"
 	"math"
 	"math/bits"
 	"strconv"
@@ -9,12 +10,14 @@ import (
 	"github.com/millrace/millrace/internal/resp"
 )
 
+var errOverrun = errors.New("an element runs past the end of its container")
+
 // A span is what is left to read of a string that has a structure.
 type span []byte
 
 func (s *span) take(n int) []byte {
 	if n < 0 || n > len(*s) {
-		failf("an element runs past the end of its container")
+		panic(failure{errOverrun})
 	}
 	taken := (*s)[:n]
 	*s = (*s)[n:]
