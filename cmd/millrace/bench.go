@@ -42,6 +42,7 @@ its own and deletes them afterwards.`,
 	flags.SortFlags = false
 	o.addTargetFlags(cmd)
 	flags.BoolVar(&o.target.RESP3, "resp3", false, "speak RESP3")
+	flags.IntVar(&o.target.WaitAOF, "waitaof", 0, "after each batch, wait until this many replicas have synced it")
 	flags.StringVar(&o.prefix, "prefix", "bench:", "start of every key; a random part is added")
 	o.overrides.AddFlags(flags)
 	flags.BoolVar(&o.json, "json", false, "print one JSON object for each workload")

@@ -93,6 +93,7 @@ func (s *sender) start() {
 		s.send(&s.templates[s.next])
 		s.next = s.after(s.next)
 	}
+	s.confirm()
 	l.sent += int64(s.inFlight)
 	s.sentAt = l.now
 }
@@ -107,7 +108,7 @@ func (s *sender) after(i int) int {
 func (s *sender) handle(r *reply) error {
 	l := s.load
 	if s.inFlight == 0 {
-		return errUnasked
+		return s.confirmed(r, s)
 	}
 	if request := &s.requests[s.awaited]; !request.expect(r, &l.Params) {
 		return wrongReply(request.command, r)
@@ -117,9 +118,27 @@ func (s *sender) handle(r *reply) error {
 	if l.owed += s.receivers; s.receivers == 0 {
 		l.operations++
 	}
-	if s.inFlight--; s.inFlight == 0 {
+	if s.inFlight--; s.inFlight == 0 && !s.confirming {
 		s.start()
 	}
+	return nil
+}
+
+// confirm follows a batch of writes with WAITAOF, if the target asks for that.
+func (c *client) confirm() {
+	c.out, c.confirming = append(c.out, c.load.waitAOF...), len(c.load.waitAOF) > 0
+}
+
+// confirmed takes the reply to that, and starts the next round.
+func (c *client) confirmed(r *reply, next actor) error {
+	switch {
+	case !c.confirming:
+		return errUnasked
+	case !pair(r, nil):
+		return wrongReply("WAITAOF", r)
+	}
+	c.confirming = false
+	next.start()
 	return nil
 }
 
@@ -188,6 +207,8 @@ func (w *worker) handle(r *reply) error {
 	switch {
 	case w.taken > 0:
 		return w.acknowledged(r)
+	case w.confirming:
+		return w.confirmed(r, w)
 	case r.kind == '_' && w.draining:
 		w.load.busy--
 	case r.picked == 0 || r.picked > max(w.load.Count, 1):
@@ -199,6 +220,7 @@ func (w *worker) handle(r *reply) error {
 			w.out = resp.AppendBulk(w.out, word)
 		}
 		w.out = append(w.out, r.picks...)
+		w.confirm()
 	}
 	return nil
 }
@@ -214,8 +236,9 @@ func (w *worker) acknowledged(r *reply) error {
 	} else {
 		l.owed -= r.n
 	}
-	w.taken = 0
-	w.start()
+	if w.taken = 0; !w.confirming {
+		w.start()
+	}
 	return nil
 }
 

@@ -26,6 +26,7 @@ type load struct {
 	stage    string
 	prefix   string
 	resp3    bool
+	waitAOF  []byte // the request that ends each batch of writes, if any
 	timeout  time.Duration
 	progress func(stage string, done float64)
 	quota    int64 // the most commands to send
@@ -119,6 +120,8 @@ type client struct {
 	skimmer skimmer
 	in      []byte // the start of a value that has not fully arrived
 	out     []byte // requests for the driver to write
+
+	confirming bool // it awaits the reply to WAITAOF
 }
 
 func (l *load) newClient() *client {

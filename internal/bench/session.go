@@ -106,6 +106,9 @@ func (s *Session) Repeat(ctx context.Context, total int, p Params, commands ...s
 // Measure runs w's clients against the keys that Prepare made.
 func (s *Session) Measure(ctx context.Context, w Workload) (Result, error) {
 	l := s.newLoad("measuring", w.Params)
+	if replicas := s.target.WaitAOF; replicas > 0 {
+		l.waitAOF = resp.AppendCommand(nil, "WAITAOF", "1", strconv.Itoa(replicas), "0")
+	}
 	if err := s.drive(ctx, l, w.roles); err != nil {
 		return Result{}, err
 	}

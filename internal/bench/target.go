@@ -21,6 +21,7 @@ type Target struct {
 	User     string
 	Password string
 	RESP3    bool
+	WaitAOF  int           // replicas that must have synced each batch of writes
 	TLS      *tls.Config   // nil for plain TCP
 	Timeout  time.Duration // the longest wait for a connection, a reply or progress
 }

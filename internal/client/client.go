@@ -5,6 +5,8 @@
 //     for is committed, so nobody sees what could still vanish.
 //   - A client that does not read has its commands paused, and its input kept
 //     up to a limit. So its memory is bounded, and it holds nobody else up.
+//   - On a follower, replies keep the order of the requests, wherever each ran.
+//     A request that may have reached a leader is never sent to another.
 package client
 
 import (
@@ -47,6 +49,9 @@ type Client struct {
 	unparsed bool // input may hold a whole request
 	ended    bool // no more input will come
 	broken   bool // by a protocol error, or a Source's failure
+
+	relay    *relay // while requests may have to run elsewhere
+	detained bool   // the next request waits for the relay
 
 	output output
 
@@ -101,6 +106,9 @@ func (c *Client) run(input []byte) (used int, err error) {
 			Unauthenticated: !c.session.Authenticated(),
 		})
 		switch {
+		case err != nil && c.Forwarding():
+			c.parser, c.detained = resp.Parser{}, true // the error comes after the replies
+			return used, nil
 		case err != nil:
 			c.session.Fail(err)
 			c.broken = true
@@ -110,8 +118,13 @@ func (c *Client) run(input []byte) (used int, err error) {
 			return used, nil
 		case len(args) > 0 && isHTTP(args[0]):
 			return used, ErrHTTP
-		case len(args) > 0:
+		case len(args) == 0:
+		case c.relay == nil && !c.session.Routed():
 			c.session.Execute(args)
+		default:
+			if c.route(args, input[used:used+length]); c.detained {
+				return used, nil
+			}
 		}
 		used += length
 	}
@@ -131,7 +144,7 @@ func isHTTP(word []byte) bool {
 
 func (c *Client) mayRun() bool {
 	s := c.session
-	return !c.broken && !s.Waiting() && !s.Quitting() && len(s.Sections) == 0 && c.unsent() < pauseOutput
+	return !c.broken && !c.detained && !s.Waiting() && !s.Quitting() && len(s.Sections) == 0 && c.unsent() < pauseOutput
 }
 
 // Runnable reports whether Resume has something to do.
@@ -141,7 +154,7 @@ func (c *Client) Runnable() bool { return c.unparsed && c.mayRun() }
 // not reading its replies may be stuck in a write until we take all of it, and
 // only reading tells when a blocked one has gone.
 func (c *Client) WantsInput(outputStalled bool) bool {
-	return !c.ended && (c.input.Len() < enoughInput || !c.unparsed || outputStalled || c.session.Blocked())
+	return !c.ended && (c.input.Len() < enoughInput || !c.unparsed || outputStalled || c.session.Blocked() || c.Stalled())
 }
 
 // EndInput notes that the client will send no more. What it sent still runs.
@@ -163,7 +176,7 @@ func (c *Client) forgetIfBlocked() {
 func (c *Client) Finished() bool {
 	s := c.session
 	c.forgetIfBlocked()
-	over := c.broken || s.Quitting() || (c.ended && !c.unparsed && !s.Waiting())
+	over := c.broken || s.Quitting() || (c.ended && !c.unparsed && !s.Waiting() && !c.Forwarding())
 	return over && c.unsent()+c.unsentOfPiece() == 0 && len(s.Sections) == 0
 }
 
@@ -180,7 +193,9 @@ func (c *Client) Sweep() {
 		c.sweptAt = traffic
 		return
 	}
-	c.parser.Release()
+	if c.parser.Release(); c.relay != nil {
+		c.sweepRelay()
+	}
 	if c.input.Len() == 0 && c.input.Cap() > maxIdleBuffer {
 		c.input = bytes.Buffer{}
 	}

@@ -35,7 +35,7 @@ func (c *Call) signIn(name, password []byte) error {
 		s.logDenial(denial{acl.DeniedPassword, string(c.Args[0]), string(name)}, c.origin)
 		return resp.Error("WRONGPASS invalid username-password pair or user is disabled.")
 	}
-	s.user, s.authenticated = user, true
+	s.user, s.authenticated, s.adoptedUser = user, true, ""
 	return nil
 }
 

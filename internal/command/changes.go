@@ -53,6 +53,26 @@ func (e *Engine) touchedAll(db *keyspace.DB) {
 	}
 }
 
+// touchedEverything is for data that is replaced as a whole, and not by a command.
+func (e *Engine) touchedEverything() {
+	for name := range e.watchers {
+		e.breakWatches(name)
+	}
+	for name := range e.waiters {
+		e.markReady(name)
+	}
+	e.invalidateAll()
+}
+
+// listenTo has the engine hear of the changes that no command of its own makes.
+func (e *Engine) listenTo(ks *keyspace.Keyspace) {
+	ks.Observe(e.observe)
+	ks.ObserveReplay(keyspace.ReplayObserver{
+		Key:      func(db int, key string) { e.touchedBy(keyName{db, key}, nil) },
+		Database: e.touchedEverything,
+	})
+}
+
 // announce publishes a keyspace event.
 func (e *Engine) announce(name keyName, class config.Events, event string) {
 	if e.config.NotifyKeyspaceEvents.Publishes(class) {

@@ -13,8 +13,10 @@ var refuseCluster = refuse("ERR This instance has cluster support disabled")
 
 // Clients send these to learn whether they face a cluster.
 var clusterCommands = []Command{
-	{Name: "readonly", Arity: 1, Flags: Loading | Stale | Fast, Categories: acl.Connection, run: refuseCluster, Summary: noClusterSummary},
-	{Name: "readwrite", Arity: 1, Flags: Loading | Stale | Fast, Categories: acl.Connection, run: refuseCluster, Summary: noClusterSummary},
+	{Name: "readonly", Arity: 1, Flags: Loading | Stale | Fast, Categories: acl.Connection, run: readOnly(true),
+		Summary: "Has a follower answer this connection's reads from its own copy."},
+	{Name: "readwrite", Arity: 1, Flags: Loading | Stale | Fast, Categories: acl.Connection, run: readOnly(false),
+		Summary: "Has the leader answer this connection's reads again."},
 	{Name: "asking", Arity: 1, Flags: Fast, Categories: acl.Connection, run: refuseCluster, Summary: noClusterSummary},
 	{Name: "cluster", Arity: -2, Summary: noClusterSummary, Subcommands: []Command{
 		clusterSubcommand("addslots", -3, clusterChange),

@@ -29,6 +29,7 @@ type Command struct {
 	Group    string
 	id       int // dense, for sets of commands
 	parent   *Command
+	locality locality
 	stats    commandStats
 }
 

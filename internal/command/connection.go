@@ -133,7 +133,7 @@ func writeHello(c *Call) {
 	c.Out.Field("version").BulkString(version.Redis)
 	c.Out.Field("proto").Int(protocol)
 	c.Out.Field("id").Int64(c.session.id)
-	c.Out.Field("mode").BulkString("standalone")
-	c.Out.Field("role").BulkString("master")
+	c.Out.Field("mode").BulkString(c.session.mode())
+	c.Out.Field("role").BulkString(c.session.helloRole())
 	c.Out.Field("modules").Array(0)
 }

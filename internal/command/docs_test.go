@@ -23,7 +23,7 @@ func TestDocs(t *testing.T) {
 		}
 		groups[c.Group] = append(groups[c.Group], entry)
 	}
-	delete(groups, "cluster") // they are only refused
+	groups["cluster"] = []string{doctest.Code("READONLY"), doctest.Code("READWRITE")} // the others are only refused
 
 	table := []string{doctest.Header("Group", "Commands")}
 	for _, group := range slices.Sorted(maps.Keys(groups)) {

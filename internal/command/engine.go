@@ -67,6 +67,8 @@ type Engine struct {
 	upstream     *Upstream // nil unless this server follows Redis
 	leading      bool
 	leadingSince time.Duration
+	lastLeader   string
+	copyWaits    []copyWait
 
 	sessions  map[int64]*Session
 	lastID    int64
@@ -87,10 +89,11 @@ type Engine struct {
 	streams   streamScratch
 	upkeep    upkeep
 
-	topics   [topicKinds]topics
-	messages messageScratch
-	users    users
-	tracker  tracker
+	topics         [topicKinds]topics
+	sentinelTopics [topicKinds]topics
+	messages       messageScratch
+	users          users
+	tracker        tracker
 
 	pause    pause
 	monitors []*Session
@@ -132,7 +135,7 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 		fetches:   map[checkpoint.BlockKey]*fetch{},
 	}
 	e.users = newUsers(e.table)
-	ks.Observe(e.observe)
+	e.listenTo(ks)
 	e.Tick()
 	e.upkeep.listeningSince = e.startedAt.UnixMilli()
 	return e

@@ -33,7 +33,7 @@ func (s *Session) dispatch(args [][]byte, from origin) {
 
 func (s *Session) advance(args [][]byte, from origin) {
 	e, mark := s.engine, s.Out.Mark()
-	command, err := e.table.resolve(args, s.lastCommand)
+	command, err := s.table.resolve(args, s.lastCommand)
 	if s.lastCommand = command; err == nil {
 		err = e.admit(s, command, args)
 	}
@@ -72,6 +72,9 @@ func (s *Session) finish(mark int, err error) {
 	}
 	if s.tracking.caching {
 		s.expireCaching()
+	}
+	if s.forwarded != nil {
+		s.markAnswered()
 	}
 	if s.Waiting() {
 		s.stopWaiting()

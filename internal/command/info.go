@@ -30,6 +30,7 @@ type HostInfo struct {
 type report struct {
 	strings.Builder
 	*Engine
+	mode     string
 	hostInfo HostInfo
 	clients  clientTotals
 }
@@ -58,7 +59,7 @@ func info(c *Call) error {
 		return slices.ContainsFunc(c.Args[1:], func(arg []byte) bool { return is(arg, name) })
 	}
 	all, defaults := asked("all") || asked("everything"), len(c.Args) == 1 || asked("default")
-	r := &report{Engine: c.engine, hostInfo: c.engine.host.Info(), clients: c.engine.sumClients()}
+	r := &report{Engine: c.engine, mode: c.session.mode(), hostInfo: c.engine.host.Info(), clients: c.engine.sumClients()}
 	for _, section := range infoSections {
 		if all || defaults && !section.onRequest || asked(strings.ToLower(section.title)) {
 			if r.Len() > 0 {
@@ -94,7 +95,7 @@ func (r *report) writeServer() {
 	uptime := int64(r.host.Now().Sub(r.startedAt) / time.Second)
 	r.text("redis_version", version.Redis)
 	r.text("millrace_version", version.Millrace)
-	r.text("redis_mode", "standalone")
+	r.text("redis_mode", r.mode)
 	r.text("os", p.OS)
 	r.count("arch_bits", strconv.IntSize)
 	r.count("process_id", p.ID)
@@ -193,14 +194,6 @@ func (r *report) writeStats() {
 }
 
 // writeReplication agrees with role.
-func (r *report) writeReplication() {
-	r.text("role", "master")
-	r.count("connected_slaves", 0)
-	r.text("master_failover_state", "no-failover")
-	r.text("master_replid", r.hostInfo.RunID)
-	r.count("master_repl_offset", 0)
-}
-
 func (r *report) writeCPU() {
 	r.text("used_cpu_sys", fmt.Sprintf("%.6f", r.hostInfo.Process.SystemTime.Seconds()))
 	r.text("used_cpu_user", fmt.Sprintf("%.6f", r.hostInfo.Process.UserTime.Seconds()))

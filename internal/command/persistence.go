@@ -113,6 +113,10 @@ func lastsave(c *Call) error {
 }
 
 func waitForReplicas(c *Call) error {
+	if c.engine.isReplica() {
+		return resp.Error("ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica " +
+			"is configured to be writable (which is not the default) writes to replicas are just local and are not propagated.")
+	}
 	replicas, err := parseInt(c.Args[1])
 	if err != nil {
 		return err
@@ -121,7 +125,7 @@ func waitForReplicas(c *Call) error {
 	if err != nil {
 		return err
 	}
-	return c.awaitReplicas(replicas, timeout, func(out *resp.Writer) { out.Int(0) })
+	return c.awaitCopies(replicas, timeout, (*resp.Writer).Int)
 }
 
 func waitaof(c *Call) error {
@@ -136,20 +140,13 @@ func waitaof(c *Call) error {
 	if err != nil {
 		return err
 	}
+	if c.engine.isReplica() {
+		return resp.Error("ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated.")
+	}
 	c.engine.host.RequireSync()
-	return c.awaitReplicas(replicas, timeout, func(out *resp.Writer) {
+	return c.awaitCopies(replicas, timeout, func(out *resp.Writer, copies int) {
 		out.Array(2)
 		out.Int(1)
-		out.Int(0)
+		out.Int(copies)
 	})
-}
-
-// awaitReplicas replies at once if none is wanted. A lone server has none, so
-// otherwise only the timeout ends the wait.
-func (c *Call) awaitReplicas(wanted int64, timeout time.Duration, reply func(*resp.Writer)) error {
-	if wanted <= 0 || c.nested() {
-		reply(c.Out)
-		return nil
-	}
-	return c.block(blockSpec{timeout: timeout, timeoutReply: reply})
 }

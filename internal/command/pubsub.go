@@ -138,8 +138,12 @@ func spublish(c *Call) error {
 
 // publish returns the number of subscriptions that the message matched.
 func (e *Engine) publish(channel, payload []byte) int {
-	n := e.deliver(e.topics[channelTopic].byName[string(channel)], channelTopic, channel, payload)
-	if patterns := e.topics[patternTopic].all; len(patterns) > 0 {
+	return e.publishIn(&e.topics, channel, payload)
+}
+
+func (e *Engine) publishIn(space *[topicKinds]topics, channel, payload []byte) int {
+	n := e.deliver(space[channelTopic].byName[string(channel)], channelTopic, channel, payload)
+	if patterns := space[patternTopic].all; len(patterns) > 0 {
 		name := string(channel)
 		for _, t := range patterns {
 			if glob.Match(t.name, name) {

@@ -42,7 +42,9 @@ func (s *Session) push(message []byte) {
 	if s == e.current || s == e.atomic {
 		out = &p.deferred
 	}
-	out.Buf = append(out.Buf, message...)
+	if out.Buf = append(out.Buf, message...); out == &s.Out {
+		s.markPushed()
+	}
 	s.conn.Wake()
 	if p.lagging || p.overLimit.soft || p.backlog+len(message) >= e.pushWatermark() {
 		s.limitBacklog(len(message))
@@ -55,6 +57,7 @@ func (s *Session) sendDeferred() {
 	deferred := &s.pushes.deferred
 	s.Out.Buf = append(s.Out.Buf, deferred.Buf...)
 	deferred.Buf = emptied(deferred.Buf)
+	s.markPushed()
 }
 
 // emptied returns buf for reuse, unless it has grown too large to keep.

@@ -117,8 +117,8 @@ func (r *scriptRun) admit(command *Command, args [][]byte) error {
 	switch {
 	case r.readOnly && command.has(Write|MayWrite):
 		return resp.Error("ERR Write commands are not allowed from read-only scripts.")
-	case r.outer.engine.upstream != nil && command.has(Write):
-		return errUpstreamWrites
+	case command.has(Write) && r.outer.engine.isReplica():
+		return errReplica
 	case command.has(DenyOOM) && !r.hasRoom:
 		return r.outer.engine.checkRoom()
 	}

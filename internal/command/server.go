@@ -29,8 +29,6 @@ var serverCommands = []Command{
 		Syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", Summary: "Stops the server. No option makes it lose data."},
 	{Name: "time", Arity: 1, Flags: Loading | Stale | Fast, run: serverTime,
 		Summary: "Returns the server's Unix time, in seconds and microseconds."},
-	{Name: "role", Arity: 1, Flags: NoScript | Loading | Stale | Fast, Categories: acl.Admin | acl.Dangerous, run: role,
-		Summary: "Returns the server's part in replication."},
 	{Name: "monitor", Arity: 1, Flags: adminFlags, run: monitor,
 		Summary: "Shows each command that the server runs from now on."},
 	{Name: "slowlog", Arity: -2, Summary: "Inspects the log of slow commands.", Subcommands: []Command{
@@ -131,14 +129,5 @@ func serverTime(c *Call) error {
 	c.Out.Array(2)
 	c.Out.BulkString(strconv.FormatInt(int64(now/time.Second), 10))
 	c.Out.BulkString(strconv.FormatInt((now % time.Second).Microseconds(), 10))
-	return nil
-}
-
-// role answers as a Redis primary that has never had a replica.
-func role(c *Call) error {
-	c.Out.Array(3)
-	c.Out.BulkString("master")
-	c.Out.Int(0)
-	c.Out.Array(0)
 	return nil
 }

@@ -65,6 +65,13 @@ type Session struct {
 	engine *Engine
 	conn   Conn
 	call   Call
+	table  *Table
+	topics *[topicKinds]topics
+
+	forwarded   *forwardedConn // if it stands for a follower's client
+	adoptedUser string         // whom the leader has signed in, and this server has yet to hear of
+	sentinel    bool
+	readOnly    bool
 
 	id                           int64
 	name                         string
@@ -111,7 +118,7 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 	}
 	e.stats.connections++
 	e.lastID++
-	s := &Session{engine: e, conn: conn, id: e.lastID, connectedAt: e.elapsed, activeAt: e.elapsed}
+	s := &Session{engine: e, conn: conn, table: e.table, topics: &e.topics, id: e.lastID, connectedAt: e.elapsed, activeAt: e.elapsed}
 	s.wait.timer.fire = s.timeOut
 	s.reset()
 	e.sessions[s.id] = s
@@ -127,7 +134,7 @@ func (s *Session) reset() {
 	s.stopMonitoring()
 	s.unsubscribeAll()
 	s.stopTracking()
-	s.noEvict = false
+	s.noEvict, s.readOnly, s.adoptedUser = false, false, ""
 	s.name, s.db, s.Out.RESP3, s.replies, s.noTouch = "", 0, false, replyOn, false
 	s.user, s.authenticated = s.engine.users.fallback, !s.engine.needsPassword()
 }
@@ -145,6 +152,9 @@ func (s *Session) Fail(err error) { s.engine.writeError(&s.Out, resp.Error(err.E
 
 // kill closes another session's connection. It is handed nothing from here on.
 func (s *Session) kill() {
+	if s.tellFollower() {
+		return
+	}
 	s.Close()
 	s.quitting = true
 	s.conn.Kill()

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
 )
 
 // A Role is what a server does in its group.
@@ -89,8 +88,6 @@ type Replicator interface {
 	Detach(done func(error))
 }
 
-const errNotLeader = resp.Error("NOLEADER this server is not the leader of its group, so the command did not run")
-
 // Standing returns the server's place in its group.
 func (e *Engine) Standing() Standing { return e.standing }
 
@@ -101,19 +98,20 @@ func (e *Engine) Leading() (since time.Duration, leading bool) {
 }
 
 // SetStanding tells the engine of a change. A leader that steps down closes the
-// connections that used the data: what they wait for may never commit.
+// connections with replies under way: what those wait for may never commit.
 func (e *Engine) SetStanding(next Standing) {
 	previous := e.standing
 	e.standing, e.leading = next, next.Role == Leader && !next.HandingOver && e.upstream == nil
 	newTerm := next.Role != previous.Role || next.Term != previous.Term
-	if newTerm && previous.Role == Leader {
-		e.dropDataSessions()
+	if newTerm && previous.Role == Leader || previous.Role == Replica && next.Role == Follower {
+		e.releaseSessions()
 		e.scripting.run.killed = e.scripting.run.active()
 	}
 	if newTerm && next.Role == Leader {
 		e.beginLeading()
 	}
 	e.keyspace.SuspendExpiry(!e.leading)
+	e.noteLeader(next.Leader)
 }
 
 // Keyspace returns the data.
@@ -126,7 +124,8 @@ func (e *Engine) beginLeading() {
 // SetKeyspace replaces the data, after a rebuild or a snapshot.
 func (e *Engine) SetKeyspace(ks *keyspace.Keyspace) {
 	e.keyspace, e.users.shared.current = ks, false
-	ks.Observe(e.observe)
+	e.listenTo(ks)
+	e.touchedEverything()
 	ks.SuspendExpiry(!e.leading)
 	for key, f := range e.fetches {
 		f.stale = true
@@ -134,26 +133,37 @@ func (e *Engine) SetKeyspace(ks *keyspace.Keyspace) {
 	}
 }
 
-func (e *Engine) dropDataSessions() {
+// releaseSessions closes each connection that waits for something, or has state,
+// which only this server's former role could honour. The others carry on.
+func (e *Engine) releaseSessions() {
 	for _, s := range e.sessions {
-		if s == e.atomic {
+		waitsForData := s.Blocked() || s.wait.reason == waitingForBlocks
+		unsettled := s.dependent || s.unsentBytes() > 0 || len(s.Sections) > 0 || waitsForData || s.binding() != Free
+		switch s.usedData = false; {
+		case s.sentinel:
+		case s == e.atomic:
 			s.quitting = true // its script still runs
 			s.conn.Kill()
-		} else if s.usedData || s.monitoring {
+		case unsettled:
 			s.kill()
+		case s.forwarded != nil && s.wait.reason != waitingForHost:
+			s.sendBack()
 		}
 	}
 }
 
 // usesData reports whether a command reads or changes what the group shares.
 func (s *Session) usesData(command *Command) bool {
-	return s.effectiveFlags(command)&(Write|ReadOnly|MayWrite|PubSub) != 0 || len(command.Keys) > 0 || changesUsers(command)
+	return !s.sentinel && (s.effectiveFlags(command)&(Write|ReadOnly|MayWrite|PubSub) != 0 || len(command.Keys) > 0 || changesUsers(command))
 }
 
-// checkStanding refuses what a server that is not the leader cannot run.
+// checkStanding refuses what the server's place in its group rules out.
 func (e *Engine) checkStanding(s *Session, command *Command) error {
-	if e.standing.Role != Leader && s.usesData(command) {
-		return errNotLeader
+	switch {
+	case e.standing.Role != Leader:
+		return s.checkNotLeading(command)
+	case s.forwarded != nil:
+		return checkForwarded(command)
 	}
 	return nil
 }

@@ -36,6 +36,8 @@ func families() []family {
 		{"server", 0, persistenceCommands},
 		{"server", 0, syncCommands},
 		{"server", 0, peerCommands},
+		{"server", 0, groupCommands},
+		{"sentinel", acl.Connection, sentinelCommands},
 		{"generic", acl.Connection, waitCommands},
 
 		{"pubsub", 0, pubSubCommands},
@@ -54,6 +56,8 @@ type Table struct {
 	byName map[string]*Command
 	top    []*Command // by name
 	all    []*Command // by id, subcommands included
+	// sentinel is the table of the Sentinel port.
+	sentinel *Table
 }
 
 // NewTable builds the table.
@@ -67,6 +71,7 @@ func NewTable() *Table {
 			t.top = append(t.top, c)
 		}
 	}
+	t.sentinel = t.forSentinel()
 	slices.SortFunc(t.top, func(a, b *Command) int { return strings.Compare(a.Name, b.Name) })
 	return t
 }
@@ -76,6 +81,7 @@ func (t *Table) add(c *Command, f family, parent *Command) {
 	if parent != nil {
 		c.FullName = parent.Name + "|" + c.Name
 	}
+	c.locality = localityOf(c)
 	if c.Categories == 0 && len(c.Subcommands) == 0 {
 		c.Categories = f.category
 	}

@@ -39,6 +39,7 @@ func (e *Engine) stopTimer(t *timer) { e.timers.Remove(&t.handle) }
 func (e *Engine) RunTimers() {
 	e.stats.commandRate.sample(e.elapsed, e.stats.commands)
 	e.resumePostponed()
+	e.EndCopyWaits()
 	// Before the timers: a reader gets what fell due before it times out, and the
 	// clients that a pause held are heard before anyone is taken for silent.
 	e.keepUp()
@@ -63,6 +64,9 @@ func (e *Engine) RunTimers() {
 // the last Tick.
 func (e *Engine) NextTimer() time.Duration {
 	next := e.untilUpkeep()
+	if len(e.ready) > 0 || len(e.tracker.changes) > 0 { // by the leader's effects
+		return 0
+	}
 	if len(e.postponed) > 0 && !e.mustPostpone(e.postponed[0], e.postponed[0].wait.command) {
 		return 0
 	}

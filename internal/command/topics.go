@@ -36,7 +36,7 @@ func (s *Session) follow(kind topicKind, name string) {
 	if _, already := s.following[kind][name]; already {
 		return
 	}
-	set := &s.engine.topics[kind]
+	set := &s.topics[kind]
 	if set.byName == nil {
 		set.byName = map[string]*topic{}
 	}
@@ -56,7 +56,7 @@ func (s *Session) unfollow(kind topicKind, name string) {
 	if !found {
 		return
 	}
-	set := &s.engine.topics[kind]
+	set := &s.topics[kind]
 	t := set.byName[name]
 	moveLast(&t.followers, place).following[kind][t.name] = place
 	delete(s.following[kind], name)

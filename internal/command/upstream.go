@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
 )
 
 // A LinkState says how following a Redis goes, in the words of ROLE.
@@ -31,7 +30,8 @@ type Upstream struct {
 var ErrFollowsRedis = errors.New("this server follows Redis, which a group can't: " +
 	"finish the migration with REPLICAOF NO ONE, and then add servers")
 
-const errUpstreamWrites = resp.Error("READONLY You can't write against a read only replica.")
+// isReplica reports whether the data is a read-only copy, of a Millrace or of a Redis.
+func (e *Engine) isReplica() bool { return e.standing.Role == Replica || e.upstream != nil }
 
 // SetUpstream makes the data read-only for clients and timers, or with nil ends
 // that. The caller keeps upstream current.
@@ -45,21 +45,14 @@ func (e *Engine) SetUpstream(upstream *Upstream) {
 
 // Resync is SetKeyspace for data that owes nothing to the data before.
 func (e *Engine) Resync(ks *keyspace.Keyspace) {
-	for _, db := range e.keyspace.DBs() {
-		e.touchedAll(db)
-	}
 	e.SetKeyspace(ks)
-	for _, db := range ks.DBs() {
-		e.touchedAll(db)
-	}
-	e.invalidateAll()
 	e.serveWaiters()
 }
 
 // checkUpstream refuses clients' writes to a copy of Redis's data.
 func (e *Engine) checkUpstream(flags Flags) error {
 	if e.upstream != nil && flags&Write != 0 {
-		return errUpstreamWrites
+		return errReplica
 	}
 	return nil
 }

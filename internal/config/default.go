@@ -5,6 +5,8 @@ import "crypto/tls"
 // Default returns the settings of a server that was given no directive.
 func Default() *Config {
 	return &Config{
+		Replication: Replication{SentinelName: "mymaster"},
+
 		Port:         6379,
 		Bind:         []string{"127.0.0.1", "-::1"},
 		MaxClients:   10000,

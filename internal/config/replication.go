@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -17,6 +18,10 @@ type Replication struct {
 	MasterUser string
 	MasterAuth string
 	TLS        bool // the server that ReplicaOf names is reached over TLS
+
+	SentinelPort int    // 0 for none
+	SentinelName string // what Sentinel clients call the leader
+
 	// Grouped is set by the server while it has peers. No directive sets it.
 	Grouped bool
 }
@@ -41,6 +46,10 @@ func (c *Config) replicationDirectives() []directive {
 			"Password with which this server signs in to its peers"},
 		{"tls-replication", boolean(&r.TLS), live,
 			"Reach the Redis that replicaof names over TLS"},
+		{"sentinel-port", integer(&r.SentinelPort, 0, math.MaxUint16), startOnly,
+			"Port on which this server answers as a Sentinel; 0 for none"},
+		{"sentinel-name", single(&r.SentinelName, "NAME", same, oneWord), startOnly,
+			"Name of the master that Sentinel clients ask for"},
 	}
 }
 
@@ -56,6 +65,13 @@ func ParseAddress(address string) (string, error) {
 		return "", fmt.Errorf("%q is no address that another server can dial", address)
 	}
 	return net.JoinHostPort(strings.ToLower(host), strconv.FormatUint(number, 10)), nil
+}
+
+func oneWord(name string) (string, error) {
+	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' }) {
+		return "", errors.New("must be one word")
+	}
+	return name, nil
 }
 
 func optionalAddress(address string) (string, error) {

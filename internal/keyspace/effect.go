@@ -118,19 +118,21 @@ func (k *Keyspace) replay(o *Object, op byte, r *codec.Reader) *Object {
 	switch op {
 	case opSelect:
 		if slot := k.decodeDB(r).keys.Find(r.Bytes()); slot != nil {
-			return *slot
+			return (*slot).announceReplay()
 		}
 		r.Fail()
 	case opCreate:
 		db, key := k.decodeFreeName(r)
 		if kind := Kind(r.Byte()); kind.behavior() != nil {
-			return db.create(key, kind)
+			return db.create(key, kind).announceReplay()
 		}
 		r.Fail()
 	case opFlush:
 		k.decodeDB(r).Flush()
+		k.replayed.Database()
 	case opSwap:
 		k.Swap(k.decodeDB(r).index, k.decodeDB(r).index)
+		k.replayed.Database()
 	case opCatalog:
 		k.SetCatalog(r.Text(), r.Bytes())
 	default:
@@ -140,6 +142,11 @@ func (k *Keyspace) replay(o *Object, op byte, r *codec.Reader) *Object {
 			o.replay(op, r)
 		}
 	}
+	return o
+}
+
+func (o *Object) announceReplay() *Object {
+	o.db.keyspace.replayed.Key(o.db.index, o.key)
 	return o
 }
 
@@ -154,8 +161,10 @@ func (o *Object) replay(op byte, r *codec.Reader) {
 		case r.Err() != nil:
 		case op == opMove:
 			o.MoveTo(db, key)
+			o.announceReplay()
 		default:
 			o.CopyTo(db, key)
+			db.keyspace.replayed.Key(db.index, string(key))
 		}
 	default:
 		o.kind.behavior().replay(o, op, r)

@@ -26,6 +26,13 @@ type Options struct {
 // key created, replaced or missed, and whatever expires.
 type Observer func(db int, key string, class config.Events, event string)
 
+// A ReplayObserver hears what Apply changes, which on a follower or a replica is
+// every change.
+type ReplayObserver struct {
+	Key      func(db int, key string)
+	Database func() // one was flushed, or two were swapped
+}
+
 // Stats are running totals, for INFO.
 type Stats struct {
 	Hits, Misses               int64
@@ -42,6 +49,7 @@ type Keyspace struct {
 	nextNumber uint64
 	cache      *stream.Cache
 	observe    Observer
+	replayed   ReplayObserver
 
 	now       int64
 	access    Access
@@ -64,11 +72,15 @@ func New(archive checkpoint.Archive, opts Options) *Keyspace {
 		nextNumber: 1,
 		cache:      stream.NewCache(archive, opts.CacheBytes, opts.BlockBytes),
 		observe:    func(int, string, config.Events, string) {},
+		replayed:   ReplayObserver{func(int, string) {}, func() {}},
 	}
 }
 
 // Observe sets the one observer.
 func (k *Keyspace) Observe(observer Observer) { k.observe = observer }
+
+// ObserveReplay sets the one observer of Apply.
+func (k *Keyspace) ObserveReplay(observer ReplayObserver) { k.replayed = observer }
 
 // Cache returns the cache of stream blocks.
 func (k *Keyspace) Cache() *stream.Cache { return k.cache }

@@ -24,6 +24,8 @@ type link interface {
 	watch(read, write bool) error
 	// flushed reports whether the system has all that was written. If not, an event follows.
 	flushed() bool
+	// endOutput tells the other side that nothing follows what was written.
+	endOutput()
 	close()
 	// detach is close that leaves the socket open. Another goroutine then calls
 	// take for it, which may wait.
@@ -36,6 +38,9 @@ type conn struct {
 	link   link
 	client *client.Client
 	info   command.ConnInfo
+
+	tunnel *tunnel // while its client's requests go to the leader
+	serves *conn   // if it is the socket of that one's tunnel
 
 	active, runnable bool // listed as such by the loop
 	woken            bool // given output by others, since it last sent
@@ -58,6 +63,9 @@ func (l *loop) connect(socket net.Conn) {
 			l.sockets.passing.Add(-1)
 		})
 		return
+	}
+	if l.isSentinelPort(socket.LocalAddr()) {
+		session.BecomeSentinel()
 	}
 	keepAlive(socket, l.config.TCPKeepAlive)
 	c.client = client.New(session, l.config)
@@ -168,11 +176,14 @@ func (c *conn) send() (held bool) {
 		c.close()
 		return false
 	}
+	if c.tunnel != nil || c.client.Forwarding() {
+		c.forward()
+	}
 	held = c.client.Hold(ticket, c.loop.state.Committed())
 	c.client.Session().Settled()
 	stalled, err := c.flush()
 	if err == nil {
-		err = c.watch(c.client.WantsInput(stalled), stalled)
+		err = errors.Join(c.watch(c.client.WantsInput(stalled), stalled), c.watchTunnel())
 	}
 	if err != nil || c.client.Finished() && c.link.flushed() {
 		c.close()
@@ -222,14 +233,18 @@ func (c *conn) producePiece() {
 }
 
 func (c *conn) sweep() {
-	if c.client.Sweep(); c.client.Session().TimedOut() {
+	if c.client.Sweep(); c.client.TimedOut() {
 		c.close()
+	} else if c.client.Stalled() {
+		c.activate()
 	}
 }
 
 func (c *conn) close() {
 	if !c.closed {
-		c.closed = true
+		if c.closed = true; c.tunnel != nil {
+			c.endTunnel(false)
+		}
 		c.client.Close()
 		if c.toPeer {
 			c.loop.group.Accept(c.link.detach())

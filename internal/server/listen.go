@@ -40,15 +40,15 @@ func (*systemNetwork) Listen(network, address string) (net.Listener, error) {
 	return settings.Listen(context.Background(), network, address)
 }
 
-// listen opens plain TCP, TLS and the Unix socket, in that order. Port 0 turns
-// plain TCP off if there is one of the others, and otherwise takes a free port.
+// listen opens plain TCP, TLS, the Unix socket and Sentinel, in that order. Port 0
+// turns plain TCP off if there is one of the others, and otherwise takes a free port.
 func listen(on Network, cfg *config.Config) (listeners []listener, err error) {
 	if cfg.Port != 0 || cfg.TLS.Port == 0 && cfg.UnixSocket == "" {
 		listeners, err = listenTCP(on, cfg, &cfg.Port, nil)
 	}
 	if err == nil && cfg.TLS.Port != 0 {
 		var secured []listener
-		secured, err = listenTLS(on, cfg)
+		secured, err = listenTLS(on, cfg, &cfg.TLS.Port)
 		listeners = append(listeners, secured...)
 	}
 	if err == nil && cfg.UnixSocket != "" {
@@ -62,6 +62,11 @@ func listen(on Network, cfg *config.Config) (listeners []listener, err error) {
 	if err == nil && len(listeners) == 0 {
 		err = errors.New("none of the addresses in bind is available")
 	}
+	if err == nil && cfg.Replication.SentinelPort != 0 {
+		var sentinels []listener
+		sentinels, err = listenSentinel(on, cfg)
+		listeners = append(listeners, sentinels...)
+	}
 	if err != nil {
 		closeListeners(listeners)
 		return nil, err
@@ -69,12 +74,12 @@ func listen(on Network, cfg *config.Config) (listeners []listener, err error) {
 	return listeners, nil
 }
 
-func listenTLS(on Network, cfg *config.Config) ([]listener, error) {
+func listenTLS(on Network, cfg *config.Config, port *int) ([]listener, error) {
 	settings, err := newTLSConfig(&cfg.TLS)
 	if err != nil {
 		return nil, err
 	}
-	return listenTCP(on, cfg, &cfg.TLS.Port, &handshaker{config: settings, slots: make(chan struct{}, cfg.MaxClients)})
+	return listenTCP(on, cfg, port, &handshaker{config: settings, slots: make(chan struct{}, cfg.MaxClients)})
 }
 
 // listenTCP listens on a port of each bound address. For port 0 it chooses one.

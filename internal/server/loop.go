@@ -61,16 +61,17 @@ type loop struct {
 	network  Network
 	peerTLS  *tls.Config // nil if peers speak plain TCP
 
-	conns     map[*conn]struct{}
-	active    []*conn // may have output to hold or send
-	held      int     // of those, how many only wait for the group
-	runnable  []*conn // have input left to run
-	buffers   turnBuffers
-	spare     turnBuffers // for turns inside a script, whose arguments are in buffers
-	lastIndex uint64      // what the replies so far wait for
-	sweepAt   time.Duration
-	stopping  bool
-	fault     error
+	conns        map[*conn]struct{}
+	active       []*conn // may have output to hold or send
+	held         int     // of those, how many only wait for the group
+	runnable     []*conn // have input left to run
+	buffers      turnBuffers
+	spare        turnBuffers   // for turns inside a script, whose arguments are in buffers
+	lastIndex    uint64        // what the replies so far wait for
+	leaderSeenAt time.Duration // when it last had a leader, if it has none now
+	sweepAt      time.Duration
+	stopping     bool
+	fault        error
 
 	sockets     socketCount
 	commitTimer commitTimer
@@ -131,6 +132,7 @@ func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) {
 	}
 	buffers.events = events
 	l.engine.Tick()
+	events = l.serveTunnels(events, buffers.input)
 	for _, e := range events {
 		e.forgetIfGone()
 	}

@@ -155,6 +155,10 @@ func (l *polledLink) watch(read, write bool) error {
 
 func (*polledLink) flushed() bool { return true }
 
+func (l *polledLink) endOutput() {
+	_ = unix.Shutdown(l.fd, unix.SHUT_WR) // fails only if the other side has gone
+}
+
 func (l *polledLink) close() {
 	// Closing alone would not do: a child between fork and exec may share the socket.
 	l.unwatch()

@@ -27,6 +27,7 @@ type pumpedLink struct {
 	wantsWrite, writing bool
 	reported, closed    bool
 	detached            bool
+	ending              bool // the output is to be ended once it is sent
 }
 
 func newPumpedLink(socket net.Conn, c *conn) *pumpedLink {
@@ -57,8 +58,15 @@ func (l *pumpedLink) pumpOutput() {
 	var sending []byte
 	l.mu.Lock()
 	for l.writeErr == nil {
-		for len(l.output) == 0 && !l.closed {
+		for len(l.output) == 0 && !l.closed && !l.ending {
 			l.filled.Wait()
+		}
+		if len(l.output) == 0 && l.ending {
+			l.ending = false
+			l.mu.Unlock()
+			closeWrite(l.socket)
+			l.mu.Lock()
+			continue
 		}
 		if len(l.output) == 0 {
 			break
@@ -150,6 +158,22 @@ func (l *pumpedLink) flushed() bool {
 	defer l.mu.Unlock()
 	l.wantsWrite = l.writeErr == nil && (l.writing || len(l.output) > 0)
 	return !l.wantsWrite
+}
+
+func (l *pumpedLink) endOutput() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ending = true
+	l.filled.Signal()
+}
+
+// closeWrite closes a socket altogether if it can't close half. A failure shows in reading.
+func closeWrite(socket net.Conn) {
+	if half, ok := socket.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	} else {
+		_ = socket.Close()
+	}
 }
 
 func (l *pumpedLink) close() {

@@ -40,7 +40,9 @@ func (l *loop) commitInGroup() (ticket uint64, err error) {
 	if slices.ContainsFunc(l.active, func(c *conn) bool { return c.dependent() && c.client.HasNewOutput() }) {
 		l.state.RequireLeadership()
 	}
-	return l.group.Commit(l.engine.Busy())
+	ticket, err = l.group.Commit(l.engine.Busy())
+	l.engine.EndCopyWaits()
+	return ticket, err
 }
 
 // dependent reports whether the latest output must wait for the group.

@@ -184,7 +184,7 @@ func TestScreenshots(t *testing.T) {
 	b.see("main", "No streams yet")
 	b.photograph("empty")
 	go func() { _ = demo.Run(t.Context(), s.running.Addr().String()) }() // a failure shows in the pictures
-	time.Sleep(30 * time.Second) // for the charts to fill
+	time.Sleep(30 * time.Second)                                         // for the charts to fill
 	b.see("td", "Falling behind")
 	b.photograph("overview")
 	for _, view := range []struct{ name, link, sign string }{

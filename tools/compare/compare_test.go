@@ -50,7 +50,7 @@ func TestStorageTrialsAreSelectedApartFromWorkloads(t *testing.T) {
 	if len(trials) != 1 || trials[0].name != "pending" || !slices.Equal(rest, []string{"xadd"}) {
 		t.Errorf("got %v and %v", trials, rest)
 	}
-	for _, name := range append(storageNames(), "storage") {
+	for _, name := range append(namesOf(append(storageTrials(), replicationTrials()...)), "storage", "replication") {
 		if _, err := bench.Select(name); err == nil {
 			t.Errorf("%q names a workload too", name)
 		}

@@ -3,7 +3,7 @@
 // Compare measures Millrace beside Redis and Valkey, and prints the results as Markdown.
 //
 // Every measurement gets a server of its own, started on loopback in a new temporary folder and
-// removed afterwards; only one server runs at a time. scripts/bench is the way to run it, and
+// removed afterwards; only one contender runs at a time. scripts/bench is the way to run it, and
 // docs/performance.md describes the method.
 package main
 
@@ -59,7 +59,8 @@ func newCommand() *cobra.Command {
 		Short: "Measure Millrace beside Redis and Valkey",
 		Long: `Measure Millrace beside Redis and Valkey. The default is the suite "streams".
 "millrace bench --list" shows the workloads and suites; "all" is all of those.
-The suite "storage" is made of: ` + strings.Join(storageNames(), ", ") + ".",
+The suite "storage" is made of: ` + strings.Join(namesOf(storageTrials()), ", ") + `.
+The suite "replication", which runs three servers at a time, of: ` + strings.Join(namesOf(replicationTrials()), ", ") + ".",
 		Args:         cobra.ArbitraryArgs,
 		SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -75,7 +76,7 @@ The suite "storage" is made of: ` + strings.Join(storageNames(), ", ") + ".",
 	flags.IntVar(&c.rounds, "rounds", 3, "runs of each workload on each server")
 	c.overrides.AddFlags(flags)
 	flags.BoolVar(&c.resp3, "resp3", false, "speak RESP3")
-	flags.Float64Var(&c.scale, "scale", 1, "factor for the sizes in the storage suite")
+	flags.Float64Var(&c.scale, "scale", 1, "factor for the sizes in the storage and replication suites")
 	c.binaries = map[string]*string{
 		millrace: flags.String(millrace, "", "Millrace's binary (default: build it)"),
 		"redis":  flags.String("redis", "", "Redis's binary (default: install it)"),

@@ -109,6 +109,9 @@ func (s *server) start(ctx context.Context) error {
 	}
 	defer log.Close()
 	cmd := exec.CommandContext(ctx, s.binary, slices.Concat(s.flags, []string{"--bind", loopback, "--port", s.port, "--dir", s.dir})...)
+	if !s.isPeer() {
+		cmd.Args = append(cmd.Args, "--advertise", s.address())
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	// A group of its own lets kill reach the children that a peer forks to save.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
@@ -163,6 +166,16 @@ func (s *server) kill() {
 		<-s.exited
 		s.pid = 0
 	}
+}
+
+// stop asks the server to end, and waits until it has.
+func (s *server) stop() error {
+	if err := syscall.Kill(s.pid, syscall.SIGTERM); err != nil {
+		return err
+	}
+	<-s.exited
+	s.pid = 0
+	return nil
 }
 
 // info returns a number from the reply to INFO.

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,8 +29,7 @@ func median[T time.Duration | float64](s series, figure func(sample) T) T {
 	for i, one := range s.samples {
 		figures[i] = figure(one)
 	}
-	slices.Sort(figures)
-	return (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+	return middle(figures)
 }
 
 func (s series) rate() float64 { return median(s, func(one sample) float64 { return one.Rate }) }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/millrace/millrace/internal/bench"
 )
 
 // A storageTrial takes some figures from one server, once.
@@ -30,8 +32,8 @@ func storageTrials() []storageTrial {
 	}
 }
 
-func storageNames() (names []string) {
-	for _, trial := range storageTrials() {
+func namesOf(trials []storageTrial) (names []string) {
+	for _, trial := range trials {
 		names = append(names, trial.name)
 	}
 	return names
@@ -39,21 +41,29 @@ func storageNames() (names []string) {
 
 // selectStorage returns the trials that are named, and the names that are of something else.
 func selectStorage(names []string) (trials []storageTrial, rest []string) {
-	const suite = "storage"
-	trials = slices.DeleteFunc(storageTrials(), func(trial storageTrial) bool {
-		return !slices.Contains(names, trial.name) && !slices.Contains(names, suite)
-	})
-	rest = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return name == suite || slices.Contains(storageNames(), name)
-	})
+	rest = slices.Clone(names)
+	take := func(suite string, all []storageTrial) {
+		for _, trial := range all {
+			if slices.Contains(names, trial.name) || slices.Contains(names, suite) {
+				trials = append(trials, trial)
+			}
+		}
+		rest = slices.DeleteFunc(rest, func(name string) bool { return name == suite || slices.Contains(namesOf(all), name) })
+	}
+	take("storage", storageTrials())
+	take("replication", replicationTrials())
 	return trials, rest
 }
 
 // A probe is a server under a storage trial.
 type probe struct {
 	*server
-	scale  float64
-	report func(label, figure string)
+	scale     float64
+	rounds    int
+	overrides bench.Params
+	report    func(label, figure string)
+	// withAnother runs f against one more server of the same kind.
+	withAnother func(ctx context.Context, f func(*server) error) error
 }
 
 func (p *probe) scaled(n int) int { return max(int(float64(n)*p.scale), 1) }
@@ -94,9 +104,14 @@ func (c *comparison) runTrial(ctx context.Context, trial storageTrial) (failures
 			figures[label][column] = figure
 			fmt.Fprintf(c.log, "%s, %v: %s: %s\n", trial.name, who, label, figure)
 		}
+		withAnother := func(ctx context.Context, f func(*server) error) error {
+			anyPort := *c
+			anyPort.port = 0
+			return anyPort.withServer(ctx, who, patience, f)
+		}
 		fmt.Fprintf(c.log, "%s, %v: running\n", trial.name, who)
 		failures = errors.Join(failures, c.withServer(ctx, who, patience, func(s *server) error {
-			return trial.run(&probe{s, c.scale, report}, ctx)
+			return trial.run(&probe{s, c.scale, c.rounds, c.overrides, report, withAnother}, ctx)
 		}))
 	}
 	for _, label := range labels {

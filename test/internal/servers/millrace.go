@@ -55,13 +55,18 @@ func start(flags []string, log io.Writer) (*boot.Server, error) {
 // Millrace starts Millrace in a child process, which a test can kill.
 func Millrace(t testing.TB, flags ...string) *Process {
 	t.Helper()
+	return launch(t, millraceProcess(t, flags))
+}
+
+func millraceProcess(t testing.TB, flags []string) *Process {
+	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 	// The race detector would otherwise wait a second at each exit.
 	env := []string{childVariable + "=1", "GORACE=atexit_sleep_ms=0"}
-	return launch(t, &Process{path: self, flags: flags, env: env, readyText: childVariable})
+	return &Process{path: self, flags: flags, env: env, readyText: childVariable}
 }
 
 // InProcess starts Millrace inside the test's process, and returns its address.

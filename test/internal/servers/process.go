@@ -36,14 +36,18 @@ type Process struct {
 	exited chan struct{}
 }
 
-func launch(t testing.TB, p *Process) *Process {
-	t.Helper()
+func (p *Process) prepare(t testing.TB) {
 	p.t, p.Dir = t, t.TempDir()
 	t.Cleanup(func() {
 		if p.exited != nil {
 			p.Kill()
 		}
 	})
+}
+
+func launch(t testing.TB, p *Process) *Process {
+	t.Helper()
+	p.prepare(t)
 	var err error
 	for range 3 { // another process may take the port first
 		p.Port = FreePort(t)
@@ -67,7 +71,19 @@ func FreePort(t testing.TB) int {
 }
 
 // Addr returns the address that the server listens on.
-func (p *Process) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(p.Port)) }
+func (p *Process) Addr() string { return loopback(p.Port) }
+
+func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+
+// Running reports whether the server has yet to end.
+func (p *Process) Running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
 
 // Log returns what the server has printed since it last started.
 func (p *Process) Log() string { return p.log.String() }

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/resp"
+)
+
+const groupCommand = "MILLRACE.GROUP"
+
+func newClusterCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cluster",
+		Short: "Inspect and change a replicated group, or start one to try",
+		Long: `Inspect and change a replicated group. --host and --port may name any of its voters.
+A MEMBER is an address or an ID, as "millrace cluster status" shows them.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	var replica bool
+	add := groupChange("add HOST:PORT", "Have a running, empty server join; it votes once it has caught up",
+		"--port 7001 10.0.0.4:7001", func(args []string) []string {
+			if replica {
+				return append(args, "REPLICA")
+			}
+			return args
+		})
+	add.Flags().BoolVar(&replica, "replica", false, "keep it a read-only copy without a vote")
+	detach := groupChange("detach", "Make a server that has lost its majority for good run alone", "--port 7001", nil)
+	detach.Long = detach.Short + `.
+It keeps what is in its log, which can lack writes that only the lost servers had.
+Never start those again with their old data.`
+	detach.Args = cobra.NoArgs
+	cmd.AddCommand(newStatusCommand(), add,
+		groupChange("remove MEMBER", "Take a server out of the group", "--port 7001 10.0.0.2:7001", nil),
+		groupChange("promote MEMBER", "Give a replica a vote", "--port 7001 10.0.0.4:7001", nil),
+		detach, newLocalCommand())
+	return cmd
+}
+
+// withServer gives a command the flags that name a server, and runs it against that.
+func withServer(cmd *cobra.Command, run func(*cobra.Command, *bench.Session, []string) error) *cobra.Command {
+	var o targetOptions
+	cmd.Flags().SortFlags = false
+	o.addTargetFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := o.completeTarget(); err != nil {
+			return err
+		}
+		server, err := bench.NewSession(o.target, "")
+		if err != nil {
+			return err
+		}
+		return run(cmd, server, args)
+	}
+	return cmd
+}
+
+// groupChange returns a command that sends the subcommand of its own name, with
+// its arguments as extend, unless nil, leaves them.
+func groupChange(use, short, example string, extend func([]string) []string) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1)}
+	cmd.Example = "  millrace cluster " + cmd.Name() + " " + example
+	return withServer(cmd, func(cmd *cobra.Command, server *bench.Session, args []string) error {
+		if extend != nil {
+			args = extend(args)
+		}
+		if _, err := server.Do(cmd.Context(), slices.Concat([]string{groupCommand, cmd.Name()}, args)...); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), "done")
+		return err
+	})
+}
+
+func newStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show the members and how far each has come; fails if there is no leader",
+		Example: "  millrace cluster status --port 7001", Args: cobra.NoArgs,
+	}
+	return withServer(cmd, func(cmd *cobra.Command, server *bench.Session, _ []string) error {
+		status, err := fetchStatus(cmd.Context(), server)
+		if err == nil {
+			err = printStatus(cmd.OutOrStdout(), status)
+		}
+		if err == nil && status["role"].Text != "leader" && status["leader"].Text == "" {
+			err = fmt.Errorf("this %s knows no leader", status["role"].Text)
+		}
+		return err
+	})
+}
+
+// fields are the values of a map in a reply.
+type fields map[string]resp.Reply
+
+func fieldsOf(reply resp.Reply) fields {
+	f := fields{}
+	for i := 0; i+1 < len(reply.Elements); i += 2 {
+		f[reply.Elements[i].Text] = reply.Elements[i+1]
+	}
+	return f
+}
+
+// fetchStatus prefers the leader's view, which alone has the members' progress.
+func fetchStatus(ctx context.Context, server *bench.Session) (fields, error) {
+	reply, err := server.Do(ctx, groupCommand, "VIEW")
+	if view := fieldsOf(reply); err != nil || view["role"].Text != "follower" || view["leader"].Text == "" {
+		return view, err
+	}
+	reply, err = server.Do(ctx, groupCommand, "STATUS")
+	return fieldsOf(reply), err
+}
+
+func printStatus(out io.Writer, status fields) error {
+	table, leads := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), status["role"].Text == "leader"
+	switch {
+	case status["group"].Text != "":
+		fmt.Fprintf(table, "group %s, term %s, committed entry %s, as a %s sees it\n\nADDRESS\tROLE\tSYNCED\tREACHABLE\tID\n",
+			status["group"].Text, status["term"].Text, status["committed"].Text, status["role"].Text)
+	case leads:
+		fmt.Fprintln(table, "this server runs alone")
+		return table.Flush()
+	default:
+		fmt.Fprintln(table, "this server is still looking for its group; its log says why")
+		return table.Flush()
+	}
+	for _, reply := range status["members"].Elements {
+		member, synced, reachable := fieldsOf(reply), "?", "no"
+		if leads {
+			synced = member["synced"].Text
+		}
+		if member["reachable"].Text == "1" {
+			reachable = "yes"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", member["address"].Text, member["role"].Text, synced, reachable, member["id"].Text)
+	}
+	return table.Flush()
+}

@@ -1,0 +1,31 @@
+"""Adds entries with redis-py while the leader is killed, and checks that every confirmed one is there.
+
+Arguments: the password, and one server's address or several Sentinel addresses.
+"""
+
+import select
+import sys
+
+import redis
+from redis.backoff import ConstantBackoff
+from redis.retry import Retry
+from redis.sentinel import Sentinel
+
+password, *addresses = sys.argv[1:]
+hosts = [(address.split(":")[0], int(address.split(":")[1])) for address in addresses]
+if len(hosts) > 1:
+    # A Sentinel that is down is skipped at once, and the search for the master is repeated instead.
+    sentinel = Sentinel(hosts, sentinel_kwargs={"password": password, "retry": Retry(ConstantBackoff(0), 0)})
+    client = sentinel.master_for("mymaster", password=password, retry=Retry(ConstantBackoff(0.1), 300))
+else:
+    client = redis.Redis(*hosts[0], password=password)
+
+key = f"redis-py:{len(hosts)}"
+confirmed = {client.xadd(key, {"n": 0})}
+print("ready", flush=True)
+after = 0
+while after < 50:
+    confirmed.add(client.xadd(key, {"n": after}))
+    after += bool(select.select([sys.stdin], [], [], 0)[0])
+assert confirmed <= {entry[0] for entry in client.xrange(key)}
+print("ok")

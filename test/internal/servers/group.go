@@ -1,0 +1,115 @@
+package servers
+
+import (
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/test/internal/wire"
+)
+
+// A Group is three Millrace processes that replicate, each with a Sentinel port.
+type Group struct {
+	Members   []*Process
+	Sentinels []string // the address of each member's Sentinel port
+
+	t        testing.TB
+	password string
+}
+
+// StartGroup returns once the group has a leader. password may be empty.
+func StartGroup(t testing.TB, password string, flags ...string) *Group {
+	t.Helper()
+	const size = 3
+	g, ports := &Group{t: t, password: password}, reservePorts(t, 2*size)
+	var peers []string
+	for i := range size {
+		peers, g.Sentinels = append(peers, loopback(ports[i])), append(g.Sentinels, loopback(ports[size+i]))
+	}
+	for i := range size {
+		p := millraceProcess(t, slices.Concat(flags, []string{
+			"--advertise", peers[i], "--peers", strings.Join(peers, ","), "--sentinel-port", strconv.Itoa(ports[size+i]),
+			"--requirepass", password, "--masterauth", password,
+		}))
+		p.prepare(t)
+		p.Port = ports[i]
+		p.Start()
+		g.Members = append(g.Members, p)
+	}
+	t.Cleanup(func() {
+		for _, p := range g.Members {
+			if t.Failed() {
+				t.Logf("the log of %s:\n%s", p.Addr(), p.Log())
+			}
+		}
+	})
+	g.Leader()
+	return g
+}
+
+// Connect returns a connection to a member, signed in.
+func (g *Group) Connect(p *Process) *wire.Conn {
+	g.t.Helper()
+	conn := wire.Connect(g.t, p.Addr())
+	if g.password != "" {
+		conn.Must(g.t, "AUTH", g.password)
+	}
+	return conn
+}
+
+// Leader waits until all the members that run agree on a leader, and returns it.
+func (g *Group) Leader() (leader *Process) {
+	g.t.Helper()
+	err := wire.Poll(func() (bool, error) {
+		leader = nil
+		named := map[string]bool{}
+		for _, p := range g.Members {
+			if !p.Running() {
+				continue
+			}
+			conn := g.Connect(p)
+			view := conn.Must(g.t, "MILLRACE.GROUP", "VIEW")
+			if named[wire.Field(view, "leader").Text] = true; wire.Field(view, "role").Text == "leader" {
+				leader = p
+			}
+			_ = conn.Close()
+		}
+		return leader != nil && len(named) == 1, nil
+	})
+	if err != nil {
+		g.t.Fatalf("the group has no leader: %v", err)
+	}
+	return leader
+}
+
+// Followers waits as Leader does, and returns the other members that run.
+func (g *Group) Followers() []*Process {
+	g.t.Helper()
+	leader := g.Leader()
+	return slices.DeleteFunc(slices.Clone(g.Members), func(p *Process) bool { return p == leader || !p.Running() })
+}
+
+// reservePorts returns free ports from below the range that the system hands out, so
+// that no outgoing connection takes one while its server is down.
+func reservePorts(t testing.TB, n int) (ports []int) {
+	t.Helper()
+	const lowest, span, attempts = 10000, 20000, 1000
+	for range attempts {
+		port := lowest + rand.IntN(span)
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+		if err != nil {
+			continue
+		}
+		if _ = listener.Close(); !slices.Contains(ports, port) {
+			ports = append(ports, port)
+		}
+		if len(ports) == n {
+			return ports
+		}
+	}
+	t.Fatal("too few ports are free")
+	return nil
+}

@@ -1,0 +1,234 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/resp"
+)
+
+func replicationTrials() []storageTrial {
+	return []storageTrial{
+		{"failover", false, (*probe).failover},
+		{"replicated-queue", true, (*probe).replicatedQueue},
+		{"joining", false, (*probe).joining},
+	}
+}
+
+func (s *server) address() string { return net.JoinHostPort(loopback, s.port) }
+
+// withCopies grows group, whose first server leads, to size, and runs f.
+func (p *probe) withCopies(ctx context.Context, group []*server, size int, f func([]*server) error) error {
+	if len(group) == size {
+		return f(group)
+	}
+	return p.withAnother(ctx, func(s *server) error {
+		if err := p.enlist(ctx, s); err != nil {
+			return err
+		}
+		return p.withCopies(ctx, append(group, s), size, f)
+	})
+}
+
+// enlist returns once s has all of p's data and, unless it is a peer, a vote.
+func (p *probe) enlist(ctx context.Context, s *server) error {
+	if p.isPeer() {
+		if _, err := s.Do(ctx, "REPLICAOF", loopback, p.port); err != nil {
+			return err
+		}
+		// A replica rewrites its AOF after the first copy.
+		return errors.Join(s.awaitReply(ctx, "master_link_status:up", "INFO", "replication"), s.awaitChildren(ctx))
+	}
+	if _, err := p.Do(ctx, "MILLRACE.GROUP", "ADD", s.address()); err != nil {
+		return err
+	}
+	return p.awaitReply(ctx, s.address()+" role follower", "MILLRACE.GROUP", "STATUS")
+}
+
+// awaitReply repeats a command until text is among the words of its reply.
+func (s *server) awaitReply(ctx context.Context, text string, args ...string) error {
+	for giveUp := time.Now().Add(patience); ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		reply, err := s.Do(ctx, args...)
+		if err == nil && strings.Contains(words(reply), text) {
+			return nil
+		}
+		if time.Now().After(giveUp) {
+			return errors.Join(fmt.Errorf("%v never said %q", args, text), err)
+		}
+	}
+	return ctx.Err()
+}
+
+func words(reply resp.Reply) string {
+	all := []string{reply.Text}
+	for _, element := range reply.Elements {
+		all = append(all, words(element))
+	}
+	return strings.TrimSpace(strings.Join(all, " "))
+}
+
+func middle[T time.Duration | float64](figures []T) T {
+	figures = slices.Sorted(slices.Values(figures))
+	return (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+}
+
+// failover times the longest gap between the confirmed writes of a follower's client.
+func (p *probe) failover(ctx context.Context) error {
+	disturbances := []struct {
+		label string
+		cause func(leader *server) error
+	}{
+		{"kill -9 of the leader", func(leader *server) error { leader.kill(); return nil }},
+		{"FAILOVER", func(leader *server) error { _, err := leader.Do(ctx, "FAILOVER"); return err }},
+		{"SIGTERM to the leader", (*server).stop},
+	}
+	return p.withCopies(ctx, []*server{p.server}, 3, func(group []*server) error {
+		for _, d := range disturbances {
+			var gaps []time.Duration
+			for round := range p.scaled(20) {
+				leader, followers, err := settle(ctx, group)
+				if err != nil {
+					return err
+				}
+				gap, err := followers[round%2].longestGap(ctx, func() error { return d.cause(leader) })
+				if err != nil {
+					return err
+				}
+				gaps = append(gaps, gap)
+			}
+			p.report(fmt.Sprintf("Pause in writes after %s, median of %d", d.label, len(gaps)), bench.FormatDuration(middle(gaps)))
+			p.report("The longest after "+d.label, bench.FormatDuration(slices.Max(gaps)))
+		}
+		return nil
+	})
+}
+
+// settle starts the servers that are down, and waits until all three have the same log.
+func settle(ctx context.Context, group []*server) (leader *server, followers []*server, err error) {
+	for _, s := range group {
+		if s.pid == 0 {
+			err = errors.Join(err, s.start(ctx))
+		}
+	}
+	for _, s := range group {
+		if err == nil {
+			err = s.awaitReply(ctx, "2", "WAIT", "2", "1000")
+		}
+	}
+	for _, s := range group {
+		role, roleErr := s.Do(ctx, "ROLE")
+		if err = errors.Join(err, roleErr); strings.HasPrefix(words(role), "master") {
+			leader = s
+		} else {
+			followers = append(followers, s)
+		}
+	}
+	if err == nil && len(followers) != len(group)-1 {
+		err = errors.New("the leader changed by itself")
+	}
+	return leader, followers, err
+}
+
+// longestGap writes from before disturb until a while after it. Each write takes a
+// connection of its own, as a client's would that had lost one.
+func (s *server) longestGap(ctx context.Context, disturb func() error) (longest time.Duration, err error) {
+	const writesAfter = 20
+	disturbed := make(chan error, 1)
+	last := time.Now()
+	go func() { disturbed <- disturb() }()
+	for after := 0; after < writesAfter; {
+		over := len(disturbed)
+		if _, err := s.Do(ctx, "XADD", s.Key("stream"), "*", "f", "v"); err == nil {
+			longest, last, after = max(longest, time.Since(last)), time.Now(), after+over
+		} else if ctx.Err() != nil || time.Since(last) > patience {
+			return 0, errors.Join(err, <-disturbed)
+		}
+	}
+	return longest, <-disturbed
+}
+
+// replicatedQueue runs the batched queue on three servers, with WAITAOF after each batch.
+func (p *probe) replicatedQueue(ctx context.Context) error {
+	if p.isPeer() && p.mode != "always" {
+		return nil
+	}
+	workloads, err := bench.Select("queue-batched")
+	if err != nil {
+		return err
+	}
+	w := workloads[0].With(p.overrides)
+	return p.withCopies(ctx, []*server{p.server}, 3, func(group []*server) error {
+		err := p.reportRate(ctx, "Entries a second, three servers", group[0], w)
+		if err != nil || p.isPeer() {
+			return err
+		}
+		return p.reportRate(ctx, "The same, with every client on a follower", group[1], w)
+	})
+}
+
+func (p *probe) reportRate(ctx context.Context, label string, s *server, w bench.Workload) error {
+	var rates []float64
+	for range p.rounds {
+		session, err := bench.NewSession(bench.Target{Address: s.address(), WaitAOF: 1}, "")
+		if err != nil {
+			return err
+		}
+		result, err := session.Run(ctx, w)
+		if err = errors.Join(err, s.awaitChildren(ctx)); err != nil {
+			return err
+		}
+		rates = append(rates, result.Rate)
+	}
+	p.report(fmt.Sprintf("%s, median of %d", label, len(rates)), bench.FormatCount(middle(rates)))
+	return nil
+}
+
+// joining adds a third server to two that hold 5 GiB of entries and take more all the time.
+func (p *probe) joining(ctx context.Context) error {
+	entries := p.scaled((5 << 30) / entrySize)
+	workloads, err := bench.Select("xadd-paced")
+	if err = errors.Join(err, p.repeat(ctx, entries, xadd)); err != nil {
+		return err
+	}
+	stored, err := p.storedBytes()
+	if err != nil {
+		return err
+	}
+	p.report("Entries held, uncompressed", formatBytes(int64(entries)*entrySize))
+	p.report("The same on disk, without the log", formatBytes(stored))
+	writer := workloads[0].With(bench.Params{Duration: patience})
+	return p.withCopies(ctx, []*server{p.server}, 2, func([]*server) error {
+		return p.withAnother(ctx, func(s *server) error { return p.joinBeside(ctx, s, writer) })
+	})
+}
+
+func (p *probe) joinBeside(ctx context.Context, s *server, writer bench.Workload) error {
+	writing, stop := context.WithCancel(ctx)
+	written := make(chan error, 1)
+	go func() {
+		_, err := p.Measure(writing, writer)
+		written <- err
+	}()
+	began := time.Now()
+	err := p.enlist(ctx, s)
+	took := time.Since(began)
+	stop()
+	if writeErr := <-written; !errors.Is(writeErr, context.Canceled) {
+		err = errors.Join(err, writeErr)
+	}
+	joinerPeak, memoryErr := s.memory(peakResident)
+	if err = errors.Join(err, memoryErr); err != nil {
+		return err
+	}
+	p.report(fmt.Sprintf("Time to join and vote, beside %s XADD/s", count(writer.Rate)), bench.FormatDuration(took))
+	p.report("Peak resident memory of the joining server", formatBytes(joinerPeak))
+	return p.reportMemory("Peak resident memory of the leader", peakResident)
+}
