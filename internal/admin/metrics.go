@@ -19,18 +19,14 @@ import (
 	"github.com/millrace/millrace/internal/version"
 )
 
-const (
-	// surveyTimeout leaves time to answer within Prometheus's default of 10 s.
-	surveyTimeout = 8 * time.Second
-	maxLabelBytes = 256
-)
+const maxLabelBytes = 256
 
 var roleNames = [...]string{command.Leader: "leader", command.Follower: "follower", command.Replica: "replica"}
 
 func (s *Server) serveMetrics(w http.ResponseWriter, r request) error {
 	var as credentials
 	as.User, as.Password, _ = r.BasicAuth()
-	ctx, cancel := context.WithTimeout(r.Context(), surveyTimeout)
+	ctx, cancel := context.WithTimeout(r.Context(), surveyTimeout(r))
 	defer cancel()
 	brief := request{r.WithContext(ctx), r.condition}
 	c, err := s.open(brief, as)
@@ -66,6 +62,15 @@ func (s *Server) serveMetrics(w http.ResponseWriter, r request) error {
 	registry.MustRegister(&m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
 	return nil
+}
+
+// surveyTimeout leaves a fifth of the scraper's patience for the rest of the answer.
+func surveyTimeout(r request) time.Duration {
+	patience, err := time.ParseDuration(r.Header.Get("X-Prometheus-Scrape-Timeout-Seconds") + "s")
+	if err != nil || patience <= 0 {
+		patience = requestTimeout
+	}
+	return min(patience, requestTimeout) * 4 / 5
 }
 
 // A scrape is a prometheus.Collector of figures that were read beforehand.

@@ -66,12 +66,12 @@ type survey struct {
 
 	limit    int
 	filter   string
-	deadKeys map[streamName]bool // counted already; groups can share one
+	deadKeys map[rowName]bool // counted already; groups can share one
 }
 
-type streamName struct {
-	db  int
-	key byteString
+type rowName struct {
+	db         int
+	key, group byteString
 }
 
 // survey walks all that the session may read. It lists what has filter in its name.
@@ -82,7 +82,7 @@ func (s *Server) survey(r request, c *session, limit int, filter string) (*surve
 	case <-r.Context().Done():
 		return nil, r.Context().Err()
 	}
-	v := &survey{Streams: []streamRow{}, Groups: []groupRow{}, limit: limit, filter: filter, deadKeys: map[streamName]bool{}}
+	v := &survey{Streams: []streamRow{}, Groups: []groupRow{}, limit: limit, filter: filter, deadKeys: map[rowName]bool{}}
 	for _, db := range r.condition.Databases {
 		if err := v.walk(c, db); err != nil {
 			return nil, err
@@ -152,7 +152,7 @@ func (v *survey) count(g groupRow) {
 	t.Lag += g.Lag
 	t.Pending += g.Pending
 	t.Estimated += g.Estimated
-	if dead := (streamName{g.DB, g.DeadLetterKey}); g.DeadLetters > 0 && !v.deadKeys[dead] {
+	if dead := (rowName{g.DB, g.DeadLetterKey, ""}); g.DeadLetters > 0 && !v.deadKeys[dead] {
 		v.deadKeys[dead] = true
 		t.DeadLetters += g.DeadLetters
 	}
@@ -166,20 +166,33 @@ func readNumbers(from []resp.Reply, into ...*int64) {
 
 // rank puts the rows in order, and drops those past the limit.
 func (v *survey) rank() {
-	v.Streams = top(v.Streams, v.limit,
-		func(a, b streamRow) int { return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Key, b.Key)) },
-		func(s streamRow) int64 { return s.Length })
-	v.Groups = top(v.Groups, v.limit,
-		func(a, b groupRow) int {
-			return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Name, b.Name))
-		},
-		func(g groupRow) int64 { return g.Lag + g.Pending + g.DeadLetters })
+	v.Streams, v.Groups = top(v.Streams, v.limit), top(v.Groups, v.limit)
+}
+
+// A standing is a row's name, and how much it matters.
+type standing struct {
+	rowName
+	weight int64
+}
+
+func (s streamRow) standing() standing { return standing{rowName{s.DB, s.Key, ""}, s.Length} }
+
+func (g groupRow) standing() standing {
+	return standing{rowName{g.DB, g.Key, g.Name}, g.Lag + g.Pending + g.DeadLetters}
 }
 
 // top keeps the heaviest rows, once each: a scan can meet a key twice.
-func top[Row any](rows []Row, limit int, byName func(a, b Row) int, weight func(Row) int64) []Row {
-	slices.SortFunc(rows, byName)
-	rows = slices.CompactFunc(rows, func(a, b Row) bool { return byName(a, b) == 0 })
-	slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Compare(weight(b), weight(a)) })
-	return rows[:min(len(rows), limit)]
+func top[Row interface{ standing() standing }](rows []Row, limit int) []Row {
+	slices.SortFunc(rows, func(x, y Row) int {
+		a, b := x.standing(), y.standing()
+		return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.db, b.db), cmp.Compare(a.key, b.key), cmp.Compare(a.group, b.group))
+	})
+	kept := map[rowName]bool{}
+	return slices.DeleteFunc(rows, func(row Row) bool {
+		if len(kept) == limit || kept[row.standing().rowName] {
+			return true
+		}
+		kept[row.standing().rowName] = true
+		return false
+	})
 }

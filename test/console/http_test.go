@@ -89,6 +89,16 @@ func (s *server) expect(want int, path, body string, headers ...string) string {
 	return answer
 }
 
+func (s *server) awaitStatus(want int, path string) {
+	s.Helper()
+	if err := wire.Poll(func() (bool, error) {
+		status, _ := s.request(path, "")
+		return status == want, nil
+	}); err != nil {
+		s.Fatalf("%s: %v", path, err)
+	}
+}
+
 func (s *server) expectMetrics(lines ...string) string {
 	s.Helper()
 	metrics := s.expect(http.StatusOK, "/metrics", "")
@@ -132,12 +142,7 @@ func TestALongScriptMakesTheServerUnreadyButNotBlind(t *testing.T) {
 	if err := wire.Connect(t, s.running.Addr().String()).Send("EVAL", "redis.call('GET', 'k') while true do end", "0"); err != nil {
 		t.Fatal(err)
 	}
-	if err := wire.Poll(func() (bool, error) {
-		status, _ := s.request("/readyz", "")
-		return status == http.StatusServiceUnavailable, nil
-	}); err != nil {
-		t.Fatal(err)
-	}
+	s.awaitStatus(http.StatusServiceUnavailable, "/readyz")
 	s.expect(http.StatusOK, "/healthz", "")
 	s.expectMetrics(`raft_role{role="leader"} 1`)
 	s.do("SCRIPT", "KILL")

@@ -46,7 +46,7 @@ export function streamView(place) {
         ["Entries", length.error ? "–" : count(length), "in the stream now"],
         ["Groups", count(groups.length), "reading it"],
         ["Scheduled", count(scheduled[0]), "to be added later"],
-        ["Retention", retention(settings), "the most that is kept"]),
+        ["Retention", retention(settings), "limit for trimming"]),
       groups.length > 0 && card("Groups", [], table(groups, [
         ["Group", (g) => link("group", { db, key, name: g.name }, text(g.name))],
         ["Last delivered", (g) => h("code", {}, g["last-delivered-id"])],
