@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -50,16 +51,40 @@ func writePEM(t *testing.T, kind string, der []byte) string {
 	return path
 }
 
-func TestTLSSignsInByCertificate(t *testing.T) {
-	t.Parallel()
-	authority := issue(t, "authority", nil)
+// serveTLS starts a server whose certificate is from authority, and returns its
+// address and the roots that trust it.
+func serveTLS(t *testing.T, authority *tls.Certificate, flags ...string) (string, *x509.CertPool) {
+	t.Helper()
 	own, roots := issue(t, "server", authority), x509.NewCertPool()
 	roots.AddCert(authority.Leaf)
 	key, err := x509.MarshalPKCS8PrivateKey(own.PrivateKey)
 	same(t, err, nil)
-	addr := servers.InProcess(t, "--tls-port", strconv.Itoa(servers.FreePort(t)),
-		"--tls-cert-file", writePEM(t, "CERTIFICATE", own.Leaf.Raw), "--tls-key-file", writePEM(t, "PRIVATE KEY", key),
-		"--tls-ca-cert-file", writePEM(t, "CERTIFICATE", authority.Leaf.Raw),
+	return servers.InProcess(t, append(flags, "--tls-port", strconv.Itoa(servers.FreePort(t)),
+		"--tls-cert-file", writePEM(t, "CERTIFICATE", own.Leaf.Raw), "--tls-key-file", writePEM(t, "PRIVATE KEY", key))...), roots
+}
+
+func TestTLSTrustsAFolderOfAuthorities(t *testing.T) {
+	t.Parallel()
+	authority := issue(t, "authority", nil)
+	folder := filepath.Dir(writePEM(t, "CERTIFICATE", authority.Leaf.Raw))
+	same(t, os.WriteFile(filepath.Join(folder, "README"), []byte("no certificate"), 0o600), nil)
+	addr, roots := serveTLS(t, authority, "--tls-ca-cert-dir", folder)
+	for issuer, want := range map[*tls.Certificate]string{authority: "+OK\r\n", issue(t, "authority", nil): ""} {
+		shown := []tls.Certificate{*issue(t, "worker", issuer)}
+		dialer := tls.Dialer{Config: &tls.Config{RootCAs: roots, Certificates: shown, MinVersion: tls.VersionTLS13}}
+		conn, err := dialer.DialContext(t.Context(), "tcp", addr)
+		same(t, err, nil)
+		_, _ = conn.Write([]byte("QUIT\r\n")) // a refusal shows in what is read
+		got, _ := io.ReadAll(conn)
+		same(t, string(got), want)
+		_ = conn.Close()
+	}
+}
+
+func TestTLSSignsInByCertificate(t *testing.T) {
+	t.Parallel()
+	authority := issue(t, "authority", nil)
+	addr, roots := serveTLS(t, authority, "--tls-ca-cert-file", writePEM(t, "CERTIFICATE", authority.Leaf.Raw),
 		"--tls-auth-clients-user", "CN", "--user", "worker", "on", "+@all", "~*")
 	dial := func(shown ...tls.Certificate) *redis.Client {
 		settings := &tls.Config{RootCAs: roots, Certificates: shown, MinVersion: tls.VersionTLS12}
