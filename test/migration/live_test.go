@@ -101,3 +101,14 @@ func TestAnUnsupportedCommandStopsBeforeItsTransaction(t *testing.T) {
 	c.await("GET n", `"1"`)
 	expect(t, c.millrace.Log(), "skipped")
 }
+
+func TestAnEmptySnapshotReplacesNothing(t *testing.T) {
+	c := newCouple(t, "--repl-backlog-size", "16384")
+	c.millrace.Stop()
+	for range 4 {
+		c.onRedis("SET big "+strings.Repeat("x", 50_000), "FLUSHALL")
+	}
+	c.millrace.Start()
+	c.await("INFO replication", "come back empty")
+	expect(t, c.onMillrace("XLEN s"), "1")
+}
