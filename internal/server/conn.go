@@ -177,7 +177,9 @@ func (c *conn) send() (held bool) {
 		return false
 	}
 	if c.tunnel != nil || c.client.Forwarding() {
-		c.forward()
+		if c.forward(); c.closed {
+			return false
+		}
 	}
 	held = c.client.Hold(ticket, c.loop.state.Committed())
 	c.client.Session().Settled()

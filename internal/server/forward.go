@@ -20,6 +20,8 @@ const (
 	farewellWait = 500 * time.Millisecond
 )
 
+var errNoDescriptor = errors.New("forwarding it takes a second file descriptor, and none is left: raise the limit on open files")
+
 // A tunnel is one client's way to the leader. It exists from the first request
 // that needs one, and lasts as long as that leader does.
 type tunnel struct {
@@ -52,7 +54,12 @@ func (l *loop) reconsiderRoutes(previous command.Standing) {
 // forward moves the client's requests towards the leader.
 func (c *conn) forward() {
 	if c.tunnel == nil {
+		if !c.loop.hasRoomForSocket() {
+			c.ran(errNoDescriptor)
+			return
+		}
 		c.tunnel = &tunnel{stopDial: func() {}}
+		c.loop.sockets.tunnels.Add(1)
 	}
 	u, leader := c.tunnel, c.loop.forwardTo()
 	switch {
@@ -232,5 +239,6 @@ func (c *conn) endTunnel(refuse bool) {
 		u.socket.link.close()
 	}
 	c.tunnel = nil
+	c.loop.sockets.tunnels.Add(-1)
 	c.client.EndRelay(refuse)
 }

@@ -14,12 +14,13 @@ const spareSockets = 32
 type socketCount struct {
 	served  atomic.Int64 // by the loop
 	passing atomic.Int64 // on their way to the loop, or being refused
+	tunnels atomic.Int64 // to the leader, one for each client that is forwarded
 }
 
 // hasRoomForSocket reports whether one more socket may stay open.
 func (l *loop) hasRoomForSocket() bool {
 	capacity := int64(l.config.ClientCapacity) // fixed at the start
-	return capacity == 0 || l.sockets.served.Load()+l.sockets.passing.Load() < capacity+spareSockets
+	return capacity == 0 || l.sockets.served.Load()+l.sockets.passing.Load()+l.sockets.tunnels.Load() < capacity+spareSockets
 }
 
 // handOver gives the loop a socket. Any goroutine may call it.

@@ -24,16 +24,16 @@ type Group struct {
 func StartGroup(t testing.TB, password string, flags ...string) *Group {
 	t.Helper()
 	const size = 3
-	g, ports := &Group{t: t, password: password}, reservePorts(t, 2*size)
+	g, ports := &Group{t: t, password: password}, ReservePorts(t, 2*size)
 	var peers []string
 	for i := range size {
 		peers, g.Sentinels = append(peers, loopback(ports[i])), append(g.Sentinels, loopback(ports[size+i]))
 	}
 	for i := range size {
-		p := millraceProcess(t, slices.Concat(flags, []string{
+		p := millraceProcess(t, slices.Concat([]string{
 			"--advertise", peers[i], "--peers", strings.Join(peers, ","), "--sentinel-port", strconv.Itoa(ports[size+i]),
 			"--requirepass", password, "--masterauth", password,
-		}))
+		}, flags))
 		p.prepare(t)
 		p.Port = ports[i]
 		p.Start()
@@ -92,9 +92,9 @@ func (g *Group) Followers() []*Process {
 	return slices.DeleteFunc(slices.Clone(g.Members), func(p *Process) bool { return p == leader || !p.Running() })
 }
 
-// reservePorts returns free ports from below the range that the system hands out, so
+// ReservePorts returns free ports from below the range that the system hands out, so
 // that no outgoing connection takes one while its server is down.
-func reservePorts(t testing.TB, n int) (ports []int) {
+func ReservePorts(t testing.TB, n int) (ports []int) {
 	t.Helper()
 	const lowest, span, attempts = 10000, 20000, 1000
 	for range attempts {

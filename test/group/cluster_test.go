@@ -1,0 +1,43 @@
+package group
+
+import (
+	"os/exec"
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/millrace/millrace/test/internal/servers"
+	"github.com/millrace/millrace/test/internal/wire"
+)
+
+func TestClusterCommandsGrowALoneServer(t *testing.T) {
+	t.Parallel()
+	program := servers.Build(t)
+	first, second, third := servers.Millrace(t), servers.Millrace(t), servers.Millrace(t)
+	cluster := func(via *servers.Process, want string, args ...string) {
+		t.Helper()
+		var output []byte
+		err := wire.Poll(func() (bool, error) {
+			output, _ = exec.Command(program, append([]string{"cluster", "--port", strconv.Itoa(via.Port)}, args...)...).CombinedOutput()
+			return regexp.MustCompile(want).Match(output), nil
+		})
+		if err != nil {
+			t.Fatalf("millrace cluster %v printed no %q:\n%s", args, want, output)
+		}
+	}
+	client := dial(t, first.Addr()).say("INCR n", "1")
+	cluster(first, "runs alone", "status")
+	cluster(first, "done", "add", second.Addr())
+	cluster(second, second.Addr()+` +follower +\d+ +yes`, "status")
+	cluster(second, "done", "add", "--replica", third.Addr())
+	cluster(first, third.Addr()+" +replica", "status")
+	client.say("INCR n", "2")
+	dial(t, third.Addr()).await("GET n", `"2"`)
+
+	cluster(second, "done", "promote", third.Addr())
+	dial(t, third.Addr()).await("INCR n", "3")
+	cluster(third, "is not a member", "remove", "127.0.0.1:1")
+	cluster(third, "done", "remove", second.Addr())
+	cluster(third, `ID\n.*\n.*\n$`, "status")
+	client.say("INCR n", "4")
+}
