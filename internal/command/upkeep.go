@@ -105,7 +105,8 @@ type review struct {
 	*Call
 	stream          keyspace.Stream
 	next            int64
-	missed, fetched bool // a chore met a cold block; that was not yet on its way
+	missed, fetched bool  // a chore met a cold block; that was not yet on its way
+	unreadable      error // why the last chore could not read a block
 }
 
 func (r *review) enforce(g keyspace.Group) {
@@ -114,18 +115,19 @@ func (r *review) enforce(g keyspace.Group) {
 		r.run(func() int64 { return r.removeSilent(r.stream, g) })
 	}
 	if policy.DeadLetter != "" {
-		if err := r.run(func() int64 { return r.deadLetterDue(r.stream, g) }); err != nil {
-			r.noteDeadLetterFailure(r.stream, g, errCannotRead(err))
+		if r.run(func() int64 { return r.deadLetterDue(r.stream, g) }); r.unreadable != nil {
+			r.noteDeadLetterFailure(r.stream, g, errCannotRead(r.unreadable))
 		}
 	}
 	r.run(func() int64 { return r.wakeForDue(r.stream, g) })
 }
 
 // run runs a chore, which stops at the first cold block that it needs. The
-// stream is then reviewed again once that is in. run returns a failure to read.
-func (r *review) run(chore func() (next int64)) error {
+// stream is then reviewed again once that is in.
+func (r *review) run(chore func() (next int64)) {
 	e, next := r.engine, int64(stream.Never)
 	e.upkeep.chores++
+	r.unreadable = nil
 	var err error
 	if work := func() { next = chore() }; r.stream.Upkeep().Misses < maxChoreMisses {
 		err = e.keyspace.Cache().WithoutWaiting(work)
@@ -135,13 +137,12 @@ func (r *review) run(chore func() (next int64)) error {
 	if err != nil {
 		if unread, _ := errors.AsType[*stream.ReadError](err); errors.Is(err, stream.ErrCold) {
 			r.fetch(unread.Block)
-			return nil
+			return
 		}
 		e.log.Error("cannot read stream entries; run millrace check", "key", r.stream.Key(), "error", err)
-		next = r.Now + choreRetryMs
+		next, r.unreadable = r.Now+choreRetryMs, err
 	}
 	r.next = min(r.next, next)
-	return err
 }
 
 func (r *review) fetch(block checkpoint.BlockKey) {
