@@ -1,0 +1,49 @@
+package console
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/test/internal/servers"
+	"github.com/millrace/millrace/test/internal/wire"
+)
+
+func TestAFollowerIsNoLeaderYetHasAConsole(t *testing.T) {
+	t.Parallel()
+	var peers []string
+	for range 3 {
+		peers = append(peers, "127.0.0.1:"+strconv.Itoa(servers.FreePort(t)))
+	}
+	member := func(address string) *server {
+		return start(t, "ephemeral", "no", "dir", t.TempDir(), "port", strings.TrimPrefix(address, "127.0.0.1:"),
+			"advertise", address, "peers", strings.Join(peers, ","))
+	}
+	group := []*server{member(peers[0])}
+	group[0].expect(http.StatusOK, "/healthz", "")
+	group[0].expect(http.StatusServiceUnavailable, "/readyz", "")
+	group[0].expectMetrics("raft_has_leader 0")
+	group = append(group, member(peers[1]), member(peers[2]))
+	for _, s := range group {
+		s.awaitStatus(http.StatusOK, "/readyz")
+	}
+	follower := group[slices.IndexFunc(group, func(s *server) bool {
+		status, _ := s.request("/leader", "")
+		return status == http.StatusServiceUnavailable
+	})]
+
+	// A loaded machine can cause an election at any time, which fails a request.
+	if err := wire.Poll(func() (bool, error) {
+		follower.request("/api/commands", addOne)
+		_, overview := follower.request("/api/overview", "{}")
+		return strings.Contains(overview, `"jobs"`), nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	metrics := follower.expectMetrics("raft_members 3")
+	if strings.Contains(metrics, "millrace_stream_length") && strings.Contains(metrics, `{role="follower"} 1`) {
+		t.Error("a follower repeats the leader's series")
+	}
+}
