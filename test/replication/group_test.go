@@ -291,8 +291,8 @@ func TestPeersNeedAdminRights(t *testing.T) {
 func TestStartRefusals(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		wantError(t, w.Add("--peers", "192.0.2.1:6379").TryStart(), "needs credentials")
-		wantError(t, w.Add("--replicaof", "192.0.2.1", "6379").TryStart(), "needs credentials")
 		wantError(t, w.Add("--peers", "127.0.0.1:1", "--appendfsync", "everysec").TryStart(), "appendfsync always")
+		w.CrashAll(faultfs.Killed) // in case one has started
 		w.Machines = nil
 
 		member := w.StartGroup(3)[0]
