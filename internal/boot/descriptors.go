@@ -6,9 +6,9 @@ import (
 	"github.com/millrace/millrace/internal/config"
 )
 
-// reservedDescriptors are kept from clients: 256 for the store's open tables, and
-// the rest for the log, compactions, listeners, peers and sockets being refused.
-const reservedDescriptors = 384
+// reservedDescriptors are kept from clients: 256 for the store's open tables, 128 for
+// HTTP, and the rest for the log, compactions, listeners, peers and sockets being refused.
+const reservedDescriptors = 512
 
 // fitClients lowers maxclients to what the limit on open files leaves, since a log
 // that can't open its next segment stops the server. A limit of 0 is none.

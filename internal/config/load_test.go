@@ -71,13 +71,14 @@ func TestRelativePathsStartAtDir(t *testing.T) {
 
 func TestBadFilesAreLocatedAndPasswordsAreNotShown(t *testing.T) {
 	for file, want := range map[string]string{
-		"\n# note\nprot 1":                   `main.conf:3: unknown directive "prot"`,
-		"requirepass=hunter2":                `main.conf:1: unknown directive "requirepass"`,
-		"port 1\r\nrequirepass \"hunter2":    "main.conf:2: unbalanced quotes",
-		"requirepass hunter2 # mine":         "main.conf:1: requirepass: takes one value",
-		"# note\rrequirepass hunter2":        "main.conf:1: a carriage return",
-		"#\x00\n\x00":                        "main.conf:1: the line has a NUL",
-		"maxmemory-policy allkeys-lru":       "main.conf:1: maxmemory-policy: Millrace never evicts",
+		"\n# note\nprot 1":                `main.conf:3: unknown directive "prot"`,
+		"requirepass=hunter2":             `main.conf:1: unknown directive "requirepass"`,
+		"port 1\r\nrequirepass \"hunter2": "main.conf:2: unbalanced quotes",
+		"requirepass hunter2 # mine":      "main.conf:1: requirepass: takes one value",
+		"# note\rrequirepass hunter2":     "main.conf:1: a carriage return",
+		"#\x00\n\x00":                     "main.conf:1: the line has a NUL",
+		"maxmemory-policy allkeys-lru":    "main.conf:1: maxmemory-policy: Millrace never evicts",
+		"tls-replication yes\nadvertise localhost:1\npeers localhost:1": "peers would not use TLS",
 		"cluster-enabled yes":                "main.conf:1: cluster-enabled: Redis Cluster",
 		"loadmodule search.so":               "main.conf:1: loadmodule: modules",
 		"rename-command CONFIG hunter2":      "main.conf:1: rename-command: commands can't be renamed",
@@ -103,6 +104,7 @@ func TestRewrite(t *testing.T) {
 		want        string
 	}{
 		{"# a\nTIMEOUT 1\n# b\ntimeout 2\n# c\nMaxMemory  1gb\n", "", Setting{"timeout", "3"}, "# a\n# b\ntimeout 3\n# c\nMaxMemory  1gb\n"},
+		{"# a\nrequirepass b\n", "", Setting{"requirepass", ""}, "# a\n"},
 		{"lua-time-limit 1\r\n", "", Setting{"lua-time-limit", "2"}, "busy-reply-threshold 2\r\n"},
 		{"# a", "", Setting{"requirepass", "a\n\"b"}, "# a\n" + added + `requirepass "a\x0a\"b"` + "\n"},
 		{"timeout 1\ninclude more.conf\n", "", Setting{"timeout", "0"}, "include more.conf\n" + added + "timeout 0\n"},

@@ -152,6 +152,8 @@ func (c *Config) CheckPeer(address string) error {
 	switch {
 	case c.AppendFsync != FsyncAlways:
 		return ErrLazySync
+	case c.Replication.TLS && !c.PeersUseTLS():
+		return errors.New("tls-replication is on, but peers would not use TLS: set tls-port, and give that port in advertise")
 	case !local && !certified && c.Replication.MasterAuth == "":
 		return fmt.Errorf("%s is beyond loopback, which needs credentials: set requirepass and masterauth on every server", address)
 	}

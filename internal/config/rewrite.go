@@ -43,8 +43,9 @@ func (c *Config) rewritten(old []byte) ([]byte, error) {
 		d.remove([]string{"appendonly"})
 		skip = append(skip, "appendonly")
 	}
-	// One change can call for another: a new dir moves relative paths.
-	for range 3 {
+	// One change can call for another: a new dir moves relative paths, and a dropped
+	// line uncovers an included one.
+	for range 4 {
 		initial := Default()
 		initial.Ephemeral = c.Ephemeral // which appendonly's default follows
 		saved := newLoader(initial)
@@ -73,12 +74,15 @@ func (d *draft) catchUp(c *Config, saved *loader, skip []string) (changed bool) 
 		if slices.Contains(skip, names[0]) || saved.index[names[0]].value.get() == value {
 			continue
 		}
+		changed = true
+		if value == "" && d.remove(names) >= 0 {
+			continue // Redis does not take every directive with an empty value
+		}
 		words := []string{value}
 		if current.value.many && value != "" {
 			words = strings.Fields(value)
 		}
 		d.set(names, words)
-		changed = true
 	}
 	for _, user := range c.Users {
 		if !slices.ContainsFunc(saved.config.Users, func(other []string) bool { return other[0] == user[0] }) {

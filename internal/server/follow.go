@@ -63,6 +63,7 @@ func (l *loop) JoinAsReplica(address string, done func(error)) {
 func (l *loop) Detach(done func(error)) {
 	if l.follower.Following() {
 		l.follower.TakeOver()
+		l.config.Replication.ReplicaOf = "" // so that CONFIG REWRITE drops it
 		l.log.Info("stopped following, and took over with the data that is here")
 	}
 	l.group.Detach(done)
