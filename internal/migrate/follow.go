@@ -30,12 +30,12 @@ func (p position) save(k *keyspace.Keyspace) {
 	k.SetCatalog(positionName, new(codec.Writer).Text(p.Address).Text(p.History).Int(p.Offset).Size(p.DB).Buf)
 }
 
-func savedPosition(k *keyspace.Keyspace) (position, bool) {
+func savedPosition(k *keyspace.Keyspace) position {
 	for _, saved := range k.Catalog(positionName) {
 		r := codec.NewReader(saved)
-		return position{r.Text(), r.Text(), r.Int(), r.Size()}, true
+		return position{r.Text(), r.Text(), r.Int(), r.Size()}
 	}
-	return position{}, false
+	return position{}
 }
 
 // A Server is what a Follower needs of the lone server that it feeds.
@@ -69,10 +69,7 @@ func NewFollower(server Server, state *durable.State, engine *command.Engine, cf
 }
 
 // Followed returns the primary that the data in k is a copy of, or "".
-func Followed(k *keyspace.Keyspace) string {
-	p, _ := savedPosition(k)
-	return p.Address
-}
+func Followed(k *keyspace.Keyspace) string { return savedPosition(k).Address }
 
 // Following reports whether the data is a primary's, even if the link has stopped.
 func (f *Follower) Following() bool { return f.cancel != nil }
@@ -82,7 +79,7 @@ func (f *Follower) Following() bool { return f.cancel != nil }
 func (f *Follower) Follow(address string, done func(error)) {
 	f.interrupt()
 	k := f.state.Keyspace()
-	p, _ := savedPosition(k)
+	p := savedPosition(k)
 	p.Address = address
 	p.save(k)
 	f.status = command.Upstream{Address: address, Link: command.LinkConnecting, History: p.History, Offset: p.Offset}

@@ -102,7 +102,7 @@ func (s *session) connect(ctx context.Context) error {
 		port   int
 	)
 	if err := s.onLoop(ctx, func() (err error) {
-		from, _ = savedPosition(s.state.Keyspace())
+		from = savedPosition(s.state.Keyspace())
 		port = cmp.Or(s.config.Port, s.config.TLS.Port)
 		dialer, err = s.server.RedisDialer()
 		return err

@@ -165,7 +165,8 @@ func decompress(out, in []byte, size uint64) []byte {
 		if n := control + 1; n <= stride {
 			if n >= len(in) || at+n > end {
 				break
-			} else if len(in) > stride {
+			}
+			if len(in) > stride {
 				*(*[stride]byte)(out[at:]) = [stride]byte(in[1:])
 			} else {
 				copy(out[at:], in[1:])
