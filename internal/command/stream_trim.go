@@ -215,17 +215,32 @@ func (c *Call) trimAcknowledged(s keyspace.Stream, n int, upTo stream.ID) {
 	s.Trim(leading)
 	for n -= leading; n > 0; n-- {
 		cursor := c.cursor(s)
-		cursor.Select(stream.Range{First: first, Last: upTo, Limit: stream.NoLimit})
-		found := cursor.Next()
-		for found && isNeeded(s, cursor.ID()) {
-			found = cursor.Next()
-		}
-		if !found {
+		if !findUnneeded(s, cursor, first, upTo) {
 			return
 		}
 		first = cursor.ID()
 		s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values))
 	}
+}
+
+// findUnneeded moves to the oldest entry from first to last that no group needs.
+// A long pending list does not make it read its entries' cold blocks.
+func findUnneeded(s keyspace.Stream, cursor *stream.Cursor, first, last stream.ID) bool {
+	for cursor.Select(stream.Range{First: first, Last: last, Limit: stream.NoLimit}); cursor.Next(); {
+		id := cursor.ID()
+		if !isNeeded(s, id) {
+			return true
+		}
+		if cursor.EndsBlock() {
+			for _, g := range s.Groups() {
+				id = s.SkipPending(g, id)
+			}
+			rest := stream.After(id, stream.NoLimit)
+			rest.Last = last
+			cursor.Select(rest)
+		}
+	}
+	return false
 }
 
 // isNeeded reports whether some group has yet to read or acknowledge the entry.

@@ -310,6 +310,27 @@ func (s *Stream) Vouches(pending ID) bool {
 	return true
 }
 
+// SkipPending passes the blocks, after the one that ends in id, whose entries are
+// all pending in g, and returns the ID where they end. It reads none of them.
+func (s *Stream) SkipPending(g *Group, id ID) ID {
+	x := &s.index
+	for p := x.after(x.findID(id)); x.valid(p); p = x.after(p) {
+		b, pending := x.at(p), 0
+		first, _ := id.Next()
+		for entry := range g.PendingFrom(first, nil) {
+			if b.last.Less(entry.ID) || !s.Vouches(entry.ID) {
+				break
+			}
+			pending++
+		}
+		if pending != int(b.live) {
+			break
+		}
+		id = b.last
+	}
+	return id
+}
+
 // NoLimit is the Limit of a Range that has none.
 const NoLimit = math.MaxInt
 
