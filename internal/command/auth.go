@@ -142,11 +142,11 @@ func (c *Call) mayAlsoUse(key []byte, access acl.Access) bool {
 	return reason == acl.Allowed
 }
 
-// authorizeWrite guards a key that the command writes to, or has written to later,
-// and that is not among its keys.
-func (c *Call) authorizeWrite(key []byte) error {
+// authorizeKey guards a use of a key, now or later, that the command's key
+// specifications do not show.
+func (c *Call) authorizeKey(key []byte, access acl.Access) error {
 	user := c.session.user
-	if user.Unrestricted || c.mayAlsoUse(key, acl.Writes) {
+	if user.Unrestricted || c.mayAlsoUse(key, access) {
 		return nil
 	}
 	d := denial{acl.DeniedKey, string(key), user.Name}

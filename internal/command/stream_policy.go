@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/internal/stream"
@@ -93,7 +94,11 @@ func (c *Call) checkPolicy(s keyspace.Stream, old, policy stream.Policy) error {
 	case policy.DeadLetter == old.DeadLetter && policy.MaxDeliver == old.MaxDeliver:
 		return nil // a key that has gone bad must not lock the other options
 	}
-	if err := c.authorizeWrite([]byte(policy.DeadLetter)); err != nil {
+	if err := c.authorizeKey([]byte(policy.DeadLetter), acl.Writes); err != nil {
+		return err
+	}
+	// Dead letters are copies, which the user might be able to read where they land.
+	if err := c.authorizeKey([]byte(s.Key()), acl.Reads); err != nil {
 		return err
 	}
 	_, err := c.deadLetterStream(s, policy.DeadLetter)

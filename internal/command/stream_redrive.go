@@ -3,6 +3,7 @@ package command
 import (
 	"slices"
 
+	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/internal/stream"
@@ -83,7 +84,7 @@ func (c *Call) surveyDeadLetters(dead keyspace.Stream, count int) (letters []dea
 		if !ok {
 			continue
 		}
-		if err := c.authorizeWrite(key); err != nil {
+		if err := c.authorizeKey(key, acl.Writes); err != nil {
 			return nil, err
 		}
 		source, _ := c.DB.Stream(key) // a key of another type is a stream that is gone
