@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/internal/stream"

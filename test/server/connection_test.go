@@ -82,3 +82,20 @@ func TestOutputLimits(t *testing.T) {
 		})
 	}
 }
+
+// Such a client's view keeps deleted entries on disk.
+func TestTimeoutClosesAClientThatAbandonsALongReply(t *testing.T) {
+	t.Parallel()
+	addr := servers.InProcess(t)
+	slow, other := wire.Connect(t, addr), wire.Connect(t, addr)
+	other.Must(t, "EVAL", "for i = 1, 32 do redis.call('XADD', 's', '*', 'f', string.rep('x', 2^20)) end", "0")
+	write(t, slow, "XRANGE s - +\r\n")
+	slow.Readable(wire.Patience)
+	other.Must(t, "HELLO", "3")
+	other.Must(t, "SUBSCRIBE", "news") // which exempts it from the timeout
+	other.Must(t, "CONFIG", "SET", "timeout", "1")
+	same(t, wire.Poll(func() (bool, error) {
+		info, err := other.Describe(slow)
+		return info == nil, err
+	}), nil)
+}
