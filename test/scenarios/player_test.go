@@ -42,8 +42,6 @@ func newPlayer(t *testing.T, s *script, protocol int, onRedis bool) *player {
 	switch {
 	case onRedis:
 		p.process = servers.Redis(t, s.flags...)
-	case *forwarded && !s.restarts():
-		p.process = servers.StartGroup(t, "", s.flags...).Followers()[0]
 	case s.restarts():
 		p.process = servers.Millrace(t, s.flags...)
 	default:

@@ -14,9 +14,8 @@ import (
 )
 
 var (
-	onRedis   = flag.Bool("redis", false, "play the scenarios against real Redis instead of Millrace")
-	forwarded = flag.Bool("follower", false, "play the scenarios that have no restart through a follower of a group")
-	record    = flag.Bool("record", false, "write real Redis's replies into the scenarios")
+	onRedis = flag.Bool("redis", false, "play the scenarios against real Redis instead of Millrace")
+	record  = flag.Bool("record", false, "write real Redis's replies into the scenarios")
 )
 
 func TestMain(m *testing.M) { servers.Main(m) }

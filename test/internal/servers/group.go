@@ -1,11 +1,12 @@
 package servers
 
 import (
-	"math/rand/v2"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/millrace/millrace/test/internal/wire"
@@ -92,21 +93,22 @@ func (g *Group) Followers() []*Process {
 	return slices.DeleteFunc(slices.Clone(g.Members), func(p *Process) bool { return p == leader || !p.Running() })
 }
 
+// portsTried keeps the parallel tests of one process from choosing the same port.
+var portsTried atomic.Int64
+
 // ReservePorts returns free ports from below the range that the system hands out, so
 // that no outgoing connection takes one while its server is down.
 func ReservePorts(t testing.TB, n int) (ports []int) {
 	t.Helper()
-	const lowest, span, attempts = 10000, 20000, 1000
+	const lowest, span, attempts, perProcess = 10000, 20000, 1000, 61
 	for range attempts {
-		port := lowest + rand.IntN(span)
+		port := lowest + (os.Getpid()*perProcess+int(portsTried.Add(1)))%span
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
 		if err != nil {
 			continue
 		}
-		if _ = listener.Close(); !slices.Contains(ports, port) {
-			ports = append(ports, port)
-		}
-		if len(ports) == n {
+		_ = listener.Close()
+		if ports = append(ports, port); len(ports) == n {
 			return ports
 		}
 	}
