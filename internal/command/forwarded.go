@@ -27,7 +27,7 @@ const (
 )
 
 // ErrUserGone refuses ForwardCommand for good. Any other refusal may pass.
-const ErrUserGone = resp.Error("NOUSER the client's user no longer exists")
+const ErrUserGone = resp.Error("NOUSER the client's user no longer exists, or is disabled")
 
 // A profile is the part of a session that can move to another server.
 type profile struct {
@@ -125,7 +125,7 @@ func forward(c *Call) error {
 		return errSyntax
 	case e.standing.Role != Leader:
 		return errNoLeader
-	case e.users.byName[p.user] == nil:
+	case e.users.byName[p.user] == nil || !e.users.byName[p.user].Enabled:
 		return ErrUserGone
 	}
 	s.forwarded = &forwardedConn{Conn: s.conn, addr: string(c.Args[1]), localAddr: string(c.Args[2]), told: p}

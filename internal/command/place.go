@@ -84,7 +84,7 @@ func (s *Session) Place(args [][]byte, binding Binding) Place {
 		return Undecided
 	case standing.Role == Follower:
 		return s.placeOnFollower(command, err == nil, binding)
-	case binding != NotForwarded, standing.HandingOver && err == nil && s.usesData(command):
+	case binding != NotForwarded, standing.HandingOver && err == nil && command.locality == leaderOnly:
 		return Undecided
 	}
 	return Here

@@ -3,10 +3,10 @@ package group
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 
+	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -22,7 +22,7 @@ func TestHandoverFailsNoCommandOnAnyServer(t *testing.T) {
 		c := signIn(t, p.Addr()).say("SELECT 2", "+OK")
 		writers.Go(func() {
 			for n := 1; ; n++ {
-				if reply, err := c.Do("INCR", p.Addr()); err != nil || reply.Text != strconv.Itoa(n) {
+				if reply, err := incrementInTransaction(c.Conn, p.Addr()); err != nil || wire.Format(reply) != fmt.Sprintf("[%d]", n) {
 					t.Errorf("increment %d through %s: %s (%v)", n, p.Addr(), wire.Format(reply), err)
 					return
 				}
@@ -44,6 +44,15 @@ func TestHandoverFailsNoCommandOnAnyServer(t *testing.T) {
 			t.Fatalf("%s leads, not %s", g.Leader().Addr(), next.Addr())
 		}
 	}
+}
+
+// incrementInTransaction sends the whole transaction at once, as client libraries do.
+func incrementInTransaction(c *wire.Conn, key string) (reply resp.Reply, err error) {
+	err = c.SendRaw([]byte("MULTI\r\nINCR " + key + "\r\nEXEC\r\n"))
+	for i := 0; i < 3 && err == nil; i++ {
+		reply, err = c.Receive()
+	}
+	return reply, err
 }
 
 func TestLosingTheLeaderAndThenTheMajority(t *testing.T) {
