@@ -20,6 +20,10 @@ const (
 	readSize = 256 << 10
 	// maxTurnEffects ends a turn's reading early, which bounds a log entry.
 	maxTurnEffects = 8 << 20
+	// A turn looks this many more times for commands before it commits, unless it
+	// has so many effects that the sync is the smaller cost.
+	maxExtraPolls       = 4
+	maxExtraPollEffects = 256 << 10
 	// sweepInterval is how often idle clients are timed out, and their buffers freed.
 	sweepInterval = time.Second
 )
@@ -106,6 +110,7 @@ func (l *loop) run() error {
 	var sleep time.Duration
 	for !l.stopping {
 		l.gather(&l.buffers, sleep)
+		l.gatherLatecomers()
 		l.engine.RunTimers()
 		l.resumeRunnable()
 		// Busy here means that a script was dropped half done. Nobody may see its writes.
@@ -119,7 +124,8 @@ func (l *loop) run() error {
 }
 
 // gather waits up to timeout for anything to do, and runs the commands that came.
-func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) {
+// It returns how many connections were ready.
+func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) int {
 	if buffers.input == nil {
 		buffers.input = make([]byte, readSize)
 	}
@@ -151,6 +157,18 @@ func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) {
 		}
 	}
 	clear(events)
+	return len(events)
+}
+
+// gatherLatecomers lets the commands that arrived while the others ran share
+// their sync, which costs far more than looking does.
+func (l *loop) gatherLatecomers() {
+	for range maxExtraPolls {
+		size := l.state.Keyspace().EffectBytes()
+		if size == 0 || size >= maxExtraPollEffects || l.stopping || l.gather(&l.buffers, 0) == 0 {
+			return
+		}
+	}
 }
 
 func (l *loop) hasRoomInTurn() bool {
