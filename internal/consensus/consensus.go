@@ -80,6 +80,7 @@ type Node struct {
 
 	committed wal.EntryID
 	reflected wal.EntryID // the last entry that the state machine holds
+	replayTo  uint64      // what had committed when it was last rewound
 	stale     bool
 	paused    bool // the state machine cannot take entries now
 
@@ -351,8 +352,11 @@ func (n *Node) Stale() bool { return n.stale }
 // Rewind says that the state machine is now as the checkpoint left it.
 func (n *Node) Rewind(checkpoint Position) {
 	n.stopServing(false)
-	n.reflected, n.stale = checkpoint.id(), false
+	n.reflected, n.replayTo, n.stale = checkpoint.id(), n.committed.Index, false
 }
+
+// Replaying reports whether the state machine is yet to regain what Rewind took.
+func (n *Node) Replaying() bool { return n.reflected.Index < n.replayTo }
 
 // PauseApplying says whether committed entries must wait.
 func (n *Node) PauseApplying(paused bool) { n.paused = paused }

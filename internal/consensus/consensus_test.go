@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/millrace/millrace/internal/faultfs"
 )
@@ -110,6 +111,45 @@ func TestProposalsShareOneWriteAndOneSync(t *testing.T) {
 	must(t, n.Drive())
 	if want := []faultfs.Verb{faultfs.Write, faultfs.Sync}; !slices.Equal(verbs, want) {
 		t.Errorf("a commit did %v, want %v", verbs, want)
+	}
+}
+
+func TestReplayingLastsUntilAllThatHadCommittedIsBack(t *testing.T) {
+	n, applied := open(t, vfs.NewMem(), Position{})
+	defer n.Close()
+	large := strings.Repeat("v", maxInflightBytes)
+	commit(t, n, "a", large, "c")
+	n.Rewind(Position{})
+	must(t, n.Drive())
+	if len(*applied) == 0 || len(*applied) == 3 {
+		t.Fatalf("the first step replayed %d of 3 entries", len(*applied))
+	}
+	for n.Replaying() {
+		must(t, n.Drive())
+	}
+	if len(*applied) != 3 {
+		t.Errorf("the replay ended after %d of 3 entries", len(*applied))
+	}
+}
+
+func TestMessagesThatNoMemberSendsAreIgnored(t *testing.T) {
+	opts := options(vfs.NewMem(), Position{}, new(machine))
+	opts.ID, opts.Founders = 1, Membership{Group: "g", Members: []Member{{ID: 1}, {ID: 2, Learner: true}}}
+	n, err := Open(opts)
+	must(t, err)
+	defer n.Close()
+	committed := n.Committed()
+	for _, m := range []*raftpb.Message{
+		{Type: raftpb.MsgProp.Enum(), Entries: []*raftpb.Entry{{Data: []byte("a")}}},
+		{Type: raftpb.MsgProp.Enum()},
+		{Type: raftpb.MsgReadIndex.Enum()},
+	} {
+		m.From, m.To, m.Term = new(uint64(2)), new(n.ID()), new(n.Term())
+		n.Step(m)
+		must(t, n.Drive())
+	}
+	if !n.Serving() || n.Committed() != committed {
+		t.Errorf("serving: %t; the commit index went from %d to %d", n.Serving(), committed, n.Committed())
 	}
 }
 

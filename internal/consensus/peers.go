@@ -89,7 +89,7 @@ func (n *Node) Suspect(id uint64) {
 func (n *Node) Step(m *raftpb.Message) (needsSnapshot bool) {
 	var err error
 	defer n.catchReadFailure(&err)
-	if n.failure != nil || n.Alone() || m.GetTo() != n.id || m.GetTerm() == 0 {
+	if n.failure != nil || n.Alone() || m.GetTo() != n.id || m.GetTerm() == 0 || !isBetweenPeers(m.GetType()) {
 		return false
 	}
 	if m.GetFrom() == n.leader {
@@ -105,6 +105,18 @@ func (n *Node) Step(m *raftpb.Message) (needsSnapshot bool) {
 		_ = n.raft.Step(m) // it refuses only what is best ignored, such as a stranger's answer
 	}
 	return false
+}
+
+// isBetweenPeers leaves out what raft would take and no member sends. A proposal,
+// for one, would enter a leader's log without its state machine.
+func isBetweenPeers(kind raftpb.MessageType) bool {
+	switch kind {
+	case raftpb.MsgApp, raftpb.MsgAppResp, raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp, raftpb.MsgSnap,
+		raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgTimeoutNow:
+		return true
+	default:
+		return false
+	}
 }
 
 // Restore offers a snapshot that is ready for Options.Install. The next Drive

@@ -36,10 +36,11 @@ func (s *State) SetBusy(busy bool) { s.busy = busy }
 func (s *State) RequireLeadership() { s.mustConfirm = true }
 
 // Readable reports whether the keyspace is the leader's, or a state that the
-// group has committed.
+// group has committed. A rebuild's first steps are not: they would take back what
+// clients have seen, and bring back users and passwords that are gone.
 func (s *State) Readable() bool {
 	n := s.node
-	return n.Serving() || !n.Stale() && !s.keyspace.HasEffects() && n.Reflected() > 0
+	return n.Serving() || !n.Stale() && !n.Replaying() && !s.keyspace.HasEffects() && n.Reflected() > 0
 }
 
 // rebuild replaces a keyspace that holds what may never commit with the store's
