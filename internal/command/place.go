@@ -20,6 +20,8 @@ func localityOf(c *Command) locality {
 	case "shutdown", "config", "info", "role", "slowlog", "save", "bgsave", "bgrewriteaof", "lastsave", "quit",
 		"replicaof", "slaveof", "millrace.backup", "millrace.peer", ForwardCommand, "millrace.group|view", "millrace.group|detach":
 		return thisServer
+	case "sync", "psync", "replconf": // an RDB file is not RESP, so a relay would take its bytes for marks
+		return thisServer
 	case "ping", "echo", "time", "select", "hello", "auth", "reset", "command", "cluster", "asking", "readonly", "readwrite",
 		"client|setname", "client|getname", "client|setinfo", "client|reply", "client|no-touch", "client|no-evict", "acl|whoami":
 		return anyServer

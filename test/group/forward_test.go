@@ -2,11 +2,13 @@ package group
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
@@ -26,6 +28,7 @@ func TestFollowerForwards(t *testing.T) {
 		"the session's settings": pair.settings, "local commands in order": pair.localCommands, "rights": pair.rights,
 		"transactions": pair.transactions, "blocking reads": pair.blocking, "pushes": pair.pushes,
 		"long pipelines and replies": pair.bulk, "CLIENT KILL": pair.kill, "READONLY": pair.readOnly, "roles": pair.roles,
+		"an RDB file": pair.rdbFile,
 	} {
 		t.Run(name, func(t *testing.T) { test(pair{g.Leader(), g.Followers()[0]}, t) })
 	}
@@ -145,6 +148,22 @@ func (p pair) bulk(t *testing.T) {
 		t.Fatalf("the range has %d entries", len(reply.Elements))
 	}
 	c.expect("?int", strconv.Itoa(entries))
+}
+
+// The file's raw bytes must not pass through the relay, which would obey this value.
+func (p pair) rdbFile(t *testing.T) {
+	_, c := p.connect(t)
+	const value = "\n@x\r\n"
+	c.Must(t, "SET", "exported", value)
+	c.say("READONLY", "+OK").await("EXISTS exported", "1")
+	c.say("REPLCONF capa eof rdb-only 1", "+OK").send("SYNC", "QUIT")
+	if err := c.SetReadDeadline(time.Now().Add(time.Minute)); err != nil {
+		t.Fatal(err)
+	}
+	file, err := io.ReadAll(c.Conn.Conn)
+	if err != nil || !strings.Contains(string(file), value) || !strings.HasSuffix(string(file), "+OK\r\n") {
+		t.Errorf("got %d bytes without the value or the end, and the error %v", len(file), err)
+	}
 }
 
 func (p pair) kill(t *testing.T) {
