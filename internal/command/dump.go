@@ -171,7 +171,7 @@ func sendRDB(c *Call) error {
 	if s := c.session; !s.takesMarkedRDB || !s.wantsRDBOnly {
 		return resp.Error("ERR Redis can't be a replica of Millrace. For a copy of the data, use redis-cli --rdb, version 7 or later.")
 	}
-	return c.afterSave(func(c *Call) {
+	return c.sendCopy(func(c *Call) {
 		if c.Command.Name == "psync" {
 			c.Out.Simple("FULLRESYNC 0000000000000000000000000000000000000000 0")
 		}

@@ -76,8 +76,17 @@ func save(c *Call) error {
 	return c.afterSave(func(c *Call) { c.Out.OK() })
 }
 
+// sendCopy is afterSave for a copy of the data. A server that has yet to get its
+// group's would send an empty one, which nobody could tell from a good one.
+func (c *Call) sendCopy(reply func(*Call)) error {
+	if c.engine.standing.Unreadable {
+		return errLoading
+	}
+	return c.afterSave(reply)
+}
+
 func backup(c *Call) error {
-	return c.afterSave(func(c *Call) { c.sendInPieces(c.engine.host.Backup()) })
+	return c.sendCopy(func(c *Call) { c.sendInPieces(c.engine.host.Backup()) })
 }
 
 func bgsave(c *Call) error {

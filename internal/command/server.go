@@ -74,8 +74,10 @@ func configSet(c *Call) error {
 	if err := e.config.Set(settings...); err != nil {
 		return err
 	}
-	if e.config.RequirePass != password {
-		e.applyRequirePass(e.users.fallback)
+	// In a group, the password in force may be another server's, so the same value is a change too.
+	named := slices.ContainsFunc(settings, func(s config.Setting) bool { return strings.EqualFold(s.Name, "requirepass") })
+	if e.config.RequirePass != password || named && e.config.Replication.Grouped {
+		e.changeRequirePass()
 	}
 	e.users.log.trim(e.config.ACLLogMaxLen)
 	e.slowlog.trim(e.config.SlowlogMaxLen)

@@ -79,6 +79,15 @@ func (e *Engine) adoptSharedUsers() error {
 	return e.LoadUsers()
 }
 
+// changeRequirePass follows CONFIG SET. A follower keeps to its group's password.
+func (e *Engine) changeRequirePass() {
+	if e.standing.Role != Leader && e.keyspace.CatalogEntry(configurationEntry) != nil {
+		e.log.Warn("requirepass was set on a server that does not lead, so the password has not changed: set it on the leader")
+		return
+	}
+	e.applyRequirePass(e.users.fallback)
+}
+
 // changesUsers reports whether a command is one that only the leader can run for that reason.
 func changesUsers(command *Command) bool {
 	return command.parent != nil && command.parent.Name == "acl" &&

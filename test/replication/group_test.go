@@ -280,6 +280,36 @@ func TestUsersAreReplicatedAndTheLeadersConfigurationWins(t *testing.T) {
 	})
 }
 
+func TestOnlyTheLeaderChangesThePassword(t *testing.T) {
+	simulate(t, func(t *testing.T, w *sim.World) {
+		group := w.StartGroup(3)
+		leader := w.Leader(group...)
+		follower := others(group, leader)[0]
+		time.Sleep(time.Second)
+		follower.Must("CONFIG", "SET", "requirepass", "new")
+		awaitLog(w, "the password has not changed")
+		want(t, follower, "PONG", "PING")
+
+		succeed(t, named(leader, command.Replicator.Transfer, follower.Address))
+		time.Sleep(time.Second)
+		follower.Must("CONFIG", "SET", "requirepass", "new")
+		time.Sleep(time.Second)
+		for _, m := range group {
+			_, err := m.Do("PING")
+			wantError(t, err, "NOAUTH")
+		}
+	})
+}
+
+func TestAServerWithoutItsGroupsDataGivesNoBackup(t *testing.T) {
+	simulate(t, func(t *testing.T, w *sim.World) {
+		waiting := w.AddPeers(3)[0]
+		waiting.Start()
+		_, err := waiting.Do("MILLRACE.BACKUP")
+		wantError(t, err, "LOADING")
+	})
+}
+
 func TestPeersNeedAdminRights(t *testing.T) {
 	simulate(t, func(_ *testing.T, w *sim.World) {
 		w.AddPeers(3, "--user", "app", "on", ">secret", "+@all", "-@admin", "--masteruser", "app", "--masterauth", "secret")
