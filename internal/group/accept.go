@@ -77,6 +77,9 @@ func (g *Group) grant(hello peer.Hello) error {
 	if err := errors.Join(addressErr, dialedErr); err != nil {
 		return err
 	}
+	if hello.ID == 0 || hello.ID >= 1<<idBits { // raft reserves such IDs, and panics over a member with one
+		return fmt.Errorf("%d is no server's ID", hello.ID)
+	}
 	switch hello.Purpose {
 	case peer.ToProbe:
 		return nil

@@ -33,11 +33,13 @@ type search struct {
 	cancel  context.CancelFunc
 }
 
-// newID returns an ID that JSON and Lua, too, can hold exactly.
+// idBits is what JSON and Lua, too, can hold exactly.
+const idBits = 53
+
 func newID() uint64 {
 	var random [8]byte
 	_, _ = rand.Read(random[:]) // it never fails
-	return binary.BigEndian.Uint64(random[:])>>12 | 1<<52
+	return binary.BigEndian.Uint64(random[:])>>(64-idBits) | 1<<(idBits-1)
 }
 
 // newGroupID returns 40 random hex digits, as a replication ID of Redis's has.

@@ -3,6 +3,7 @@ package group
 import (
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace/millrace/internal/peer"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -28,7 +30,7 @@ func TestFollowerForwards(t *testing.T) {
 		"the session's settings": pair.settings, "local commands in order": pair.localCommands, "rights": pair.rights,
 		"transactions": pair.transactions, "blocking reads": pair.blocking, "pushes": pair.pushes,
 		"long pipelines and replies": pair.bulk, "CLIENT KILL": pair.kill, "READONLY": pair.readOnly, "roles": pair.roles,
-		"an RDB file": pair.rdbFile,
+		"an RDB file": pair.rdbFile, "a peer with a reserved ID": pair.reservedID,
 	} {
 		t.Run(name, func(t *testing.T) { test(pair{g.Leader(), g.Followers()[0]}, t) })
 	}
@@ -163,6 +165,16 @@ func (p pair) rdbFile(t *testing.T) {
 	file, err := io.ReadAll(c.Conn.Conn)
 	if err != nil || !strings.Contains(string(file), value) || !strings.HasSuffix(string(file), "+OK\r\n") {
 		t.Errorf("got %d bytes without the value or the end, and the error %v", len(file), err)
+	}
+}
+
+func (p pair) reservedID(t *testing.T) {
+	dialer := peer.Dialer{Network: &net.Dialer{}, Password: password}
+	for _, id := range []uint64{0, math.MaxUint64} {
+		_, err := dialer.Ask(t.Context(), p.leader.Addr(), peer.Hello{Purpose: peer.ToJoin, ID: id, Address: p.follower.Addr()})
+		if err == nil || !strings.Contains(err.Error(), "no server's ID") {
+			t.Errorf("joining as %d: %v", id, err)
+		}
 	}
 }
 
