@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/process"
 )
 
 func newServeCommand() *cobra.Command {
@@ -91,6 +92,9 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready f
 		log.Info("these directives have no effect in Millrace", "directives", strings.Join(ignored, " "))
 	}
 
+	if os.Getenv("GOGC") == "" {
+		process.PaceCollector()
+	}
 	// In a container, collect garbage harder rather than be killed. GOMEMLIMIT overrides this.
 	if _, err := memlimit.Set(); err != nil {
 		log.Debug("no memory limit for the garbage collector", "reason", err)

@@ -45,6 +45,7 @@ type Client struct {
 	config  *config.Config
 
 	parser   resp.Parser
+	scout    resp.Parser // runs ahead of it
 	input    bytes.Buffer
 	unparsed bool // input may hold a whole request
 	ended    bool // no more input will come
@@ -100,11 +101,12 @@ func (c *Client) Resume() error {
 
 func (c *Client) run(input []byte) (used int, err error) {
 	c.unparsed = true
-	for used < maxTurnInput && c.mayRun() {
-		args, length, err := c.parser.Parse(input[used:], resp.Limits{
+	for requests := 0; used < maxTurnInput && c.mayRun(); requests++ {
+		limits := resp.Limits{
 			ArgBytes: c.config.ProtoMaxBulkLen, CommandBytes: c.config.MaxCommandSize,
 			Unauthenticated: !c.session.Authenticated(),
-		})
+		}
+		args, length, err := c.parser.Parse(input[used:], limits)
 		switch {
 		case err != nil && c.Forwarding():
 			c.parser, c.detained = resp.Parser{}, true // the error comes after the replies
@@ -120,6 +122,9 @@ func (c *Client) run(input []byte) (used int, err error) {
 			return used, ErrHTTP
 		case len(args) == 0:
 		case c.relay == nil && !c.session.Routed():
+			if rest := input[used+length:]; requests%command.MaxLookahead == 0 && len(rest) > 0 && c.session.WantsLookahead() {
+				c.lookAhead(rest, limits)
+			}
 			c.session.Execute(args)
 		default:
 			if c.route(args, input[used:used+length]); c.detained {
@@ -193,6 +198,7 @@ func (c *Client) Sweep() {
 		c.sweptAt = traffic
 		return
 	}
+	c.scout.Release()
 	if c.parser.Release(); c.relay != nil {
 		c.sweepRelay()
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -177,6 +178,19 @@ func (s *Session) Authenticated() bool { return s.authenticated || !s.engine.nee
 
 // Busy reports whether the session is in the middle of a script or transaction.
 func (s *Session) Busy() bool { return s.engine.atomic == s }
+
+// MaxLookahead is the most keys that LookAhead takes.
+const MaxLookahead = keyspace.MaxLookahead
+
+// WantsLookahead reports whether the session has too many keys for the
+// processor's cache, so that LookAhead pays.
+func (s *Session) WantsLookahead() bool {
+	const cachedKeys = 2048
+	return s.engine.keyspace.DB(s.db).Len() > cachedKeys
+}
+
+// LookAhead says which keys the next commands will probably use.
+func (s *Session) LookAhead(keys [][]byte) { s.engine.keyspace.DB(s.db).LookAhead(keys) }
 
 // Quitting reports whether the connection is to close once its replies are sent.
 func (s *Session) Quitting() bool { return s.quitting }

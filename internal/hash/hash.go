@@ -212,3 +212,11 @@ func ReadExpiry(r *codec.Reader) int64 {
 	}
 	return expiry
 }
+
+// Touch reads what lies depth pointers into the hash, to have it cached.
+func (h *Hash) Touch(depth int) byte {
+	if h.large == nil && depth == 1 {
+		return h.compact.pairs.Touch()
+	}
+	return byte(h.compact.pairs.Len())
+}

@@ -63,6 +63,7 @@ type Keyspace struct {
 	journal journal
 	saver   saver
 	scratch streamScratch
+	touched byte // by LookAhead
 }
 
 // New returns an empty keyspace, whose cold stream blocks come from archive.

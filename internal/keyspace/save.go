@@ -68,7 +68,9 @@ func (o *Object) change() {
 // Unsaved says roughly what the next checkpoint would write: a number of objects
 // and blocks, which is 0 only if there is nothing, and the bytes of new entries.
 func (k *Keyspace) Unsaved() (objects, bytes int) {
-	objects = max(len(k.saver.changed), k.cache.Changes())
+	// A changed block costs a few times what a changed key does, above all in memory.
+	const blockWeight = 3
+	objects = max(len(k.saver.changed), blockWeight*k.cache.Changes())
 	if k.saver.anything {
 		objects = max(objects, 1)
 	}

@@ -113,3 +113,12 @@ func (p *Packed) Load(r *codec.Reader) {
 	}
 	p.text, p.ends = slices.Clone(text), ends
 }
+
+// Touch reads the start of the memory that p points to, to have it cached.
+func (p *Packed) Touch() byte {
+	n := len(p.text)
+	if n == 0 {
+		return 0
+	}
+	return byte(p.ends[0]) + p.text[0] + p.text[min(n-1, 64)] + p.text[n-1]
+}

@@ -111,6 +111,9 @@ func bulkError(kind byte, n int, state lengthState, limits Limits) error {
 	return ProtocolError("the command is larger than 'max-command-size'")
 }
 
+// Reset forgets an incomplete request, so that other input may follow.
+func (p *Parser) Reset() { p.checked = 0 }
+
 // Release drops what the last request left behind, and with it any hold on the
 // input's memory.
 func (p *Parser) Release() {

@@ -109,8 +109,7 @@ func newLoop(opts Options) (l *loop, err error) {
 func (l *loop) run() error {
 	var sleep time.Duration
 	for !l.stopping {
-		l.gather(&l.buffers, sleep)
-		l.gatherLatecomers()
+		l.gatherLatecomers(l.gather(&l.buffers, sleep))
 		l.engine.RunTimers()
 		l.resumeRunnable()
 		// Busy here means that a script was dropped half done. Nobody may see its writes.
@@ -161,11 +160,15 @@ func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) int {
 }
 
 // gatherLatecomers lets the commands that arrived while the others ran share
-// their sync, which costs far more than looking does.
-func (l *loop) gatherLatecomers() {
+// their sync, or their writes to subscribers. Either costs far more than looking.
+func (l *loop) gatherLatecomers(served int) {
 	for range maxExtraPolls {
-		size := l.state.Keyspace().EffectBytes()
-		if size == 0 || size >= maxExtraPollEffects || l.stopping || l.gather(&l.buffers, 0) == 0 {
+		size, fansOut := l.state.Keyspace().EffectBytes(), len(l.active)-l.held > served
+		if (size == 0 && !fansOut) || size >= maxExtraPollEffects || l.stopping {
+			return
+		}
+		more := l.gather(&l.buffers, 0)
+		if served += more; more == 0 {
 			return
 		}
 	}

@@ -99,6 +99,21 @@ func (s *Stream) Memory() int {
 	return streamBytes + len(s.index.pages)*pageBytes + s.blocks*blockBytes + s.extraMemory
 }
 
+// Touch reads what an Add will need depth pointers into the stream, to have it cached.
+func (s *Stream) Touch(depth int) byte {
+	pages, tail := s.index.pages, s.tail
+	switch {
+	case depth == 0 || len(pages) == 0 || tail == nil:
+		return byte(s.next) + byte(s.counters.EntriesAdded) + byte(s.extraMemory)
+	case depth == 1:
+		return byte(pages[len(pages)-1].live) + byte(len(tail.data)) + byte(tail.unsavedBytes)
+	case len(tail.data) == 0:
+		return 0
+	}
+	blocks := pages[len(pages)-1].blocks
+	return byte(blocks[len(blocks)-1].count) + tail.data[len(tail.data)-1]
+}
+
 // Add appends an entry, whose ID must be greater than the last ID.
 func (s *Stream) Add(id ID, fields Fields) {
 	x := &s.index

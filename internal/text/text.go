@@ -38,6 +38,14 @@ func (t *Text) Len() int { return len(t.data) }
 // Bytes returns the string, which is read-only and valid until the next change.
 func (t *Text) Bytes() []byte { return t.data }
 
+// Touch reads what lies depth pointers into the string, to have it cached.
+func (t *Text) Touch(depth int) byte {
+	if n := len(t.data); depth == 1 && n > 0 {
+		return t.data[0] + t.data[min(n-1, 64)] + t.data[n-1]
+	}
+	return byte(len(t.data))
+}
+
 // Memory estimates the heap bytes in use.
 func (t *Text) Memory() int { return int(unsafe.Sizeof(*t)) + cap(t.data) }
 
