@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/batchrepr"
 
 	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/process"
 )
 
 const (
@@ -16,6 +17,9 @@ const (
 	maxBatchBytes = 4<<30 - 1<<20
 	// maxSpareBytes is the largest batch buffer that is kept for reuse.
 	maxSpareBytes = 32 << 20
+	// Compression yields the processor after yieldBytes, counting pieceCost more for each piece.
+	yieldBytes = 32 << 10
+	pieceCost  = 256
 )
 
 var _ checkpoint.Batch = (*Batch)(nil)
@@ -162,10 +166,15 @@ func (s *Store) recycleBuffer() {
 func (s *Store) encodeBlocks(b *Batch) error {
 	scratch := s.takeScratch()
 	defer s.returnScratch(scratch)
+	sinceYield := 0
 	setPiece := func(key checkpoint.BlockKey, from uint64, piece []byte) {
 		*scratch = encodePiece(*scratch, piece)
 		b.key = appendPieceKey(b.key[:0], key, from)
 		b.set(b.key, *scratch)
+		if sinceYield += len(piece) + pieceCost; sinceYield >= yieldBytes {
+			sinceYield = 0
+			process.Yield()
+		}
 	}
 	rewrites := gatherRewrites(b.changes)
 	for _, change := range b.changes {

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package process
+
+// Yield does nothing on this system.
+func Yield() {}
