@@ -24,7 +24,7 @@ func WriteFile(fsys vfs.FS, name string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(content)
+	_, err = f.Write(slices.Clone(content)) // a vfs.File may change what it is given
 	return errors.Join(err, f.Sync(), f.Close())
 }
 

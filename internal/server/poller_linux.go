@@ -13,14 +13,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxEvents bounds the connections that one turn serves.
-const maxEvents = 1024
+const (
+	// maxEvents bounds the connections that one turn serves.
+	maxEvents = 1024
+	// spinTime is about what it costs, both sides together, to sleep and be woken.
+	spinTime = 40 * time.Microsecond
+	// maxSpinBackoff is the most waits that go straight to sleep after a spin in vain.
+	maxSpinBackoff = 64
+)
 
 // An epoller waits for sockets with epoll, on the loop's own thread.
 type epoller struct {
 	epoll, bell int
 	ready       []unix.EpollEvent
 	conns       []*conn // by descriptor
+
+	spinBackoff, skipSpins int
 }
 
 func newPoller() (poller, error) {
@@ -50,10 +58,42 @@ func (p *epoller) wake() {
 	_, _ = unix.Write(p.bell, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // fails only after 2^64 wakes
 }
 
+// poll fills p.ready without waiting, and so without telling the scheduler. An
+// error will recur in the wait that follows.
+func (p *epoller) poll() int {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll), uintptr(unsafe.Pointer(&p.ready[0])), maxEvents, 0, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}
+
+// spin polls for a moment, since a busy client's next request comes sooner than
+// a sleeping thread can be woken. It tries ever less often while that fails.
+func (p *epoller) spin() int {
+	if p.skipSpins > 0 {
+		p.skipSpins--
+		return 0
+	}
+	for start := time.Now(); time.Since(start) < spinTime; {
+		if n := p.poll(); n > 0 {
+			p.spinBackoff = 0
+			return n
+		}
+	}
+	p.skipSpins, p.spinBackoff = p.spinBackoff, min(2*p.spinBackoff+1, maxSpinBackoff)
+	return 0
+}
+
 // wait appends to events what is ready within timeout.
 func (p *epoller) wait(events []event, timeout time.Duration) (_ []event, woken bool, err error) {
-	ms := min((timeout+time.Millisecond-1)/time.Millisecond, math.MaxInt32)
-	n, err := unix.EpollWait(p.epoll, p.ready, int(ms))
+	n := p.poll()
+	if n == 0 && timeout > 0 {
+		if n = p.spin(); n == 0 {
+			ms := min((timeout+time.Millisecond-1)/time.Millisecond, math.MaxInt32)
+			n, err = unix.EpollWait(p.epoll, p.ready, int(ms))
+		}
+	}
 	if errors.Is(err, unix.EINTR) {
 		return events, false, nil
 	} else if err != nil {
