@@ -14,6 +14,9 @@ import (
 // maxStringBytes is above what Redis lets a value or a node grow to.
 const maxStringBytes = math.MaxInt32
 
+// bestRatio is the most that LZF expands: three bytes can stand for 264.
+const bestRatio = 88
+
 // A failure is the panic that abandons reading or writing. attempt catches it.
 type failure struct{ err error }
 
@@ -49,6 +52,15 @@ type input struct {
 	sum     uint64 // of those
 	number  [idBytes]byte
 	pressed []byte
+	// room, unless 0, is the most that one string or one entry's fields may unpack to.
+	room uint64
+}
+
+// expect refuses n things of a size before they take memory, if there is no room.
+func (in *input) expect(n, size uint64) {
+	if in.room > 0 && n > in.room/size {
+		panic(failure{ErrTooLarge})
+	}
 }
 
 func (in *input) offset() int64 { return in.settled + int64(in.used) }
@@ -131,6 +143,7 @@ func (in *input) string(buffer *[]byte) []byte {
 	case stringPressed:
 		pressed, size := in.length(), in.length()
 		in.pressed = in.appendBytes(in.pressed[:0], pressed)
+		in.expect(min(size, bestRatio*pressed), 1) // more than that is damage
 		*buffer = decompress((*buffer)[:0], in.pressed, size)
 	default:
 		*buffer = in.appendBytes((*buffer)[:0], in.lengthFrom(first))
@@ -151,7 +164,6 @@ func signed(data []byte) int64 {
 func decompress(out, in []byte, size uint64) []byte {
 	const (
 		longRepeat = 7
-		bestRatio  = 88 // three bytes can stand for 264
 		// Most runs are short, and copying this much whatever their length is quickest.
 		stride = 32
 	)

@@ -53,7 +53,7 @@ func (l *loader) node(s keyspace.Stream) {
 	base, p := decodeID(l.string(&l.first)), l.pack(false)
 	live, _, before := p.next().int(), p.next(), s.Len()
 	var names [][]byte
-	for range p.next().int() {
+	for range l.fieldCount(&p) {
 		names = append(names, p.next().bytes(new([]byte)))
 	}
 	for p.next(); p.more(); p.next() {
@@ -92,9 +92,17 @@ func (l *loader) readPairs(p *pack, names [][]byte, sameNames bool) {
 		}
 		return
 	}
-	for range p.next().int() {
+	for range l.fieldCount(p) {
 		l.pairs = append(l.pairs, next(), next())
 	}
+}
+
+// fieldCount reads how many fields follow. Each takes far more memory than input.
+func (l *loader) fieldCount(p *pack) int64 {
+	const fieldBytes = 128
+	n := max(p.next().int(), 0)
+	l.expect(uint64(min(n, int64(len(p.rest)))), fieldBytes)
+	return n
 }
 
 func (l *loader) counters(s keyspace.Stream, kind byte) stream.Counters {

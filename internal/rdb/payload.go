@@ -52,13 +52,17 @@ func CheckFooter(data []byte) error {
 // ParsePayload checks data, which has passed CheckFooter, by building its value
 // apart. That may take up to maxBytes. The result refers to data.
 func ParsePayload(data []byte, maxBytes int) (Payload, error) {
-	const blockBytes = 64 << 10
+	const (
+		blockBytes = 64 << 10
+		// Field names that entries share take time for each entry, but no room.
+		workPerByte = 4
+	)
 	end := len(data) - payloadFooterBytes
 	p := Payload{data[:end], binary.LittleEndian.Uint16(data[end:]) == valkeyVersion}
-	trial, logged := keyspace.New(nil, keyspace.Options{CacheBytes: maxBytes, BlockBytes: blockBytes}), 0
-	_, err := p.build(trial.DB(0), nil, func() error {
-		logged += len(trial.TakeEffects())
-		if _, entries := trial.Unsaved(); max(logged, entries) > maxBytes {
+	trial, logged, work := keyspace.New(nil, keyspace.Options{CacheBytes: maxBytes, BlockBytes: blockBytes}), 0, 0
+	_, err := p.build(trial.DB(0), nil, maxBytes, func() error {
+		logged, work = logged+len(trial.TakeEffects()), work+pauseBytes
+		if _, entries := trial.Unsaved(); max(logged, entries, work/workPerByte) > maxBytes {
 			return ErrTooLarge
 		}
 		return nil
@@ -68,15 +72,15 @@ func ParsePayload(data []byte, maxBytes int) (Payload, error) {
 
 // Restore makes the value under a name that is free in db.
 func (p Payload) Restore(db *keyspace.DB, key []byte) *keyspace.Object {
-	o, err := p.build(db, key, nil)
+	o, err := p.build(db, key, 0, nil)
 	if err != nil {
 		panic("rdb: a payload that was checked failed to load: " + err.Error())
 	}
 	return o
 }
 
-func (p Payload) build(db *keyspace.DB, key []byte, pause func() error) (o *keyspace.Object, _ error) {
-	l := &loader{Options: Options{Pause: pause}, valkey: p.valkey, db: db, key: key}
+func (p Payload) build(db *keyspace.DB, key []byte, room int, pause func() error) (o *keyspace.Object, _ error) {
+	l := &loader{input: input{room: uint64(room)}, Options: Options{Pause: pause}, valkey: p.valkey, db: db, key: key}
 	l.source = bufio.NewReaderSize(bytes.NewReader(p.body), min(len(p.body), flushBytes))
 	err := attempt(func() {
 		if o = l.value(l.byte()); !o.Exists() {

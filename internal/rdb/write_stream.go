@@ -203,6 +203,8 @@ func (w *Writer) reportExtras(s keyspace.Stream) {
 	for _, g := range s.Groups() {
 		if g.Enforcement() != nil {
 			report("the policy of the group %.200q", g.Name())
+		} else if g.Redelivers() {
+			report("that entries are due again in the group %.200q: they are only released, to be claimed", g.Name())
 		}
 	}
 }

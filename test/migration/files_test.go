@@ -153,9 +153,11 @@ func TestExportNamesWhatItLeavesOut(t *testing.T) {
 	dir := t.TempDir()
 	server := servers.Millrace(t, "--dir", dir)
 	expect(t, ask(t, wire.Connect(t, server.Addr()), "XGROUP CREATE s g $ MKSTREAM", "XGROUP CONFIG s g ACKWAIT 1000"), "+OK\n+OK")
+	expect(t, ask(t, wire.Connect(t, server.Addr()), "XADD s 1-1 f v", "XGROUP CREATE s h $", "XGROUP CONFIG s h DEADLETTER d",
+		"XNACK s h FATAL IDS 1 1-1 FORCE", "XGROUP CONFIG s h DEADLETTER 0", "XREDRIVE d", "DEL d"), "+OK\n1\n1")
 	server.Kill()
 	file := filepath.Join(t.TempDir(), "out.rdb")
-	expect(t, run(t, true, "export", file, "--dir", dir), `the policy of the group \"g\"`, "exported 1 keys")
+	expect(t, run(t, true, "export", file, "--dir", dir), `the policy of the group \"g\"`, `due again in the group \"h\"`, "exported 1 keys")
 	expect(t, run(t, false, "export", file, "--dir", dir), "exists")
 	expect(t, run(t, true, "import", file, "--dir", t.TempDir()), "imported 1 keys")
 }
