@@ -194,6 +194,9 @@ func copyKey(c *Call) error {
 	if o.Memory() > maxStepBytes {
 		return errStepTooBig
 	}
+	if err := c.authorizeDeadLetters(o); err != nil {
+		return err
+	}
 	replaced := db.Lookup(c.Args[2])
 	if replaced.Exists() {
 		if !replace {

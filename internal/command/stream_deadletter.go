@@ -3,6 +3,7 @@ package command
 import (
 	"strconv"
 
+	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
@@ -29,6 +30,22 @@ func (c *Call) deadLetterStream(source keyspace.Stream, key string) (keyspace.St
 			quoted([]byte(key)), quoted([]byte(source.Key())))
 	}
 	return dead, nil
+}
+
+// authorizeDeadLetters guards a copy of o. Whoever may write to a stream can
+// write, through its policies, to their dead-letter keys.
+func (c *Call) authorizeDeadLetters(o *keyspace.Object) error {
+	if o.Kind() != keyspace.KindStream {
+		return nil
+	}
+	for _, g := range o.AsStream().Groups() {
+		if key := g.Policy().DeadLetter; key != "" {
+			if err := c.authorizeKey([]byte(key), acl.Writes); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // sendsDeadLetters reports whether entries of from can end up in to.

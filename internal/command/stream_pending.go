@@ -100,6 +100,9 @@ func xnack(c *Call) error {
 	if err != nil {
 		return err
 	}
+	if o.fatal && policy.DeadLetter != "" {
+		o.setCount = math.MaxInt64 // whatever RETRYCOUNT says, one that has to wait must not be redelivered
+	}
 	c.hearOwners(g, ids)
 	released, cursor, spent := 0, c.cursor(s), c.engine.streams.deliveries[:0]
 	for _, id := range ids {

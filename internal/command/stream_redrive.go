@@ -19,6 +19,14 @@ type deadLetter struct {
 // trailerArgs is the number of names and values that a dead letter adds to its original's.
 const trailerArgs = 8
 
+// XREDRIVE passes over only so much that is no dead letter. Otherwise, naming
+// the queue by mistake would hold the server while all of it is read.
+const (
+	maxStrayBytes    = 16 << 20
+	strayOverhead    = 256
+	errNoDeadLetters = resp.Error("ERR the stream begins with too many entries that are not dead letters")
+)
+
 // parseCountOption reads an optional "COUNT n", where n is at least least.
 func parseCountOption(args [][]byte, least int64, otherwise int) (int, error) {
 	switch {
@@ -56,11 +64,14 @@ func xredrive(c *Call) error {
 	if err != nil {
 		return err
 	}
-	var cursor stream.Cursor // the shared one is for the originals
+	var cursor, originals stream.Cursor
 	cursor.Open(dead.Stream)
 	removal := deletion{stream: dead, cursor: &cursor}
-	for _, letter := range letters {
-		if cursor.Find(letter.id) && c.redrive(letter, cursor.Fields()) {
+	for i, letter := range letters {
+		if i == 0 || letter.source != letters[i-1].source {
+			originals.Open(letter.source.Stream)
+		}
+		if cursor.Find(letter.id) && c.redrive(letter, cursor.Fields(), &originals) {
 			removal.remove(letter.id)
 			// The dead-letter stream's own groups are done with it too.
 			for i := range dead.Groups() {
@@ -78,11 +89,18 @@ func xredrive(c *Call) error {
 func (c *Call) surveyDeadLetters(dead keyspace.Stream, count int) (letters []deadLetter, err error) {
 	cursor, room := c.cursor(dead), c.engine.config.MaxDeliverySize
 	var pairs [][]byte
+	strays := 0
 	for cursor.Select(stream.After(stream.ID{}, stream.NoLimit)); len(letters) < count && room > 0 && cursor.Next(); {
 		pairs = cursor.Fields().AppendPairs(pairs[:0])
 		key, group, id, ok := parseTrailer(pairs)
 		if !ok {
-			continue
+			if strays += strayOverhead + argsSize(pairs); strays <= maxStrayBytes {
+				continue
+			}
+			if len(letters) == 0 {
+				return nil, errNoDeadLetters
+			}
+			break
 		}
 		if err := c.authorizeKey(key, acl.Writes); err != nil {
 			return nil, err
@@ -123,8 +141,9 @@ func (c *Call) planOriginals(letters []deadLetter) *stream.Plan {
 }
 
 // redrive makes one dead letter's original deliverable, and reports whether it could.
-func (c *Call) redrive(letter deadLetter, fields stream.Fields) bool {
-	scratch, cursor := &c.engine.streams, c.cursor(letter.source)
+// The cursor is open on the original's stream, and stays so.
+func (c *Call) redrive(letter deadLetter, fields stream.Fields, cursor *stream.Cursor) bool {
+	scratch := &c.engine.streams
 	scratch.pairs = fields.AppendPairs(scratch.pairs[:0])
 	scratch.fields.Pack(scratch.pairs[:len(scratch.pairs)-trailerArgs])
 	clear(scratch.pairs) // they would pin a block
@@ -135,6 +154,7 @@ func (c *Call) redrive(letter deadLetter, fields stream.Fields) bool {
 		if c.addEntry(letter.source, original) != nil {
 			return false // the stream has run out of IDs
 		}
+		cursor.Open(letter.source.Stream)
 	case letter.group.LastID().Less(letter.originalID):
 		// The cursor was moved back, so the group will get it as a new entry.
 	default:
