@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/millrace/millrace/internal/aof"
@@ -130,8 +131,7 @@ func (s *session) connect(ctx context.Context) error {
 	}
 	s.running.Go(func() { l.beat(linked) })
 	if full {
-		related := from.History == next.History || from.History == info["master_replid2"]
-		if next, err = s.resync(ctx, l, next, related); err != nil {
+		if next, err = s.resync(ctx, l, next, checkDescent(from, next, info)); err != nil {
 			return err
 		}
 	}
@@ -153,15 +153,32 @@ func (s *session) identify(info map[string]string) error {
 	return context.Canceled
 }
 
-// resync loads a snapshot beside the data, and then puts it in its place.
-func (s *session) resync(ctx context.Context, l *link, next position, related bool) (_ position, err error) {
+// checkDescent fails unless the primary's data, at next, follows from all that
+// is here, at from.
+func checkDescent(from, next position, info map[string]string) error {
+	if from.History == next.History {
+		return nil
+	}
+	if from.History != info["master_replid2"] {
+		return errors.New("the primary's history is not the one that this data came from")
+	}
+	// It has restarted from a file, or taken over from another, and names the first byte that differs.
+	if parted, err := strconv.ParseInt(info["second_repl_offset"], 10, 64); err == nil && parted <= from.Offset {
+		return fmt.Errorf("the primary has gone back to offset %d, and may have lost writes that this data, at %d, has", parted-1, from.Offset)
+	}
+	return nil
+}
+
+// resync loads a snapshot beside the data, and then puts it in its place. If
+// there is an objection, it replaces only a keyspace that is empty.
+func (s *session) resync(ctx context.Context, l *link, next position, objection error) (_ position, err error) {
 	var (
 		transit  durable.Transit
 		settings config.Config
 	)
 	if err := s.onLoop(ctx, func() error {
-		if !related && s.state.Keyspace().Keys() > 0 {
-			return haltError{errors.New("the primary's history is not the one that this data came from"), adviceToStartOver}
+		if objection != nil && s.state.Keyspace().Keys() > 0 {
+			return haltError{objection, adviceToStartOver}
 		}
 		transit, settings, s.status.Link = s.state.Transit(), *s.config, command.LinkSyncing
 		s.log.Info("loading a snapshot from the primary", "primary", s.address)

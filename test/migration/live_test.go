@@ -92,6 +92,29 @@ func TestAPrimaryThatLostItsDataIsNotFollowed(t *testing.T) {
 	expect(t, c.onMillrace("XLEN s", "DEL s", "REPLICAOF NO ONE", "XLEN s"), "1\n-READONLY", "+OK\n1")
 }
 
+func TestAPrimaryThatRestartsFromAnOlderFileIsNotFollowed(t *testing.T) {
+	c := newCouple(t)
+	// SAVE is refused until Redis has noticed that the first snapshot's process has ended.
+	must(t, wire.Poll(func() (bool, error) { return !strings.Contains(c.onRedis("SAVE"), "-ERR"), nil }))
+	expect(t, c.onRedis("XADD s 2-1 f v", "WAIT 1 30000"), "\"2-1\"\n1")
+	c.redis.Kill()
+	c.redis.Start()
+	c.await("INFO replication", "takes over")
+	expect(t, c.onMillrace("INFO replication"), "may have lost writes")
+	expect(t, c.onMillrace("XLEN s"), "2")
+}
+
+func TestAPrimaryThatRestartsCleanlyIsFollowed(t *testing.T) {
+	c := newCouple(t)
+	expect(t, c.onRedis("SET k v", "WAIT 1 30000"), "+OK\n1")
+	c.millrace.Stop()
+	c.onRedis("SET k w")
+	c.redis.Stop()
+	c.redis.Start()
+	c.millrace.Start()
+	c.await("GET k", `"w"`)
+}
+
 func TestAnUnsupportedCommandStopsBeforeItsTransaction(t *testing.T) {
 	c := newCouple(t)
 	c.onRedis("MULTI", "INCR n", "ARSET a 0 x", "EXEC")
