@@ -69,7 +69,7 @@ func (o *Object) change() {
 // and blocks, which is 0 only if there is nothing, and the bytes of new entries.
 func (k *Keyspace) Unsaved() (objects, bytes int) {
 	// A changed block costs a few times what a changed key does, above all in memory.
-	const blockWeight = 3
+	const blockWeight = 4
 	objects = max(len(k.saver.changed), blockWeight*k.cache.Changes())
 	if k.saver.anything {
 		objects = max(objects, 1)

@@ -41,6 +41,7 @@ type resident struct {
 	unsavedFrom    Position // where that part begins
 	saving         bool     // a checkpoint under way has a piece of it
 	earlier, later *resident
+	tailOf         *Stream // which must not keep it once it is forgotten
 }
 
 // pinned reports whether memory has the only copy of some of its entries.
@@ -179,6 +180,9 @@ func (c *Cache) forget(r *resident) {
 	c.unlink(r)
 	delete(c.residents, r.key)
 	c.stats.UnsavedBytes -= int(r.unsavedBytes)
+	if r.tailOf != nil && r.tailOf.tail == r {
+		r.tailOf.tail = nil
+	}
 	*r = resident{}
 }
 

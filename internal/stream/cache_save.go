@@ -151,6 +151,7 @@ func (c *Cache) release(s *Stream) {
 		}
 		p.block = 0
 	}
+	s.index, s.groups, s.idempotency = index{}, nil, nil // cached blocks may still point to s
 	for _, volume := range s.volumes {
 		c.holders[volume] = slices.DeleteFunc(c.holders[volume], func(holder *Stream) bool { return holder == s })
 		if len(c.holders[volume]) == 0 {

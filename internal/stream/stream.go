@@ -124,6 +124,7 @@ func (s *Stream) Add(id ID, fields Fields) {
 	b := x.adjustLive(p, 1)
 	if key := x.key(p); s.tail == nil || s.tail.key != key || s.tail.unsavedBytes == 0 {
 		s.tail = s.cache.writable(key, s.next, b.last)
+		s.tail.tailOf = s
 	}
 	added := s.cache.appendEntry(s.tail, id, fields, capacity)
 	b.count++
