@@ -70,7 +70,10 @@ func xadd(c *Call) error {
 	}
 	c.changed(s.Object, config.EventStream, "xadd")
 	if o.trim.strategy != noTrim {
-		o.trim.apply(c, s)
+		// The entry is in, so the reply must say so even if the trim meets damage.
+		if err := stream.Guard(func() { o.trim.apply(c, s) }); err != nil {
+			c.engine.log.Error("cannot trim a stream; run millrace check", "error", err)
+		}
 	}
 	c.writeID(id)
 	return nil
