@@ -74,6 +74,7 @@ type loop struct {
 	lastIndex    uint64        // what the replies so far wait for
 	leaderSeenAt time.Duration // when it last had a leader, if it has none now
 	sweepAt      time.Duration
+	tasksDue     bool // the inbox rang, and its tasks have yet to run
 	stopping     bool
 	fault        error
 
@@ -109,7 +110,7 @@ func newLoop(opts Options) (l *loop, err error) {
 func (l *loop) run() error {
 	var sleep time.Duration
 	for !l.stopping {
-		l.gatherLatecomers(l.gather(&l.buffers, sleep))
+		l.gatherLatecomers(l.gather(&l.buffers, sleep, true))
 		l.engine.RunTimers()
 		l.resumeRunnable()
 		// Busy here means that a script was dropped half done. Nobody may see its writes.
@@ -123,8 +124,9 @@ func (l *loop) run() error {
 }
 
 // gather waits up to timeout for anything to do, and runs the commands that came.
-// It returns how many connections were ready.
-func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) int {
+// It returns how many connections were ready. Posted tasks run only once for each
+// commit, so that a task can count on what an earlier one changed being committed.
+func (l *loop) gather(buffers *turnBuffers, timeout time.Duration, runTasks bool) int {
 	if buffers.input == nil {
 		buffers.input = make([]byte, readSize)
 	}
@@ -141,7 +143,8 @@ func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) int {
 	for _, e := range events {
 		e.forgetIfGone()
 	}
-	if woken {
+	if l.tasksDue = l.tasksDue || woken; l.tasksDue && runTasks {
+		l.tasksDue = false
 		l.runTasks()
 	}
 	for _, e := range events {
@@ -167,7 +170,7 @@ func (l *loop) gatherLatecomers(served int) {
 		if (size == 0 && !fansOut) || size >= maxExtraPollEffects || l.stopping {
 			return
 		}
-		more := l.gather(&l.buffers, 0)
+		more := l.gather(&l.buffers, 0, false)
 		if served += more; more == 0 {
 			return
 		}
@@ -238,7 +241,7 @@ func (l *loop) maintain() time.Duration {
 		}
 		sleep = min(sleep, l.sweepAt-now)
 	}
-	if len(l.runnable) > 0 || len(l.active) > l.held {
+	if l.tasksDue || len(l.runnable) > 0 || len(l.active) > l.held {
 		return 0
 	}
 	return min(sleep, l.engine.NextTimer(), l.group.NextTimer())

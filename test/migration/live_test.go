@@ -67,6 +67,16 @@ func TestCutOver(t *testing.T) {
 	expect(t, c.follow(), "data of its own")
 }
 
+func TestWhatWaitCountsSurvivesAKill(t *testing.T) {
+	c := newCouple(t)
+	for n := 1; n <= 10; n++ {
+		expect(t, c.onRedis("INCR n", "WAIT 1 30000"), strconv.Itoa(n)+"\n1")
+		c.millrace.Kill()
+		c.millrace.Start()
+		expect(t, c.onMillrace("GET n"), strconv.Quote(strconv.Itoa(n)))
+	}
+}
+
 func TestAFullResyncReplacesTheData(t *testing.T) {
 	c := newCouple(t, "--repl-backlog-size", "16384", "--repl-diskless-sync", "no")
 	c.onMillrace("ACL SETUSER kept on")
