@@ -58,7 +58,7 @@ func newCommand() *cobra.Command {
 		Use:   "scripts/bench [workload or suite]...",
 		Short: "Measure Millrace beside Redis and Valkey",
 		Long: `Measure Millrace beside Redis and Valkey. The default is the suite "streams".
-"millrace bench --list" shows the workloads and suites; "all" is all of those.
+"millrace bench --list" shows the workloads and suites; "all" is all of those and "bullmq".
 The suite "storage" is made of: ` + strings.Join(namesOf(storageTrials()), ", ") + `.
 The suite "replication", which runs three servers at a time, of: ` + strings.Join(namesOf(replicationTrials()), ", ") + ".",
 		Args:         cobra.ArbitraryArgs,
@@ -92,7 +92,7 @@ func (c *comparison) run(ctx context.Context, names []string) (err error) {
 		names = []string{"streams"}
 	}
 	trials, names := selectStorage(names)
-	workloads, err := bench.Select(names...)
+	workloads, err := selectWorkloads(names...)
 	if err != nil {
 		return err
 	}

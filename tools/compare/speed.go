@@ -91,6 +91,9 @@ func (c *comparison) runRounds(ctx context.Context, w bench.Workload) ([]series,
 }
 
 func (s *server) sample(ctx context.Context, w bench.Workload) (sample, error) {
+	if w.Name == bullMQ {
+		return s.sampleBullMQ(ctx, w)
+	}
 	if err := s.Prepare(ctx, w); err != nil {
 		return sample{}, err
 	}
