@@ -15,16 +15,10 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 )
 
 const testDir = "/log"
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // A machine is a state machine that lists what it was given.
 type machine []string
@@ -43,7 +37,7 @@ func open(t *testing.T, fsys vfs.FS, checkpoint Position) (*Node, *machine) {
 	t.Helper()
 	m := new(machine)
 	n, err := Open(options(fsys, checkpoint, m))
-	must(t, err)
+	must.Succeed(t, err)
 	return n, m
 }
 
@@ -54,8 +48,8 @@ func commit(t *testing.T, n *Node, values ...string) {
 	for _, v := range values {
 		buf = append(buf[:0], v...)
 		index, err := n.Propose(buf)
-		must(t, err)
-		must(t, n.Drive())
+		must.Succeed(t, err)
+		must.Succeed(t, n.Drive())
 		if n.Committed() != index {
 			t.Fatalf("committed %d, want %d", n.Committed(), index)
 		}
@@ -67,11 +61,11 @@ func wantReplay(t *testing.T, fsys vfs.FS, checkpoint Position, want ...string) 
 	t.Helper()
 	var verified, salvaged machine
 	_, err := Verify(fsys, testDir, checkpoint, verified.apply)
-	must(t, err)
+	must.Succeed(t, err)
 	_, err = Salvage(fsys, testDir, checkpoint, salvaged.apply)
-	must(t, err)
+	must.Succeed(t, err)
 	n, opened := open(t, fsys, checkpoint)
-	must(t, n.Close())
+	must.Succeed(t, n.Close())
 	if !slices.Equal(*opened, want) || !slices.Equal(verified, want) || !slices.Equal(salvaged, want) {
 		t.Fatalf("Open replayed %q, Verify %q and Salvage %q, want %q", *opened, verified, salvaged, want)
 	}
@@ -83,7 +77,7 @@ func TestEntriesAfterCheckpointAreAppliedOnce(t *testing.T) {
 	commit(t, n, "a", "b")
 	checkpoint := n.Position()
 	commit(t, n, "c", "d")
-	must(t, n.Close())
+	must.Succeed(t, n.Close())
 	if len(*applied) > 0 {
 		t.Errorf("the proposer was given its own entries %q", *applied)
 	}
@@ -103,12 +97,12 @@ func TestProposalsShareOneWriteAndOneSync(t *testing.T) {
 		return nil
 	})
 	index, err := n.Propose([]byte("a"))
-	must(t, err)
+	must.Succeed(t, err)
 	if n.Committed() >= index {
 		t.Error("an entry committed before it was stored")
 	}
 	commit(t, n, "b")
-	must(t, n.Drive())
+	must.Succeed(t, n.Drive())
 	if want := []faultfs.Verb{faultfs.Write, faultfs.Sync}; !slices.Equal(verbs, want) {
 		t.Errorf("a commit did %v, want %v", verbs, want)
 	}
@@ -120,12 +114,12 @@ func TestReplayingLastsUntilAllThatHadCommittedIsBack(t *testing.T) {
 	large := strings.Repeat("v", maxInflightBytes)
 	commit(t, n, "a", large, "c")
 	n.Rewind(Position{})
-	must(t, n.Drive())
+	must.Succeed(t, n.Drive())
 	if len(*applied) == 0 || len(*applied) == 3 {
 		t.Fatalf("the first step replayed %d of 3 entries", len(*applied))
 	}
 	for n.Replaying() {
-		must(t, n.Drive())
+		must.Succeed(t, n.Drive())
 	}
 	if len(*applied) != 3 {
 		t.Errorf("the replay ended after %d of 3 entries", len(*applied))
@@ -136,7 +130,7 @@ func TestMessagesThatNoMemberSendsAreIgnored(t *testing.T) {
 	opts := options(vfs.NewMem(), Position{}, new(machine))
 	opts.ID, opts.Founders = 1, Membership{Group: "g", Members: []Member{{ID: 1}, {ID: 2, Learner: true}}}
 	n, err := Open(opts)
-	must(t, err)
+	must.Succeed(t, err)
 	defer n.Close()
 	committed := n.Committed()
 	for _, m := range []*raftpb.Message{
@@ -146,7 +140,7 @@ func TestMessagesThatNoMemberSendsAreIgnored(t *testing.T) {
 	} {
 		m.From, m.To, m.Term = new(uint64(2)), new(n.ID()), new(n.Term())
 		n.Step(m)
-		must(t, n.Drive())
+		must.Succeed(t, n.Drive())
 	}
 	if !n.Serving() || n.Committed() != committed {
 		t.Errorf("serving: %t; the commit index went from %d to %d", n.Serving(), committed, n.Committed())
@@ -161,7 +155,7 @@ func TestBackupStartsAsLoneVoter(t *testing.T) {
 	if p := n.Position(); p.Index <= 500 || p.Term <= 9 || len(p.Members) != 1 {
 		t.Errorf("position %+v does not follow the backup's", p)
 	}
-	must(t, n.Close())
+	must.Succeed(t, n.Close())
 	wantReplay(t, fsys, backup, "a")
 }
 
@@ -177,10 +171,10 @@ func TestCheckpointMayBeAheadOfLazyLog(t *testing.T) {
 	after := disk.Crash(faultfs.Dropped, nil)
 	again, _ := open(t, after, n.Position())
 	commit(t, again, "c")
-	must(t, again.Close())
+	must.Succeed(t, again.Close())
 	wantReplay(t, after, n.Position(), "c")
 
-	must(t, n.Sync())
+	must.Succeed(t, n.Sync())
 	wantReplay(t, disk.Crash(faultfs.Dropped, nil), Position{}, "a", "b")
 }
 
@@ -190,7 +184,7 @@ func TestLogThatDoesNotFitCheckpointIsRefused(t *testing.T) {
 	commit(t, n, slices.Repeat([]string{"a"}, 20)...)
 	checkpoint := n.Position()
 	n.Compact(checkpoint.Index)
-	must(t, n.Close())
+	must.Succeed(t, n.Close())
 	for want, opts := range map[string]Options{
 		"is missing":           options(vfs.NewMem(), checkpoint, nil),
 		"checkpoint ends at":   options(fsys, Position{}, nil),
@@ -208,7 +202,7 @@ func TestReplayFailuresStopTheStart(t *testing.T) {
 	fsys := vfs.NewMem()
 	n, _ := open(t, fsys, Position{})
 	commit(t, n, "a", strings.Repeat("b", maxBatchBytes), "c")
-	must(t, n.Close())
+	must.Succeed(t, n.Close())
 
 	opts := options(fsys, Position{}, nil)
 	opts.Apply = func([]byte) error { return syscall.EDOM }
@@ -226,7 +220,7 @@ func TestFailedSyncIsFinal(t *testing.T) {
 	disk := faultfs.New()
 	n, _ := open(t, disk, Position{})
 	index, err := n.Propose([]byte("a"))
-	must(t, err)
+	must.Succeed(t, err)
 	disk.Intercept(func(op faultfs.Op) error {
 		if op.Verb == faultfs.Sync {
 			return syscall.EIO
@@ -274,11 +268,11 @@ func TestCrashAtEveryOperationKeepsCommittedEntries(t *testing.T) {
 			mu.Unlock()
 			n.Compact(now.checkpoint.Index)
 		}
-		must(t, n.Close())
+		must.Succeed(t, n.Close())
 	}
 	for after, p := range crashes {
 		n, m := open(t, after, p.checkpoint)
-		must(t, n.Close())
+		must.Succeed(t, n.Close())
 		if end := p.saved + len(*m); end < p.committed || !slices.Equal(*m, values[p.saved:end]) {
 			t.Fatalf("replayed %q after %d saved and %d committed", *m, p.saved, p.committed)
 		}
@@ -303,7 +297,7 @@ func TestPositionEncoding(t *testing.T) {
 // BenchmarkCommit leaves the sync out, to show what raft and the write cost.
 func BenchmarkCommit(b *testing.B) {
 	n, err := Open(Options{FS: vfs.Default, Dir: b.TempDir()})
-	must(b, err)
+	must.Succeed(b, err)
 	n.SetLazySync(true)
 	data := make([]byte, 150)
 	b.ReportAllocs()
@@ -316,5 +310,5 @@ func BenchmarkCommit(b *testing.B) {
 			n.Compact(index)
 		}
 	}
-	must(b, n.Close())
+	must.Succeed(b, n.Close())
 }

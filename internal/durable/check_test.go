@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/internal/stream"
 )
 
@@ -48,7 +49,7 @@ func TestCheckPassesASoundFolderAndChangesNothing(t *testing.T) {
 		}
 		return nil
 	})
-	if report := must(Check(disk, testDir, noProgress)); len(report.Findings) > 0 || report.Keys != filledKeys || report.LogEntries != 1 {
+	if report := must.Get(Check(disk, testDir, noProgress)); len(report.Findings) > 0 || report.Keys != filledKeys || report.LogEntries != 1 {
 		t.Errorf("%+v", report)
 	}
 }
@@ -57,8 +58,8 @@ func TestCheckPassesASoundFolderAndChangesNothing(t *testing.T) {
 // nothing but what was written, and lacks nothing without saying so.
 func salvaged(t *testing.T, disk *faultfs.Disk, want map[string]string) (map[string]string, Report) {
 	t.Helper()
-	report := must(Salvage(disk, testDir, copyDir, noProgress))
-	if checked := must(Check(disk, copyDir, noProgress)); len(checked.Findings) > 0 || checked.Keys != report.Keys {
+	report := must.Get(Salvage(disk, testDir, copyDir, noProgress))
+	if checked := must.Get(Check(disk, copyDir, noProgress)); len(checked.Findings) > 0 || checked.Keys != report.Keys {
 		t.Fatalf("salvage said %+v, and a check of its copy %+v", report, checked)
 	}
 	got := open(t, disk, copyDir).contents()
@@ -78,7 +79,7 @@ func TestCheckNamesAndSalvageSurvivesDamageToEachFile(t *testing.T) {
 	r := open(t, faultfs.New(), testDir)
 	r.fill()
 	intact, want := r.crash(), r.contents()
-	for _, name := range must(faultfs.Files(intact, testDir)) {
+	for _, name := range must.Get(faultfs.Files(intact, testDir)) {
 		isTable := strings.HasSuffix(name, ".sst") || strings.HasSuffix(name, ".blob")
 		for how, spoil := range map[string]func([]byte) []byte{
 			"removed": nil,
@@ -93,11 +94,11 @@ func TestCheckNamesAndSalvageSurvivesDamageToEachFile(t *testing.T) {
 			t.Run(name+" "+how, func(t *testing.T) {
 				disk := intact.Crash(faultfs.Killed, r.rng)
 				if spoil == nil {
-					check(disk.Remove(name))
+					must.Do(disk.Remove(name))
 				} else {
-					check(faultfs.Edit(disk, name, spoil))
+					must.Do(faultfs.Edit(disk, name, spoil))
 				}
-				findings := errors.Join(must(Check(disk, testDir, noProgress)).Findings...)
+				findings := errors.Join(must.Get(Check(disk, testDir, noProgress)).Findings...)
 				switch {
 				case findings == nil:
 					if open(t, disk, testDir).digest() != r.digest() {
@@ -116,9 +117,9 @@ func TestCheckNamesAndSalvageSurvivesDamageToEachFile(t *testing.T) {
 // flipIn damages the file of the given kind that holds value.
 func flipIn(t *testing.T, disk *faultfs.Disk, suffix, value string) {
 	t.Helper()
-	for _, name := range must(faultfs.Files(disk, testDir)) {
-		if content := string(must(faultfs.ReadFile(disk, name))); strings.HasSuffix(name, suffix) && strings.Contains(content, value) {
-			check(faultfs.WriteFile(disk, name, []byte(strings.Replace(content, value, "?"+value[:len(value)-1], 1))))
+	for _, name := range must.Get(faultfs.Files(disk, testDir)) {
+		if content := string(must.Get(faultfs.ReadFile(disk, name))); strings.HasSuffix(name, suffix) && strings.Contains(content, value) {
+			must.Do(faultfs.WriteFile(disk, name, []byte(strings.Replace(content, value, "?"+value[:len(value)-1], 1))))
 		}
 	}
 }
@@ -156,7 +157,7 @@ func TestSalvageRebuildsAYoungFolderFromItsLog(t *testing.T) {
 	r.add("orders", 20)
 	r.turn()
 	disk := r.crash()
-	check(disk.RemoveAll(testDir + "/store"))
+	must.Do(disk.RemoveAll(testDir + "/store"))
 	if _, report := salvaged(t, disk, r.contents()); len(report.Findings) > 0 {
 		t.Errorf("lost %v", report.Findings)
 	}
@@ -165,24 +166,24 @@ func TestSalvageRebuildsAYoungFolderFromItsLog(t *testing.T) {
 func TestACopyIsOfOneMomentAndCompleteOrRefused(t *testing.T) {
 	r := open(t, faultfs.New(), testDir)
 	r.fill()
-	check(r.save())
+	must.Do(r.save())
 	export, want := r.Export(), r.digest()
 	r.Keyspace().DB(0).Flush()
-	check(r.save())
+	must.Do(r.save())
 
 	disk := faultfs.New()
-	c := must(NewCopy(disk, copyDir))
+	c := must.Get(NewCopy(disk, copyDir))
 	for more := true; more; {
 		var chunk []byte
 		var err error
 		chunk, more, err = export.Next(nil, 10_000)
-		check(errors.Join(err, c.Import(chunk)))
+		must.Do(errors.Join(err, c.Import(chunk)))
 	}
 	c.write(nil)
 	if _, err := tryOpen(disk.Crash(faultfs.Killed, r.rng), copyDir); err == nil {
 		t.Error("an unfinished copy opened")
 	}
-	check(errors.Join(c.Finish(), c.Close(), export.Close()))
+	must.Do(errors.Join(c.Finish(), c.Close(), export.Close()))
 	if _, err := NewCopy(disk, copyDir); err == nil {
 		t.Error("a second copy was begun over the first")
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 )
 
 func TestCommitsSurviveAPowerCutAtEveryStageOfACheckpoint(t *testing.T) {
@@ -23,15 +24,15 @@ func TestCommitsSurviveAPowerCutAtEveryStageOfACheckpoint(t *testing.T) {
 		r.add(fmt.Sprint("stream:", step%3), 60)
 		r.set(fmt.Sprint("key:", step%7), 500)
 		if step%10 == 9 {
-			must(r.Keyspace().DB(0).Stream([]byte("stream:0"))).Trim(100)
+			must.Get(r.Keyspace().DB(0).Stream([]byte("stream:0"))).Trim(100)
 		}
 		r.now = r.now.Add(400 * time.Millisecond)
 		r.turn()
-		recovered := must(tryOpen(r.crash(), testDir))
+		recovered := must.Get(tryOpen(r.crash(), testDir))
 		if recovered.digest() != r.digest() {
 			t.Fatalf("step %d: the recovered data differs", step)
 		}
-		check(recovered.Close())
+		must.Do(recovered.Close())
 	}
 	if r.Stats().Checkpoints < 3 {
 		t.Errorf("only %d checkpoints were taken", r.Stats().Checkpoints)
@@ -45,9 +46,9 @@ func TestCreationSurvivesAPowerCutAtEveryOperation(t *testing.T) {
 		crashes = append(crashes, disk.Crash(faultfs.Losses()[len(crashes)%len(faultfs.Losses())], rng))
 		return nil
 	})
-	check(must(tryOpen(disk, testDir)).Close())
+	must.Do(must.Get(tryOpen(disk, testDir)).Close())
 	for _, crash := range crashes {
-		check(must(tryOpen(crash, testDir)).Close())
+		must.Do(must.Get(tryOpen(crash, testDir)).Close())
 	}
 }
 
@@ -70,7 +71,7 @@ func TestOpenRefuses(t *testing.T) {
 		},
 	} {
 		disk := open(t, faultfs.New(), testDir).crash()
-		check(spoil(disk))
+		must.Do(spoil(disk))
 		if _, err := tryOpen(disk, testDir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -82,21 +83,21 @@ func TestAShortManifestIsRefusedAndNothingIsRemoved(t *testing.T) {
 	r.fill()
 	intact, manifest := r.crash(), r.store.Manifest()
 	refusals := 0
-	for size := len(must(faultfs.ReadFile(intact, manifest))); size >= 0; size -= 61 {
+	for size := len(must.Get(faultfs.ReadFile(intact, manifest))); size >= 0; size -= 61 {
 		disk := intact.Crash(faultfs.Killed, r.rng)
-		check(faultfs.Edit(disk, manifest, func(content []byte) []byte { return content[:size] }))
-		check(faultfs.WriteFile(disk, testDir+"/store/LOCK", nil))
-		before := fmt.Sprint(must(faultfs.Files(disk, testDir+"/store")))
+		must.Do(faultfs.Edit(disk, manifest, func(content []byte) []byte { return content[:size] }))
+		must.Do(faultfs.WriteFile(disk, testDir+"/store/LOCK", nil))
+		before := fmt.Sprint(must.Get(faultfs.Files(disk, testDir+"/store")))
 		recovered, err := tryOpen(disk, testDir)
 		if err == nil {
 			if recovered.digest() != r.digest() {
 				t.Errorf("cut to %d bytes: other data", size)
 			}
-			check(recovered.Close())
+			must.Do(recovered.Close())
 			continue
 		}
 		refusals++
-		if after := fmt.Sprint(must(faultfs.Files(disk, testDir+"/store"))); after != before || !strings.Contains(err.Error(), manifest) {
+		if after := fmt.Sprint(must.Get(faultfs.Files(disk, testDir+"/store"))); after != before || !strings.Contains(err.Error(), manifest) {
 			t.Errorf("cut to %d bytes: %v; files %s became %s", size, err, before, after)
 		}
 	}
@@ -130,7 +131,7 @@ func TestAQuietServerCheckpointsByItself(t *testing.T) {
 }
 
 func TestACheckpointNeverSplitsAScript(t *testing.T) {
-	r := must(tryOpen(faultfs.New(), testDir))
+	r := must.Get(tryOpen(faultfs.New(), testDir))
 	r.set("before", 10)
 	want := r.digest()
 	r.Keyspace().HoldEffects()
@@ -138,7 +139,7 @@ func TestACheckpointNeverSplitsAScript(t *testing.T) {
 	var outcome error
 	r.Save(func(err error) { outcome = err })
 	r.turn()
-	check(r.Close())
+	must.Do(r.Close())
 	if open(t, r.disk, testDir).digest() != want || outcome == nil {
 		t.Errorf("the script's first half was saved: %v", outcome)
 	}
@@ -177,7 +178,7 @@ func blockStore(disk *faultfs.Disk) (release func()) {
 }
 
 func TestAFullDiskFailsSavesButHoldsNobodyUp(t *testing.T) {
-	r := must(tryOpen(faultfs.New(), testDir))
+	r := must.Get(tryOpen(faultfs.New(), testDir))
 	release := blockStore(r.disk)
 	r.add("orders", 10)
 	if err := r.save(); !errors.Is(err, syscall.ENOSPC) {
@@ -189,7 +190,7 @@ func TestAFullDiskFailsSavesButHoldsNobodyUp(t *testing.T) {
 	}
 	release()
 	r.until(func() bool { return !r.DiskLow() })
-	check(r.save())
+	must.Do(r.save())
 
 	blockStore(r.disk)
 	r.set("last", 10)
@@ -220,7 +221,7 @@ func (fs slowFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, 
 
 func TestWritersWaitForASlowCheckpoint(t *testing.T) {
 	var gate sync.RWMutex
-	r := must(tryOpen(slowFS{faultfs.New(), &gate}, testDir))
+	r := must.Get(tryOpen(slowFS{faultfs.New(), &gate}, testDir))
 	gate.Lock()
 	r.Save(func(error) {})
 	r.turn()
@@ -233,5 +234,5 @@ func TestWritersWaitForASlowCheckpoint(t *testing.T) {
 	}
 	gate.Unlock()
 	r.until(func() bool { return !r.Behind() })
-	check(r.Close())
+	must.Do(r.Close())
 }

@@ -10,21 +10,11 @@ import (
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/internal/stream"
 )
 
 const testDir = "var/data"
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
 
 // A rig drives a State as the event loop does, on a simulated disk and clock.
 type rig struct {
@@ -62,8 +52,8 @@ func open(t *testing.T, disk *faultfs.Disk, dir string) *rig {
 }
 
 func (r *rig) turn() time.Duration {
-	must(r.Commit())
-	return must(r.Maintain(r.now))
+	must.Get(r.Commit())
+	return must.Get(r.Maintain(r.now))
 }
 
 // until takes turns until done, without moving the clock.
@@ -85,7 +75,7 @@ func (r *rig) save() (outcome error) {
 	return outcome
 }
 
-func (r *rig) digest() [32]byte { return must(r.Keyspace().Digest()) }
+func (r *rig) digest() [32]byte { return must.Get(r.Keyspace().Digest()) }
 
 // crash returns the disk after a power cut.
 func (r *rig) crash() *faultfs.Disk { return r.disk.Crash(faultfs.Dropped, r.rng) }
@@ -112,7 +102,7 @@ func (r *rig) add(key string, entries int) {
 	if db.PeekString(key) == nil {
 		db.CreateStream([]byte(key))
 	}
-	s := must(db.Stream([]byte(key)))
+	s := must.Get(db.Stream([]byte(key)))
 	for range entries {
 		var fields stream.Fields
 		fields.Pack([][]byte{[]byte("field"), r.noise(200)})
@@ -134,7 +124,7 @@ func (r *rig) fill() {
 			r.add("orders", 20)
 			r.turn()
 		}
-		check(r.save())
+		must.Do(r.save())
 	}
 	r.set("key:0", 10)
 	r.add("late", 3)

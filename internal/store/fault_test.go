@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/must"
 )
 
 // fill writes batches until one fails. It returns the content after each batch
@@ -42,7 +43,7 @@ func failEachOperation(t *testing.T, fault error) {
 	for failAt, reached := int32(1), true; reached; failAt++ {
 		synctest.Test(t, func(t *testing.T) {
 			disk := vfs.NewCrashableMem()
-			check(must(Create(testOptions(disk))).Close())
+			must.Do(must.Get(Create(testOptions(disk))).Close())
 			var ops atomic.Int32
 			s, err := openWritable(testOptions(errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 				if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpFileClose && ops.Add(1) == failAt {
@@ -57,11 +58,11 @@ func failEachOperation(t *testing.T, fault error) {
 			}
 			reached = ops.Load() >= failAt
 
-			s = must(openWritable(testOptions(disk.CrashClone(vfs.CrashCloneCfg{}))))
+			s = must.Get(openWritable(testOptions(disk.CrashClone(vfs.CrashCloneCfg{}))))
 			defer s.Close()
-			stored, err := strconv.Atoi(string(must(s.Position())))
+			stored, err := strconv.Atoi(string(must.Get(s.Position())))
 			if err == nil {
-				check(history[stored].matches(t, s))
+				must.Do(history[stored].matches(t, s))
 				stored++
 			}
 			if stored < flushed {
@@ -80,7 +81,7 @@ func TestAFullDiskStallsAndResumes(t *testing.T) {
 			}
 			return nil
 		}))
-		s, want := must(Create(testOptions(fs))), newContent()
+		s, want := must.Get(Create(testOptions(fs))), newContent()
 		key := checkpoint.BlockKey{Volume: 1}
 		want.blocks[key] = noise(1, 5000)
 		written := make(chan error)
@@ -94,21 +95,21 @@ func TestAFullDiskStallsAndResumes(t *testing.T) {
 		}
 
 		stall(func(b *Batch) { b.AppendBlock(key, 0, want.blocks[key]) })
-		check(want.matches(t, s))
+		must.Do(want.matches(t, s))
 		full.Store(false)
-		check(<-written)
-		check(s.Stalled())
+		must.Do(<-written)
+		must.Do(s.Stalled())
 
 		stall(func(b *Batch) { b.DropBlocks(1, 0, 1) })
 		s.StopWaiting()
 		if err := <-written; !errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("Flush after StopWaiting: %v", err)
 		}
-		check(s.Close())
+		must.Do(s.Close())
 
-		s = must(Open(testOptions(fs)))
-		check(want.matches(t, s))
-		check(s.Close())
+		s = must.Get(Open(testOptions(fs)))
+		must.Do(want.matches(t, s))
+		must.Do(s.Close())
 	})
 }
 
@@ -125,21 +126,21 @@ func damages(data []byte) map[string][]byte {
 
 func TestDamageGivesTheRightDataOrNamesTheFile(t *testing.T) {
 	disk := vfs.NewCrashableMem()
-	s := must(Create(testOptions(disk)))
+	s := must.Get(Create(testOptions(disk)))
 	history, _ := fill(s, 5)
-	check(s.Close())
-	names := must(disk.List(testDir))
+	must.Do(s.Close())
+	names := must.Get(disk.List(testDir))
 	if !strings.Contains(strings.Join(names, " "), ".blob") {
 		t.Fatalf("no blob file among %v", names)
 	}
 	for _, name := range names {
 		path := disk.PathJoin(testDir, name)
-		for how, data := range damages(must(io.ReadAll(must(disk.Open(path))))) {
+		for how, data := range damages(must.Get(io.ReadAll(must.Get(disk.Open(path))))) {
 			t.Run(name+" "+how, func(t *testing.T) {
 				fs := disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(0, 0))})
-				check(fs.Remove(path))
+				must.Do(fs.Remove(path))
 				if data != nil {
-					must(must(fs.Create(path, vfs.WriteCategoryUnspecified)).Write(data))
+					must.Get(must.Get(fs.Create(path, vfs.WriteCategoryUnspecified)).Write(data))
 				}
 				s, err := Open(testOptions(fs))
 				if err == nil {
@@ -170,23 +171,23 @@ func matchesItsPosition(t *testing.T, s *Store, history []content) error {
 
 func TestReclaimingSurvivesADamagedBlobFile(t *testing.T) {
 	disk := vfs.NewMem()
-	s, live := must(Create(testOptions(disk))), checkpoint.BlockKey{Volume: 1}
-	check(write(s, "", func(b *Batch) {
+	s, live := must.Get(Create(testOptions(disk))), checkpoint.BlockKey{Volume: 1}
+	must.Do(write(s, "", func(b *Batch) {
 		b.AppendBlock(live, 0, noise(1, 40_000))
 		b.AppendBlock(checkpoint.BlockKey{Volume: 2}, 0, noise(2, 400_000))
 	}))
 	files := s.listedFiles()
 	path := disk.PathJoin(testDir, files[len(files)-1].name)
-	must(must(disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)).WriteAt([]byte("rot"), 1000))
+	must.Get(must.Get(disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)).WriteAt([]byte("rot"), 1000))
 
-	check(write(s, "", func(b *Batch) { b.DropBlocks(2, 0, 1) }))
-	check(s.db.Compact(t.Context(), []byte{piecePrefix}, []byte{piecePrefix + 1}, false))
+	must.Do(write(s, "", func(b *Batch) { b.DropBlocks(2, 0, 1) }))
+	must.Do(s.db.Compact(t.Context(), []byte{piecePrefix}, []byte{piecePrefix + 1}, false))
 	for !s.health.damaged.Load() {
 		runtime.Gosched() // until Pebble tries to rewrite the file
 	}
-	check(write(s, "", func(b *Batch) { b.RewriteBlock(live, func(b []byte) []byte { return b[:1] }) }))
+	must.Do(write(s, "", func(b *Batch) { b.RewriteBlock(live, func(b []byte) []byte { return b[:1] }) }))
 	if _, err := s.ReadBlock(live); err == nil || !strings.Contains(err.Error(), path) {
 		t.Errorf("reading the damaged block: %v", err)
 	}
-	check(s.Close())
+	must.Do(s.Close())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/must"
 )
 
 const testDir = "store"
@@ -29,17 +30,6 @@ func openWritable(opts Options) (*Store, error) {
 	return s, s.BeginWriting()
 }
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
 // write applies and flushes one batch.
 func write(s *Store, position string, fill func(*Batch)) error {
 	b := s.NewBatch()
@@ -53,7 +43,7 @@ func write(s *Store, position string, fill func(*Batch)) error {
 // noise returns n bytes that do not compress, the same for the same seed.
 func noise(seed uint64, n int) []byte {
 	b := make([]byte, n)
-	must(rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(b))
+	must.Get(rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(b))
 	return b
 }
 
@@ -143,46 +133,46 @@ func (c content) matches(t *testing.T, s *Store) error {
 
 func TestStoreHoldsWhatBatchesWrote(t *testing.T) {
 	rng, fs, want := rand.New(rand.NewPCG(1, 2)), vfs.NewMem(), newContent()
-	s := must(Create(testOptions(fs)))
+	s := must.Get(Create(testOptions(fs)))
 	var from uint64
 	for round := range 80 {
 		snapshot, before := s.Snapshot(), want.clone()
 		b := s.NewBatch()
 		want.change(rng, b, &from)
-		check(s.Apply(b, []byte{byte(round)}))
-		check(want.matches(t, s))
+		must.Do(s.Apply(b, []byte{byte(round)}))
+		must.Do(want.matches(t, s))
 		if round%2 == 0 {
-			check(s.Flush())
+			must.Do(s.Flush())
 		}
-		check(before.blocksMatch(t, snapshot))
+		must.Do(before.blocksMatch(t, snapshot))
 		if round%10 == 0 {
-			check(s.Close())
-			s = must(openWritable(testOptions(fs)))
-			if got := must(s.Position()); !bytes.Equal(got, []byte{byte(round)}) {
+			must.Do(s.Close())
+			s = must.Get(openWritable(testOptions(fs)))
+			if got := must.Get(s.Position()); !bytes.Equal(got, []byte{byte(round)}) {
 				t.Fatalf("position %v after batch %d", got, round)
 			}
 		}
-		check(snapshot.Close())
+		must.Do(snapshot.Close())
 	}
-	check(s.Close())
+	must.Do(s.Close())
 }
 
 func TestLargeBatchesShareABufferSafely(t *testing.T) {
-	s, want := must(Create(testOptions(vfs.NewMem()))), newContent()
+	s, want := must.Get(Create(testOptions(vfs.NewMem()))), newContent()
 	for start := range uint64(testStarts) {
 		key := checkpoint.BlockKey{Start: start}
 		want.blocks[key] = noise(start, 2*memTableBytes)
-		check(write(s, "", func(b *Batch) { b.AppendBlock(key, start, want.blocks[key]) }))
+		must.Do(write(s, "", func(b *Batch) { b.AppendBlock(key, start, want.blocks[key]) }))
 		if s.spare.Load() == nil {
 			t.Fatal("the buffer was not kept")
 		}
-		check(want.matches(t, s))
+		must.Do(want.matches(t, s))
 	}
-	check(s.Close())
+	must.Do(s.Close())
 }
 
 func folderBytes(fs vfs.FS) (total int64) {
-	for _, name := range must(fs.List(testDir)) {
+	for _, name := range must.Get(fs.List(testDir)) {
 		if info, err := fs.Stat(fs.PathJoin(testDir, name)); err == nil {
 			total += info.Size()
 		}
@@ -206,25 +196,25 @@ func TestDeletedDataGivesItsSpaceBack(t *testing.T) {
 			t.Run(fmt.Sprintf("%s, restart %v", name, restart), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					fs := vfs.NewMem()
-					s := must(Create(testOptions(fs)))
+					s := must.Get(Create(testOptions(fs)))
 					for i := range uint64(rounds) {
-						check(write(s, "", func(b *Batch) {
+						must.Do(write(s, "", func(b *Batch) {
 							b.AppendBlock(checkpoint.BlockKey{Volume: 1, Start: i}, i, noise(i, size))
 							b.AppendBlock(checkpoint.BlockKey{Volume: 2, Start: i}, i, noise(i, size/16))
 							b.Put([]byte{byte(i)}, noise(i, size))
 						}))
 					}
 					before := folderBytes(fs)
-					check(write(s, "", deletion))
+					must.Do(write(s, "", deletion))
 					if restart {
-						check(s.Close())
-						s = must(openWritable(testOptions(fs)))
+						must.Do(s.Close())
+						s = must.Get(openWritable(testOptions(fs)))
 					}
 					time.Sleep(10 * time.Second)
 					if freed := before - folderBytes(fs); freed < rounds*size*9/10 {
 						t.Errorf("freed %d of %d bytes", freed, rounds*size)
 					}
-					check(s.Close())
+					must.Do(s.Close())
 				})
 			})
 		}

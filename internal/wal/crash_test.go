@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 )
 
 // A history lists every version of a log that has been written.
@@ -81,7 +82,7 @@ func (r *run) crashes(t *testing.T, disk *faultfs.Disk, seed uint64, steps int) 
 		all = append(all, crash{name, disk.Crash(loss, rng), loss, r.update(func() {})})
 		return nil
 	})
-	must(t, r.work(disk, rand.New(rand.NewPCG(seed, 1)), steps))
+	must.Succeed(t, r.work(disk, rand.New(rand.NewPCG(seed, 1)), steps))
 	return all
 }
 
@@ -135,7 +136,7 @@ func TestFailedOperationIsFinalAndLosesNothing(t *testing.T) {
 		r := newRun()
 		err := r.work(disk, rand.New(rand.NewPCG(uint64(failAt%4), 1)), 20)
 		if count <= failAt {
-			must(t, err)
+			must.Succeed(t, err)
 			return
 		}
 		if !errors.Is(err, syscall.EIO) {
@@ -149,15 +150,15 @@ func TestStartSyncDoesNotHoldUpAppends(t *testing.T) {
 	disk := faultfs.New()
 	l := open(t, disk)
 	defer l.Close()
-	must(t, l.Append(HardState{Term: 1}, nil, false))
+	must.Succeed(t, l.Append(HardState{Term: 1}, nil, false))
 	release := make(chan struct{})
 	l.syncer.do(func() error { <-release; return nil })
 	l.StartSync()
-	must(t, l.Append(HardState{Term: 2}, nil, false))
+	must.Succeed(t, l.Append(HardState{Term: 2}, nil, false))
 	close(release)
 	l.syncer.wait()
 	r, err := Verify(disk.Crash(faultfs.Dropped, nil), testDir)
-	must(t, err)
+	must.Succeed(t, err)
 	if r.State().Term == 0 || !l.Unsynced() {
 		t.Errorf("term %d is on disk and Unsynced is %v: the sync must vouch for the first append alone", r.State().Term, l.Unsynced())
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 )
 
 const sampleEntries = 18
@@ -22,13 +23,13 @@ func sample(t *testing.T) (r *Reader, killed, closed *faultfs.Disk) {
 	}
 	l.keeper.worker.wait()
 	killed = closed.Crash(faultfs.Killed, nil)
-	must(t, l.Close())
+	must.Succeed(t, l.Close())
 	return l.Reader, killed, closed
 }
 
 func edited(t *testing.T, disk *faultfs.Disk, path string, change func([]byte) []byte) *faultfs.Disk {
 	disk = disk.Crash(faultfs.Killed, nil)
-	must(t, faultfs.Edit(disk, path, change))
+	must.Succeed(t, faultfs.Edit(disk, path, change))
 	return disk
 }
 
@@ -76,11 +77,11 @@ func TestDamagedLastFrameAfterCrashPassesForTorn(t *testing.T) {
 func TestMissingTruncatedOrHeadlessFileIsNamed(t *testing.T) {
 	_, killed, _ := sample(t)
 	files, err := faultfs.Files(killed, testDir)
-	must(t, err)
+	must.Succeed(t, err)
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, path := range files {
 		without := killed.Crash(faultfs.Killed, nil)
-		must(t, without.Remove(path))
+		must.Succeed(t, without.Remove(path))
 		wantDamage(t, without, path)
 		wantDamage(t, edited(t, killed, path, func(b []byte) []byte { return nil }), path)
 		wantDamage(t, edited(t, killed, path, func(b []byte) []byte { return b[:len(b)-1] }), path)
@@ -94,7 +95,7 @@ func TestMissingTruncatedOrHeadlessFileIsNamed(t *testing.T) {
 func TestDamageAfterOpenIsNamedWhenRead(t *testing.T) {
 	r, _, closed := sample(t)
 	at := r.frames[3].at
-	must(t, faultfs.Edit(closed, r.path(at.segment()), flipAt(at.offset()+frameHeaderBytes)))
+	must.Succeed(t, faultfs.Edit(closed, r.path(at.segment()), flipAt(at.offset()+frameHeaderBytes)))
 	_, err := r.Entries(1, sampleEntries, 1<<20)
 	if damage, ok := errors.AsType[*DamageError](err); !ok || damage.Offset != at.offset() {
 		t.Errorf("got %v, want damage at offset %d", err, at.offset())
@@ -116,7 +117,7 @@ func TestSalvageReadsUpToTheDamage(t *testing.T) {
 		{"nothing follows", r.path(1), 0, 0, 0},
 	} {
 		s, err := Salvage(edited(t, closed, c.path, flipAt(c.offset)), testDir, c.from)
-		must(t, err)
+		must.Succeed(t, err)
 		if s.Last().Index != c.want || s.Base().Index > c.from {
 			t.Errorf("%s: salvaged (%d, %d], want (%d, %d]", c.name, s.Base().Index, s.Last().Index, c.from, c.want)
 		}

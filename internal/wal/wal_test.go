@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 )
 
 const (
@@ -17,17 +18,10 @@ const (
 	testSegmentBytes = 8 * blockBytes
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t testing.TB, fsys vfs.FS) *Log {
 	t.Helper()
 	l, err := Open(Options{FS: fsys, Dir: testDir, SegmentBytes: testSegmentBytes})
-	must(t, err)
+	must.Succeed(t, err)
 	return l
 }
 
@@ -42,7 +36,7 @@ func randomBytes(rng *rand.Rand, n int) []byte {
 // appendData appends and syncs one entry.
 func appendData(t testing.TB, l *Log, data []byte) {
 	t.Helper()
-	must(t, l.Append(HardState{Term: 1}, []Entry{{Index: l.Last().Index + 1, Term: 1, Data: data}}, true))
+	must.Succeed(t, l.Append(HardState{Term: 1}, []Entry{{Index: l.Last().Index + 1, Term: 1, Data: data}}, true))
 }
 
 // A model is what a log should hold if nothing were ever dropped.
@@ -79,7 +73,7 @@ func (m model) matches(t testing.TB, r *Reader, dropped uint64) bool {
 		return false
 	}
 	got, err := r.Entries(base+1, m.last()+1, math.MaxUint64)
-	must(t, err)
+	must.Succeed(t, err)
 	return slices.EqualFunc(got, m.entries[base-m.start.Index:], func(a, b Entry) bool {
 		term, _ := r.Term(a.Index)
 		return a.Index == b.Index && a.Term == b.Term && term == b.Term && a.Type == b.Type && bytes.Equal(a.Data, b.Data)
@@ -94,15 +88,15 @@ func TestLogMatchesModel(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(1, 2))
 			l, err := Open(opts)
-			must(t, err)
+			must.Succeed(t, err)
 			var m model
 			var dropped uint64
 			for step := range 500 {
 				switch rng.IntN(30) {
 				case 0:
-					must(t, l.Close())
+					must.Succeed(t, l.Close())
 					l, err = Open(opts)
-					must(t, err)
+					must.Succeed(t, err)
 				case 1, 2, 3:
 					dropped += rng.Uint64N(m.state.Commit - dropped + 1)
 					l.Drop(dropped)
@@ -111,13 +105,13 @@ func TestLogMatchesModel(t *testing.T) {
 				default:
 					var entries []Entry
 					m, entries = m.next(rng)
-					must(t, l.Append(m.state, entries, rng.IntN(2) == 0))
+					must.Succeed(t, l.Append(m.state, entries, rng.IntN(2) == 0))
 				}
 				if !m.matches(t, l.Reader, dropped) {
 					t.Fatalf("step %d: the log differs from the model", step)
 				}
 			}
-			must(t, l.Close())
+			must.Succeed(t, l.Close())
 		})
 	}
 }
@@ -130,7 +124,7 @@ func TestEntriesAreBoundedButNeverNone(t *testing.T) {
 	}
 	for maxBytes, want := range map[uint64]int{0: 1, 3500: 3, 1 << 20: 8} {
 		entries, err := l.Entries(2, 10, maxBytes)
-		must(t, err)
+		must.Succeed(t, err)
 		if len(entries) != want || entries[0].Index != 2 {
 			t.Errorf("within %d bytes: %d entries, want %d from index 2", maxBytes, len(entries), want)
 		}
@@ -144,10 +138,10 @@ func TestLargeAppendIsSplitIntoFrames(t *testing.T) {
 	for i, size := range []int{maxBatchBytes + 1, 10, 20} {
 		m.entries = append(m.entries, Entry{Index: uint64(i + 1), Term: 1, Data: bytes.Repeat([]byte{byte(i + 1)}, size)})
 	}
-	must(t, l.Append(m.state, m.entries, true))
-	must(t, l.Close())
+	must.Succeed(t, l.Append(m.state, m.entries, true))
+	must.Succeed(t, l.Close())
 	r, err := Verify(fsys, testDir)
-	must(t, err)
+	must.Succeed(t, err)
 	if !m.matches(t, r, 0) || len(r.frames) != 2 {
 		t.Errorf("got %d frames up to entry %d, want 2 with all three entries", len(r.frames), r.Last().Index)
 	}
@@ -174,12 +168,12 @@ func TestResetStartsAfresh(t *testing.T) {
 	l := open(t, fsys)
 	appendData(t, l, []byte("old"))
 	m := model{state: HardState{Term: 7, Commit: 100}, start: EntryID{Index: 100, Term: 6}}
-	must(t, l.Reset(m.state, m.start))
+	must.Succeed(t, l.Reset(m.state, m.start))
 	m.entries = []Entry{{Index: 101, Term: 7, Data: []byte("new")}}
-	must(t, l.Append(m.state, m.entries, true))
-	must(t, l.Close())
+	must.Succeed(t, l.Append(m.state, m.entries, true))
+	must.Succeed(t, l.Close())
 	r, err := Verify(fsys, testDir)
-	must(t, err)
+	must.Succeed(t, err)
 	if !m.matches(t, r, 0) || r.Base() != m.start {
 		t.Errorf("the log is (%v, %v]", r.Base(), r.Last())
 	}
@@ -195,7 +189,7 @@ func TestSegmentsAreRecycledAndSparesBounded(t *testing.T) {
 	l.Drop(200)
 	l.keeper.worker.wait()
 	files, err := l.listSegments()
-	must(t, err)
+	must.Succeed(t, err)
 	if want := 2 + maxSpares; len(files) != want {
 		t.Errorf("%d segment files, want %d: the current, the next and the spares", len(files), want)
 	}
@@ -228,7 +222,7 @@ func BenchmarkAppend(b *testing.B) {
 	for name, sync := range map[string]bool{"synced": true, "unsynced": false} {
 		b.Run(name, func(b *testing.B) {
 			l, err := Open(Options{FS: vfs.Default, Dir: b.TempDir()})
-			must(b, err)
+			must.Succeed(b, err)
 			entries := []Entry{{Term: 1, Data: make([]byte, 150)}}
 			b.ReportAllocs()
 			for b.Loop() {
@@ -240,7 +234,7 @@ func BenchmarkAppend(b *testing.B) {
 					l.Drop(entries[0].Index)
 				}
 			}
-			must(b, l.Close())
+			must.Succeed(b, l.Close())
 		})
 	}
 }

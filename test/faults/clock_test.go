@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
@@ -57,7 +58,7 @@ func TestPeriodicSyncOutlivesAClockJump(t *testing.T) {
 		r.Must(t, "PING") // by now the wait for the sync has begun
 		r.clock.move(jump)
 		r.Must(t, "PING")
-		must(t, wire.Poll(func() (bool, error) {
+		must.Succeed(t, wire.Poll(func() (bool, error) {
 			after, err := start(disk.Crash(faultfs.Dropped, nil), syncAlways)
 			if err != nil {
 				return false, err

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 )
 
 // An injury is something that can happen to a file. A nil edit removes it.
@@ -66,17 +67,17 @@ func (w *workload) lastCommitLost(content []byte, harm injury, data dump) bool {
 
 func (w *workload) injureEachFile(t *testing.T, disk *faultfs.Disk, crashed bool, rng *rand.Rand) {
 	files, err := faultfs.Files(disk, dataDir)
-	must(t, err)
+	must.Succeed(t, err)
 	survived, refused := map[string]int{}, map[string]int{}
 	for _, file := range files {
 		content, err := faultfs.ReadFile(disk, file)
-		must(t, err)
+		must.Succeed(t, err)
 		for _, harm := range injuries(content, rng) {
 			injured := disk.Crash(faultfs.Killed, nil)
 			if harm.edit == nil {
-				must(t, injured.Remove(file))
+				must.Succeed(t, injured.Remove(file))
 			} else {
-				must(t, faultfs.Edit(injured, file, harm.edit))
+				must.Succeed(t, faultfs.Edit(injured, file, harm.edit))
 			}
 			data, err := recoverFrom(injured)
 			switch {
@@ -105,9 +106,9 @@ func TestDamagedFileGivesRightDataOrIsNamed(t *testing.T) {
 		w, disk := newWorkload(t, seed, effort(50, 150)), faultfs.New()
 		rng := rand.New(rand.NewPCG(seed, 2))
 		r := mustStart(t, disk, syncAlways)
-		must(t, w.play(r, &progress{}))
+		must.Succeed(t, w.play(r, &progress{}))
 		killed := disk.Crash(faultfs.Killed, nil)
-		must(t, r.stop())
+		must.Succeed(t, r.stop())
 		t.Run("after a crash", func(t *testing.T) { w.injureEachFile(t, killed, true, rng) })
 		t.Run("after a clean stop", func(t *testing.T) { w.injureEachFile(t, disk.Crash(faultfs.Dropped, nil), false, rng) })
 	})
@@ -116,10 +117,10 @@ func TestDamagedFileGivesRightDataOrIsNamed(t *testing.T) {
 func TestMissingFolderIsRefused(t *testing.T) {
 	t.Parallel()
 	w, disk := newWorkload(t, 1, 3), faultfs.New()
-	must(t, w.play(mustStart(t, disk, syncAlways), &progress{}))
+	must.Succeed(t, w.play(mustStart(t, disk, syncAlways), &progress{}))
 	for _, folder := range []string{dataDir + "/log", dataDir + "/store"} {
 		injured := disk.Crash(faultfs.Killed, nil)
-		must(t, injured.RemoveAll(folder))
+		must.Succeed(t, injured.RemoveAll(folder))
 		if _, err := recoverFrom(injured); err == nil || !strings.Contains(err.Error(), folder) {
 			t.Errorf("without %s: got %v, want an error that names it", folder, err)
 		}

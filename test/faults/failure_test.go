@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
@@ -36,7 +37,7 @@ func (w *workload) triggers(t *testing.T, rng *rand.Rand) []trigger {
 		return nil
 	})
 	r := mustStart(t, disk, syncAlways)
-	must(t, errors.Join(w.play(r, &progress{}), r.stop()))
+	must.Succeed(t, errors.Join(w.play(r, &progress{}), r.stop()))
 	var picked []trigger
 	for _, sort := range sorts {
 		for _, nth := range rng.Perm(counts[sort])[:min(counts[sort], effort(3, 20))] {
@@ -141,7 +142,7 @@ func TestFullDiskAtTheFirstStartIsReported(t *testing.T) {
 		}
 		disk.SetFree(1 << 30)
 		_, err := recoverFrom(disk)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 }
 
@@ -156,7 +157,7 @@ func TestLowDiskRefusesOnlyNewDataAndResumes(t *testing.T) {
 	}
 	awaitRefusal := func(want bool) {
 		t.Helper()
-		must(t, wire.Poll(func() (bool, error) {
+		must.Succeed(t, wire.Poll(func() (bool, error) {
 			r.clock.move(time.Second)
 			reply, err := r.Do("XADD", "stream1", "*", "job", "x")
 			return strings.HasPrefix(reply.Text, "NOSPACE") == want, err

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 )
 
 // A powerTest crashes a copy of the disk before every operation on it, and
@@ -58,8 +59,8 @@ func (p *powerTest) run(t *testing.T, disk *faultfs.Disk) {
 		tune = syncEverySecond
 	}
 	r, err := start(disk, tune)
-	must(t, err)
-	must(t, errors.Join(p.play(r, &p.progress), r.stop()))
+	must.Succeed(t, err)
+	must.Succeed(t, errors.Join(p.play(r, &p.progress), r.stop()))
 	disk.Intercept(nil)
 }
 
@@ -100,7 +101,7 @@ func TestPowerCutKeepsConfirmedWritesAndSplitsNoTransaction(t *testing.T) {
 			forEachSeed(t, func(t *testing.T, seed uint64) {
 				p := powerTest{workload: newWorkload(t, seed, effort(70, 250)), rng: rand.New(rand.NewPCG(seed, 1)), lazy: lazy}
 				p.run(t, faultfs.New())
-				must(t, errors.Join(p.failures...))
+				must.Succeed(t, errors.Join(p.failures...))
 				t.Logf("%d crashes: %v", p.crashes, p.seen)
 				for _, want := range []string{"write seg", "sync seg", "rename SEGMENTS", "write sst", "write blob", "sync MANIFEST", "in recovery"} {
 					if p.seen[want] == 0 {
@@ -117,10 +118,10 @@ func TestPowerCutKeepsConfirmedWritesAndSplitsNoTransaction(t *testing.T) {
 func TestRecoveredDataStaysRecovered(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, seed uint64) {
 		w, disk := newWorkload(t, seed, 10), faultfs.New()
-		must(t, w.play(mustStart(t, disk, syncEverySecond), &progress{}))
+		must.Succeed(t, w.play(mustStart(t, disk, syncEverySecond), &progress{}))
 		disk = disk.Crash(faultfs.Killed, nil)
 		mustStart(t, disk, syncEverySecond)
-		must(t, w.checkDisk(disk.Crash(faultfs.Dropped, nil), len(w.steps), len(w.steps)))
+		must.Succeed(t, w.checkDisk(disk.Crash(faultfs.Dropped, nil), len(w.steps), len(w.steps)))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/queuemodel"
 )
 
@@ -28,10 +29,10 @@ func (q *crashingQueue) Break() {
 	if losses := faultfs.Losses(); q.random.IntN(5) > 0 {
 		q.disk = q.disk.Crash(losses[q.random.IntN(len(losses))], q.random)
 	}
-	must(q.t, q.stop())
+	must.Succeed(q.t, q.stop())
 	var err error
 	q.running, err = startAt(q.disk, syncAlways, time.Duration(q.clock.shift.Load()))
-	must(q.t, err)
+	must.Succeed(q.t, err)
 }
 
 func TestEachEntryEndsOnceAndNeverComesBackEarly(t *testing.T) {
@@ -40,8 +41,8 @@ func TestEachEntryEndsOnceAndNeverComesBackEarly(t *testing.T) {
 		q := &crashingQueue{t: t, random: rand.New(rand.NewPCG(seed, 1)), disk: faultfs.New()}
 		var err error
 		q.running, err = start(q.disk, syncAlways)
-		must(t, err)
-		t.Cleanup(func() { must(t, q.stop()) })
+		must.Succeed(t, err)
+		t.Cleanup(func() { must.Succeed(t, q.stop()) })
 		queuemodel.Run(t, q, seed, effort(600, 2000))
 	})
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/internal/server"
 	"github.com/millrace/millrace/test/internal/wire"
@@ -40,13 +41,6 @@ func forEachSeed(t *testing.T, test func(t *testing.T, seed uint64)) {
 			t.Parallel()
 			test(t, *firstSeed+i)
 		})
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -130,8 +124,8 @@ func startAt(disk *faultfs.Disk, tune tuning, shift time.Duration) (*running, er
 func mustStart(t *testing.T, disk *faultfs.Disk, tune tuning) *running {
 	t.Helper()
 	r, err := start(disk, tune)
-	must(t, err)
-	t.Cleanup(func() { must(t, r.stop()) })
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, r.stop()) })
 	return r
 }
 

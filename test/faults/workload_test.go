@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -162,12 +163,12 @@ func newWorkload(t *testing.T, seed uint64, length int) *workload {
 	expected := regexp.MustCompile(expectedErrors)
 	for i := 0; ; i++ {
 		data, err := r.dump()
-		must(t, err)
+		must.Succeed(t, err)
 		if w.dumps = append(w.dumps, data); i == len(w.steps) {
 			return w
 		}
 		reply, err := r.take(w.steps[i])
-		must(t, err)
+		must.Succeed(t, err)
 		for _, part := range append(reply.Elements, reply) {
 			if part.Err() != nil && !expected.MatchString(part.Text) {
 				t.Fatalf("step %d, %.200q: %s", i, w.steps[i].commands, part.Text)

@@ -11,38 +11,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
 func TestMain(m *testing.M) { servers.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t *testing.T, path ...string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
+	must.Succeed(t, err)
 	return content
-}
-
-// ask sends commands, and returns the replies in the notation of scenarios.
-func ask(t *testing.T, conn *wire.Conn, lines ...string) string {
-	t.Helper()
-	var replies []string
-	for _, line := range lines {
-		args, err := wire.Split(line)
-		must(t, err)
-		reply, err := conn.Do(args...)
-		must(t, err)
-		replies = append(replies, wire.Format(reply))
-	}
-	return strings.Join(replies, "\n")
 }
 
 func expect(t *testing.T, got string, parts ...string) {
@@ -58,7 +38,7 @@ func expect(t *testing.T, got string, parts ...string) {
 func describe(t *testing.T, conn *wire.Conn) string {
 	const pending = "local r = {}; for _, p in ipairs(redis.call('XPENDING', 'orders', 'pack', '-', '+', 9)) do " +
 		"r[#r+1] = {p[1], p[2], p[4]} end; return r"
-	return ask(t, conn, "DBSIZE", "MGET text small medium large compressible expiring", "PEXPIRETIME expiring", "PTTL text",
+	return conn.Ask(t, "DBSIZE", "MGET text small medium large compressible expiring", "PEXPIRETIME expiring", "PTTL text",
 		"LRANGE list 0 -1", "LRANGE nodes 0 -1", "SORT integers", "SORT words ALPHA", "SORT table ALPHA",
 		"ZRANGE scores 0 -1 WITHSCORES", "ZRANGE ranks 0 -1 WITHSCORES", "HMGET fields a b", "HMGET wide a b",
 		"HPEXPIRETIME fields FIELDS 2 a b", "HPEXPIRETIME wide FIELDS 2 a b", "XRANGE orders - +", "XRANGE boundary - +",
@@ -75,7 +55,7 @@ func TestFilesOfEachVersion(t *testing.T) {
 			direct := wire.Connect(t, servers.InProcess(t, "--ephemeral"))
 			for _, part := range strings.Split(commands, "# ")[:parts] {
 				lines := strings.Split(strings.TrimSpace(part), "\n")
-				ask(t, direct, slices.DeleteFunc(lines, func(line string) bool { return line[0] >= 'a' })...)
+				direct.Ask(t, slices.DeleteFunc(lines, func(line string) bool { return line[0] >= 'a' })...)
 			}
 			want := describe(t, direct)
 			expect(t, want, `["2-1", "bob", 9]`)
@@ -97,7 +77,7 @@ func TestFilesOfEachVersion(t *testing.T) {
 
 func copyOf(t *testing.T, version string) string {
 	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", version))))
+	must.Succeed(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", version))))
 	return dir
 }
 
@@ -131,7 +111,7 @@ func TestBadFilesImportNothing(t *testing.T) {
 		{"command.aof", set + "*2\r\n$5\r\nPFADD\r\n$1\r\nh\r\n", `["PFADD" "h"]`},
 	} {
 		path := filepath.Join(t.TempDir(), c.name)
-		must(t, os.WriteFile(path, []byte(c.content), 0o600))
+		must.Succeed(t, os.WriteFile(path, []byte(c.content), 0o600))
 		expect(t, run(t, false, "import", path, "--dir", dir), path, "offset", c.want)
 	}
 	expect(t, run(t, true, "import", "testdata/unsupported.rdb", "--dir", dir, "--skip-unsupported"),
@@ -142,18 +122,18 @@ func TestBadFilesImportNothing(t *testing.T) {
 func TestACutTransactionIsLeftOut(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "appendonly.aof")
-	must(t, os.WriteFile(path, []byte("*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*1\r\n$5\r\nMULTI\r\n*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*1\r\n$4\r\nEX"), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte("*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*1\r\n$5\r\nMULTI\r\n*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*1\r\n$4\r\nEX"), 0o600))
 	expect(t, run(t, false, "import", path, "--dir", dir, "--aof-load-truncated", "no"), "cut short")
 	server := servers.Millrace(t, "--dir", dir)
-	expect(t, ask(t, wire.Connect(t, server.Addr()), "GET k"), `"1"`)
+	expect(t, wire.Connect(t, server.Addr()).Ask(t, "GET k"), `"1"`)
 	expect(t, server.Log(), "offset=21")
 }
 
 func TestExportNamesWhatItLeavesOut(t *testing.T) {
 	dir := t.TempDir()
 	server := servers.Millrace(t, "--dir", dir)
-	expect(t, ask(t, wire.Connect(t, server.Addr()), "XGROUP CREATE s g $ MKSTREAM", "XGROUP CONFIG s g ACKWAIT 1000"), "+OK\n+OK")
-	expect(t, ask(t, wire.Connect(t, server.Addr()), "XADD s 1-1 f v", "XGROUP CREATE s h $", "XGROUP CONFIG s h DEADLETTER d",
+	expect(t, wire.Connect(t, server.Addr()).Ask(t, "XGROUP CREATE s g $ MKSTREAM", "XGROUP CONFIG s g ACKWAIT 1000"), "+OK\n+OK")
+	expect(t, wire.Connect(t, server.Addr()).Ask(t, "XADD s 1-1 f v", "XGROUP CREATE s h $", "XGROUP CONFIG s h DEADLETTER d",
 		"XNACK s h FATAL IDS 1 1-1 FORCE", "XGROUP CONFIG s h DEADLETTER 0", "XREDRIVE d", "DEL d"), "+OK\n1\n1")
 	server.Kill()
 	file := filepath.Join(t.TempDir(), "out.rdb")

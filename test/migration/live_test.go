@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -31,11 +32,11 @@ func newCouple(t *testing.T, flags ...string) couple {
 }
 
 func (c couple) onRedis(lines ...string) string {
-	return ask(c.T, wire.Connect(c, c.redis.Addr()), append([]string{"AUTH secret"}, lines...)...)
+	return wire.Connect(c, c.redis.Addr()).Ask(c.T, append([]string{"AUTH secret"}, lines...)...)
 }
 
 func (c couple) onMillrace(lines ...string) string {
-	return ask(c.T, wire.Connect(c, c.millrace.Addr()), lines...)
+	return wire.Connect(c, c.millrace.Addr()).Ask(c.T, lines...)
 }
 
 func (c couple) follow() string {
@@ -46,7 +47,7 @@ func (c couple) follow() string {
 func (c couple) await(line, want string) {
 	c.Helper()
 	conn, got := wire.Connect(c, c.millrace.Addr()), ""
-	if wire.Poll(func() (bool, error) { got = ask(c.T, conn, line); return strings.Contains(got, want), nil }) != nil {
+	if wire.Poll(func() (bool, error) { got = conn.Ask(c.T, line); return strings.Contains(got, want), nil }) != nil {
 		c.Fatalf("%s gives %s, want %s\n%s", line, got, want, c.millrace.Log())
 	}
 }
@@ -96,7 +97,7 @@ func TestAFullResyncReplacesTheData(t *testing.T) {
 func TestAPrimaryThatLostItsDataIsNotFollowed(t *testing.T) {
 	c := newCouple(t)
 	c.redis.Kill()
-	must(t, os.RemoveAll(filepath.Join(c.dir, "dump.rdb")))
+	must.Succeed(t, os.RemoveAll(filepath.Join(c.dir, "dump.rdb")))
 	c.redis.Start()
 	c.await("INFO replication", "REPLICAOF NO ONE takes over")
 	expect(t, c.onMillrace("XLEN s", "DEL s", "REPLICAOF NO ONE", "XLEN s"), "1\n-READONLY", "+OK\n1")
@@ -105,7 +106,7 @@ func TestAPrimaryThatLostItsDataIsNotFollowed(t *testing.T) {
 func TestAPrimaryThatRestartsFromAnOlderFileIsNotFollowed(t *testing.T) {
 	c := newCouple(t)
 	// SAVE is refused until Redis has noticed that the first snapshot's process has ended.
-	must(t, wire.Poll(func() (bool, error) { return !strings.Contains(c.onRedis("SAVE"), "-ERR"), nil }))
+	must.Succeed(t, wire.Poll(func() (bool, error) { return !strings.Contains(c.onRedis("SAVE"), "-ERR"), nil }))
 	expect(t, c.onRedis("XADD s 2-1 f v", "WAIT 1 30000"), "\"2-1\"\n1")
 	c.redis.Kill()
 	c.redis.Start()

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/millrace/millrace/internal/durable"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -29,7 +30,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 		}
 		t.Run(filepath.Base(sample), func(t *testing.T) {
 			dir := t.TempDir()
-			check(t, os.CopyFS(dir, os.DirFS(sample)))
+			must.Succeed(t, os.CopyFS(dir, os.DirFS(sample)))
 			millrace(t, 0, "is sound", "check", dir)
 			// The first start replays the log. The second reads what the first saved.
 			server := servers.Millrace(t, "--dir", dir)
@@ -45,7 +46,7 @@ func checkAnswers(t *testing.T, server *servers.Process, sample string) {
 	t.Helper()
 	conn, answers := wire.Connect(t, server.Addr()), lines(t, filepath.Join(sample, answersName))
 	for i := 0; i < len(answers); i += 2 {
-		if got := replyPrefix + ask(t, conn, answers[i]); got != answers[i+1] {
+		if got := replyPrefix + conn.Ask(t, answers[i]); got != answers[i+1] {
 			t.Errorf("%s\ngot  %.300s\nwant %.300s", answers[i], got, answers[i+1])
 		}
 	}
@@ -55,7 +56,7 @@ func checkAnswers(t *testing.T, server *servers.Process, sample string) {
 func lines(t *testing.T, path string) (lines []string) {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	check(t, err)
+	must.Succeed(t, err)
 	for line := range strings.SplitSeq(string(content), "\n") {
 		if line != "" && line[0] != '#' {
 			lines = append(lines, line)
@@ -72,7 +73,7 @@ func write(t *testing.T, sample string) {
 	var answers strings.Builder
 	for _, line := range lines(t, "testdata/sample.txt") {
 		if query, ok := strings.CutPrefix(line, "? "); ok {
-			fmt.Fprintf(&answers, "%s\n%s%s\n", query, replyPrefix, ask(t, conn, query))
+			fmt.Fprintf(&answers, "%s\n%s%s\n", query, replyPrefix, conn.Ask(t, query))
 			continue
 		}
 		var times int
@@ -80,7 +81,7 @@ func write(t *testing.T, sample string) {
 			_, line, _ = strings.Cut(line, " x ")
 		}
 		for i := range max(1, times) {
-			if reply := ask(t, conn, strings.ReplaceAll(line, "%", fmt.Sprint(i+1))); reply[0] == '-' {
+			if reply := conn.Ask(t, strings.ReplaceAll(line, "%", fmt.Sprint(i+1))); reply[0] == '-' {
 				t.Fatalf("%s: %s", line, reply)
 			}
 		}
@@ -89,7 +90,7 @@ func write(t *testing.T, sample string) {
 	if blobs, _ := filepath.Glob(filepath.Join(server.Dir, durable.FolderName, "store", "*.blob")); len(blobs) == 0 {
 		t.Fatal("the sample has no blob file")
 	}
-	check(t, os.RemoveAll(sample))
-	check(t, os.CopyFS(filepath.Join(sample, durable.FolderName), os.DirFS(filepath.Join(server.Dir, durable.FolderName))))
-	check(t, os.WriteFile(filepath.Join(sample, answersName), []byte(answers.String()), 0o600))
+	must.Succeed(t, os.RemoveAll(sample))
+	must.Succeed(t, os.CopyFS(filepath.Join(sample, durable.FolderName), os.DirFS(filepath.Join(server.Dir, durable.FolderName))))
+	must.Succeed(t, os.WriteFile(filepath.Join(sample, answersName), []byte(answers.String()), 0o600))
 }

@@ -8,34 +8,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
 func TestMain(m *testing.M) { servers.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// ask sends a command line, and returns the reply in the notation of the scenarios.
-func ask(t *testing.T, conn *wire.Conn, line string) string {
-	t.Helper()
-	args, err := wire.Split(line)
-	check(t, err)
-	check(t, conn.Send(args...))
-	reply, err := conn.Receive()
-	check(t, err)
-	return wire.Format(reply)
-}
-
 // expect checks how the reply to a command line begins.
 func expect(t *testing.T, conn *wire.Conn, line, want string) {
 	t.Helper()
-	if got := ask(t, conn, line); !strings.HasPrefix(got, want) {
+	if got := conn.Ask(t, line); !strings.HasPrefix(got, want) {
 		t.Fatalf("%s: got %.200s, want %s", line, got, want)
 	}
 }
@@ -46,7 +29,7 @@ func millrace(t *testing.T, wantStatus int, wantText string, args ...string) {
 	cmd := exec.CommandContext(t.Context(), servers.Build(t), args...)
 	output, err := cmd.CombinedOutput()
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
-		check(t, err)
+		must.Succeed(t, err)
 	}
 	if cmd.ProcessState.ExitCode() != wantStatus || !strings.Contains(string(output), wantText) {
 		t.Fatalf("millrace %v: %v, want status %d and %q in:\n%s", args, err, wantStatus, wantText, output)

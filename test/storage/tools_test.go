@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -27,11 +28,11 @@ func payload(n int) string {
 func addOrders(t *testing.T, conn *wire.Conn, count int) {
 	t.Helper()
 	for n := 1; n <= count; n++ {
-		check(t, conn.Send("XADD", "orders", strconv.Itoa(n), "data", payload(n)))
+		must.Succeed(t, conn.Send("XADD", "orders", strconv.Itoa(n), "data", payload(n)))
 	}
 	for range count {
 		_, err := conn.Receive()
-		check(t, err)
+		must.Succeed(t, err)
 	}
 }
 
@@ -40,7 +41,7 @@ func TestBackupIsOneMomentOfARunningServer(t *testing.T) {
 	conn, port, dir := wire.Connect(t, server.Addr()), strconv.Itoa(server.Port), t.TempDir()
 	conn.Must(t, "AUTH", "secret")
 	addOrders(t, conn, 500)
-	want := ask(t, conn, "XRANGE orders - +")
+	want := conn.Ask(t, "XRANGE orders - +")
 
 	// Each transaction adds one to both counts.
 	conn.Must(t, "INCR", "count")
@@ -66,12 +67,12 @@ func TestBackupIsOneMomentOfARunningServer(t *testing.T) {
 	millrace(t, 0, "backed up", "backup", "-p", port, "-a", "secret", dir)
 	millrace(t, 1, "not empty", "backup", "-p", port, "-a", "secret", dir)
 	close(stop)
-	check(t, <-stopped)
+	must.Succeed(t, <-stopped)
 
 	millrace(t, 0, "is sound: 3 keys", "check", dir)
 	restored := wire.Connect(t, servers.InProcess(t, "--dir", dir))
 	expect(t, restored, "XRANGE orders - +", want)
-	expect(t, restored, "GET count", strconv.Quote(ask(t, restored, "XLEN events")))
+	expect(t, restored, "GET count", strconv.Quote(restored.Ask(t, "XLEN events")))
 }
 
 func TestABackupThatIsNotReadHoldsNobodyUp(t *testing.T) {
@@ -118,13 +119,13 @@ func TestDamageIsNamedAndSalvaged(t *testing.T) {
 func spoilBlobHolding(t *testing.T, dir, text string) (path string) {
 	t.Helper()
 	blobs, err := filepath.Glob(filepath.Join(dir, "millrace-data", "store", "*.blob"))
-	check(t, err)
+	must.Succeed(t, err)
 	for _, path := range blobs {
 		content, err := os.ReadFile(path)
-		check(t, err)
+		must.Succeed(t, err)
 		if at := bytes.Index(content, []byte(text)); at >= 0 {
 			content[at] ^= 1
-			check(t, os.WriteFile(path, content, 0o600))
+			must.Succeed(t, os.WriteFile(path, content, 0o600))
 			return path
 		}
 	}
@@ -135,7 +136,7 @@ func spoilBlobHolding(t *testing.T, dir, text string) (path string) {
 func TestCheckRefusesWhatIsNoDataFolder(t *testing.T) {
 	dir := t.TempDir()
 	millrace(t, 1, "is not a Millrace data folder", "check", dir)
-	check(t, os.WriteFile(filepath.Join(dir, "FORMAT"), []byte("millrace data folder, format 99\n"), 0o600))
+	must.Succeed(t, os.WriteFile(filepath.Join(dir, "FORMAT"), []byte("millrace data folder, format 99\n"), 0o600))
 	millrace(t, 1, "says format 99", "check", dir)
 }
 

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -82,6 +83,20 @@ func (c *Conn) Must(t testing.TB, args ...string) resp.Reply {
 		t.Fatalf("%.200s: %v", Join(args), err)
 	}
 	return reply
+}
+
+// Ask runs command lines, and returns their replies in the notation of the scenarios, one to a line.
+func (c *Conn) Ask(t testing.TB, lines ...string) string {
+	t.Helper()
+	var replies []string
+	for _, line := range lines {
+		args, err := Split(line)
+		must.Succeed(t, err)
+		reply, err := c.Do(args...)
+		must.Succeed(t, err)
+		replies = append(replies, Format(reply))
+	}
+	return strings.Join(replies, "\n")
 }
 
 // Readable reports whether a reply, or the end of the connection, arrives within the given time.
