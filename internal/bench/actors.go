@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,8 +19,8 @@ type actor interface {
 
 // A role is the part that some of a workload's clients play.
 type role struct {
-	clients  int    // if 0, Params.Clients
-	greeting string // a command that is answered before the clock starts
+	clients  func(Params) int // if nil, Params.Clients
+	greeting string           // a command that is answered before the clock starts
 	cast     func(*client) actor
 }
 
@@ -40,6 +41,7 @@ func entryID(r *reply, _ *Params) bool     { return r.kind == '$' && r.n >= int6
 func value(r *reply, p *Params) bool       { return r.kind == '$' && r.n == int64(p.Size) }
 func page(r *reply, p *Params) bool        { return r.kind == '*' && r.n == int64(min(p.Count, p.Items-1)) }
 func pair(r *reply, _ *Params) bool        { return r.kind == '*' && r.n == 2 }
+func single(r *reply, _ *Params) bool      { return r.kind == '*' && r.n == 1 }
 func allFields(r *reply, _ *Params) bool   { return (r.kind == '*' || r.kind == '%') && r.n == 8 }
 func withinCount(r *reply, p *Params) bool { return r.kind == '*' && r.n <= int64(p.Count) }
 func reachedAll(r *reply, p *Params) bool  { return r.kind == ':' && r.n == int64(p.Clients) }
@@ -59,6 +61,14 @@ type sender struct {
 // send is the role of clients whose every command is an operation.
 func send(requests ...request) role {
 	return role{cast: func(c *client) actor { return newSender(c, requests, 0) }}
+}
+
+// sendPerItem is like send, but its clients stop once they have sent a command for each item.
+func sendPerItem(r request) role {
+	return role{cast: func(c *client) actor {
+		c.load.quota = int64(c.load.Items)
+		return newSender(c, []request{r}, 0)
+	}}
 }
 
 // produce is the role of clients whose every command gives one consumer a message.
@@ -148,8 +158,10 @@ func wrongReply(command string, r *reply) error {
 
 // A job says how a worker takes messages and acknowledges them.
 type job struct {
-	take        string
-	acknowledge string // what was taken is added as arguments, and must all be counted in the reply
+	take string
+	// What was taken is added to each of these as arguments, and must all be counted or listed in its reply.
+	// The word {taken} stands for their number.
+	acknowledge []string
 	depth       func(resp3 bool) int
 }
 
@@ -167,11 +179,12 @@ type worker struct {
 	*client
 	job
 	takeTemplate template
-	ackWords     []string
+	ackWords     [][]string
 	draining     bool // it has no producers: it stops at an empty reply, and times its own rounds
 
-	taken   int
-	askedAt time.Duration
+	taken    int
+	answered int // of the commands that acknowledge
+	askedAt  time.Duration
 }
 
 // consume is the role of workers that wait for what producers send.
@@ -191,7 +204,11 @@ func drain(j job) role {
 
 func newWorker(c *client, j job) *worker {
 	c.skimmer.pickDepth = j.depth(c.load.resp3)
-	return &worker{client: c, job: j, takeTemplate: c.compile(j.take), ackWords: c.words(j.acknowledge)}
+	w := &worker{client: c, job: j, takeTemplate: c.compile(j.take)}
+	for _, command := range j.acknowledge {
+		w.ackWords = append(w.ackWords, c.words(command))
+	}
+	return w
 }
 
 func (w *worker) start() {
@@ -215,20 +232,32 @@ func (w *worker) handle(r *reply) error {
 		return fmt.Errorf("%d messages in the reply to %s", r.picked, w.take)
 	default:
 		w.taken = r.picked
-		w.out = resp.AppendHeader(w.out, '*', len(w.ackWords)+r.picked)
-		for _, word := range w.ackWords {
-			w.out = resp.AppendBulk(w.out, word)
+		for _, words := range w.ackWords {
+			w.sendWithPicks(words, r)
 		}
-		w.out = append(w.out, r.picks...)
 		w.confirm()
 	}
 	return nil
 }
 
+func (w *worker) sendWithPicks(words []string, r *reply) {
+	w.out = resp.AppendHeader(w.out, '*', len(words)+r.picked)
+	for _, word := range words {
+		if word == "{taken}" {
+			word = strconv.Itoa(r.picked)
+		}
+		w.out = resp.AppendBulk(w.out, word)
+	}
+	w.out = append(w.out, r.picks...)
+}
+
 func (w *worker) acknowledged(r *reply) error {
 	l := w.load
-	if r.kind != ':' || r.n != int64(w.taken) {
-		return fmt.Errorf("%w with %d messages", wrongReply(w.acknowledge, r), w.taken)
+	if r.kind != ':' && r.kind != '*' || r.n != int64(w.taken) {
+		return fmt.Errorf("%w with %d messages", wrongReply(w.acknowledge[w.answered], r), w.taken)
+	}
+	if w.answered = (w.answered + 1) % len(w.acknowledge); w.answered > 0 {
+		return nil
 	}
 	l.operations += r.n
 	if w.draining {
@@ -283,20 +312,24 @@ func (c cursorCommand) moveTo(prefix string, id []byte) {
 type pager struct {
 	*client
 	command cursorCommand
-	claims  bool // it follows XAUTOCLAIM's cursor instead of XRANGE's last ID
+	claims  bool   // it follows XAUTOCLAIM's cursor instead of XRANGE's last ID
+	origin  string // where each walk begins
 
 	seen    int
 	askedAt time.Duration
 }
 
-// walk is the role of clients that page with XRANGE or XAUTOCLAIM.
+// walk is the role of clients that page with XRANGE, XREVRANGE or XAUTOCLAIM.
 func walk(command string) role {
 	return role{cast: func(c *client) actor {
 		p := &pager{client: c, command: c.cursorCommand(command), claims: strings.HasPrefix(command, "XAUTOCLAIM")}
 		if c.skimmer.pickDepth = 2; p.claims {
 			c.skimmer.pickDepth = 3
 		}
-		p.command.moveTo(firstID, nil)
+		if p.origin = firstID; strings.HasPrefix(command, "XREVRANGE") {
+			p.origin = "+"
+		}
+		p.command.moveTo(p.origin, nil)
 		c.load.busy++
 		return p
 	}}
@@ -323,7 +356,7 @@ func (p *pager) handle(r *reply) error {
 	switch p.seen += r.picked; {
 	case p.seen == l.Items:
 		p.seen = 0
-		p.command.moveTo(firstID, nil)
+		p.command.moveTo(p.origin, nil)
 	case p.claims:
 		p.command.moveTo("", r.cursor)
 	default:

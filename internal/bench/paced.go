@@ -24,7 +24,7 @@ type pacer struct {
 // pace is the role of the one paced client. If it is followed, the time to the follower is measured
 // instead of the time to the reply.
 func pace(command string, followed bool) role {
-	return role{clients: 1, cast: func(c *client) actor {
+	return role{clients: alone, cast: func(c *client) actor {
 		c.load.pacer = &pacer{client: c, command: command, template: c.compile(command), followed: followed}
 		c.load.busy++
 		return c.load.pacer
@@ -97,7 +97,7 @@ type follower struct {
 }
 
 func follow(command string) role {
-	return role{clients: 1, cast: func(c *client) actor {
+	return role{clients: alone, cast: func(c *client) actor {
 		f := &follower{client: c, command: c.cursorCommand(command)}
 		f.command.moveTo(firstID, nil)
 		c.skimmer.pickDepth = readIDs(c.load.resp3)

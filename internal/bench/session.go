@@ -132,7 +132,11 @@ func (s *Session) Measure(ctx context.Context, w Workload) (Result, error) {
 func (s *Session) drive(ctx context.Context, l *load, roles []role) error {
 	defer l.disconnect()
 	for _, role := range roles {
-		for range cmp.Or(role.clients, l.Clients) {
+		clients := l.Clients
+		if role.clients != nil {
+			clients = role.clients(l.Params)
+		}
+		for range clients {
 			c := l.newClient()
 			var err error
 			if c.conn, err = s.target.dial(ctx, c.words(role.greeting)); err != nil {

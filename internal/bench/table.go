@@ -14,6 +14,7 @@ func Workloads() []Workload {
 		suite("types", append(withPipelined(typeWorkloads()), listQueueWorkload())),
 		suite("lua", withPipelined(luaWorkloads())),
 		suite("pubsub", pubSubWorkloads()),
+		suite("corners", cornerWorkloads()),
 	)
 }
 
@@ -43,7 +44,7 @@ const (
 func readGroup(options string) job {
 	return job{
 		take:        "XREADGROUP GROUP workers worker-{client} COUNT {count} " + options + " STREAMS @stream >",
-		acknowledge: "XACK @stream workers",
+		acknowledge: []string{"XACK @stream workers"},
 		depth:       readIDs,
 	}
 }
@@ -77,8 +78,11 @@ func coreStreamWorkloads() []Workload {
 	}
 }
 
+func deliverAll() step {
+	return step{readGroup("").take, func(p Params) int { return (p.Items + p.Count - 1) / p.Count }}
+}
+
 func furtherStreamWorkloads() []Workload {
-	deliverAll := step{readGroup("").take, func(p Params) int { return (p.Items + p.Count - 1) / p.Count }}
 	return []Workload{
 		{
 			Name: "xadd-maxlen", Summary: "XADD with MAXLEN ~ 100000", Unit: "entries",
@@ -88,7 +92,7 @@ func furtherStreamWorkloads() []Workload {
 		{
 			Name: "xautoclaim", Summary: "XAUTOCLAIM through the pending entries", Unit: "entries",
 			Params: Params{Clients: 1, Size: entrySize, Count: 100, Items: 500_000},
-			setup:  []step{once(createGroup), perItem(xadd), deliverAll},
+			setup:  []step{once(createGroup), perItem(xadd), deliverAll()},
 			roles:  []role{walk("XAUTOCLAIM @stream workers heir-{client} 0 {cursor} COUNT {count}")},
 		},
 		{
@@ -157,6 +161,13 @@ func typeWorkloads() []Workload {
 			request{"ZRANK @zset member:{item}", integer}, request{"ZSCORE @zset member:{item}", present}),
 		commands("zrange", "ZRANGE BYSCORE with LIMIT", Params{Items: items, Count: 10}, fillSortedSet,
 			request{"ZRANGE @zset {number} +inf BYSCORE LIMIT 0 {count}", withinCount}),
+		commands("expire", "PEXPIRE and PTTL", small, "SET @string:{each} {trace}",
+			request{"PEXPIRE @string:{item} {number}", one}, request{"PTTL @string:{item}", integer}),
+		commands("rename-del", "SET, RENAME and DEL", Params{Size: entrySize}, "", request{"SET @draft:{client} {value}", status},
+			request{"RENAME @draft:{client} @final:{client}", status}, request{"DEL @final:{client}", one}),
+		commands("watch-exec", "WATCH, then MULTI with INCR and HSET", sized, "",
+			request{"WATCH @version:{client}", status}, request{"MULTI", status}, request{"INCR @version:{client}", status},
+			request{"HSET @hash:{item} {entry}", status}, request{"EXEC", pair}),
 	}
 }
 
@@ -166,7 +177,7 @@ func listQueueWorkload() Workload {
 		Params: Params{Clients: 25, Pipeline: 1, Size: entrySize},
 		roles: []role{produce(request{"LPUSH @waiting {value}", integer}), consume(job{
 			take:        "BLMOVE @waiting @active:{client} RIGHT LEFT 0",
-			acknowledge: "LREM @active:{client} 1",
+			acknowledge: []string{"LREM @active:{client} 1"},
 			depth:       wholeReply,
 		})},
 	}

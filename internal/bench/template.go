@@ -13,6 +13,7 @@ import (
 //	@name     a key under the session's prefix
 //	{client}  the number of the connection
 //	{count}   Params.Count
+//	{items}   Params.Items
 //	{entry}   four fields and their values, Params.Size bytes in all
 //
 // and these, at the end of a word, for each request:
@@ -25,6 +26,14 @@ import (
 //	{event}   one of a few event types
 //	{value}   Params.Size bytes of text
 //	{payload} as much text as makes up an entry
+//
+// and these, for stream IDs and to name a thing twice:
+//
+//	{id}          an ID above those that this stage has used
+//	{any-id}      one of the first Params.Items of those, at random
+//	{shuffled-id} each of those once, out of order
+//	{same-id}     the last {any-id} again
+//	{same-item}   the last {item} again
 type template struct {
 	encoded []byte
 	slots   []slot
@@ -45,6 +54,11 @@ const (
 	slotTrace
 	slotEventType
 	slotText
+	slotID
+	slotAnyID
+	slotShuffledID
+	slotSameID
+	slotSameItem
 )
 
 const (
@@ -60,6 +74,7 @@ func (c *client) words(command string) []string {
 		"@", c.load.prefix,
 		"{client}", strconv.Itoa(c.number),
 		"{count}", strconv.Itoa(c.load.Count),
+		"{items}", strconv.Itoa(c.load.Items),
 		"{entry}", entryWords,
 	).Replace(command))
 }
@@ -99,6 +114,16 @@ func slotFor(placeholder string, size int) (kind slotKind, width int) {
 		return slotText, max(size, 1)
 	case "{payload}":
 		return slotText, max(size-entryOverhead, 1)
+	case "{id}":
+		return slotID, idWidth
+	case "{any-id}":
+		return slotAnyID, idWidth
+	case "{shuffled-id}":
+		return slotShuffledID, idWidth
+	case "{same-id}":
+		return slotSameID, idWidth
+	case "{same-item}":
+		return slotSameItem, hexWidth
 	}
 	return 0, 0
 }

@@ -3,6 +3,7 @@ package bench
 import (
 	"bufio"
 	"bytes"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,5 +60,13 @@ func TestRandomItemsAreThoseThatSetupMakes(t *testing.T) {
 		if !made[key] || !strings.HasPrefix(key, "p:k:") {
 			t.Errorf("%q was chosen but not made", key)
 		}
+	}
+}
+
+func TestShuffledIDsAreThoseThatSetupMakesEachOnce(t *testing.T) {
+	p := Params{Items: 1000}
+	made, shuffled := slices.Concat(stamped(t, "{id}", p, p.Items)...), slices.Concat(stamped(t, "{shuffled-id}", p, p.Items)...)
+	if slices.IsSorted(shuffled) || !slices.Equal(slices.Sorted(slices.Values(shuffled)), made) {
+		t.Errorf("made %q, shuffled %q", made, shuffled)
 	}
 }

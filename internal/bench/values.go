@@ -32,13 +32,26 @@ type values struct {
 	random   rand.PCG
 	items    uint64
 	sequence uint32
+	chosen   uint32 // the last item or ID that was picked at random
 	text     []byte // what is left of the corpus
 }
 
 func (v *values) fill(kind slotKind, dst []byte) {
 	switch kind {
 	case slotItem:
-		putHex(dst, uint32(v.random.Uint64()>>32*v.items>>32))
+		putHex(dst, v.choose())
+	case slotSameItem:
+		putHex(dst, v.chosen)
+	case slotID:
+		putDecimal(dst, lowestID+v.sequence)
+		v.sequence++
+	case slotAnyID:
+		putDecimal(dst, lowestID+v.choose())
+	case slotSameID:
+		putDecimal(dst, lowestID+v.chosen)
+	case slotShuffledID:
+		putDecimal(dst, lowestID+uint32(uint64(v.sequence)*shuffleStride%v.items))
+		v.sequence++
 	case slotEach:
 		putHex(dst, v.sequence%uint32(v.items))
 		v.sequence++
@@ -46,10 +59,7 @@ func (v *values) fill(kind slotKind, dst []byte) {
 		putHex(dst, v.sequence)
 		v.sequence++
 	case slotNumber:
-		n := uint32(v.random.Uint64()>>32*900_000>>32) + 100_000
-		for i := range dst {
-			dst[len(dst)-1-i], n = byte('0'+n%10), n/10
-		}
+		putDecimal(dst, uint32(v.random.Uint64()>>32*900_000>>32)+100_000)
 	case slotTrace:
 		n := v.random.Uint64()
 		putHex(dst, uint32(n))
@@ -67,7 +77,24 @@ func (v *values) fill(kind slotKind, dst []byte) {
 	}
 }
 
-const hexWidth = 8
+func (v *values) choose() uint32 {
+	v.chosen = uint32(v.random.Uint64() >> 32 * v.items >> 32)
+	return v.chosen
+}
+
+const (
+	hexWidth = 8
+	lowestID = 1_000_000_000
+	idWidth  = len("1000000000")
+	// shuffleStride is a prime above any Params.Items, so its multiples meet each remainder once.
+	shuffleStride = 2_654_435_761
+)
+
+func putDecimal(dst []byte, n uint32) {
+	for i := range dst {
+		dst[len(dst)-1-i], n = byte('0'+n%10), n/10
+	}
+}
 
 func putHex(dst []byte, n uint32) {
 	var raw [4]byte

@@ -23,6 +23,8 @@ import (
 const (
 	millrace = "millrace"
 	loopback = "127.0.0.1"
+	// spareConnections are for the roles beside a crowd.
+	spareConnections = 400
 	// patience is long because a peer answers nothing while it saves or loads a large stream.
 	patience = 5 * time.Minute
 )
@@ -109,6 +111,8 @@ func (s *server) start(ctx context.Context) error {
 	}
 	defer log.Close()
 	cmd := exec.CommandContext(ctx, s.binary, slices.Concat(s.flags, []string{"--bind", loopback, "--port", s.port, "--dir", s.dir})...)
+	// The default is too low for the workloads with a connection for each item.
+	cmd.Args = append(cmd.Args, "--maxclients", strconv.Itoa(bench.MaxConnections+spareConnections))
 	if !s.isPeer() {
 		cmd.Args = append(cmd.Args, "--advertise", s.address())
 	}
