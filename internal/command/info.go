@@ -107,6 +107,7 @@ func (r *report) writeServer() {
 	r.number("uptime_in_days", uptime/(24*60*60))
 	r.text("executable", p.Executable)
 	r.text("config_file", r.config.File)
+	r.count("millrace_goroutines", p.Goroutines)
 }
 
 func (r *report) writeClients() {

@@ -17,6 +17,7 @@ type Info struct {
 	ID         int
 	Executable string
 	OS         string
+	Goroutines int
 
 	Heap         int64 // in objects, those not yet collected included
 	Resident     int64
@@ -35,6 +36,7 @@ func Describe() Info {
 		ID:           os.Getpid(),
 		Executable:   executable,
 		OS:           runtime.GOOS + " " + runtime.GOARCH,
+		Goroutines:   runtime.NumGoroutine(),
 		Heap:         int64(heap[0].Value.Uint64()),
 		SystemMemory: bytesOrZero(memlimit.FromSystem()),
 	}
