@@ -96,7 +96,7 @@ func (g *localGroup) serverCommand(ctx context.Context, port int) (cmd *exec.Cmd
 	for i := range localServers {
 		peers = append(peers, localAddress(g.port+i))
 	}
-	cmd = exec.CommandContext(ctx, self, "serve", "--bind", "127.0.0.1", "--port", strconv.Itoa(port), //nolint:gosec // this program
+	cmd = exec.CommandContext(ctx, self, "serve", "--bind", "127.0.0.1", "--port", strconv.Itoa(port),
 		"--advertise", localAddress(port), "--peers", strings.Join(peers, ","), "--sentinel-port", strconv.Itoa(port+sentinelOffset),
 		"--dir", dir, "--logfile", filepath.Join(dir, "server.log"))
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, stopTimeout

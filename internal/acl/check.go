@@ -109,5 +109,5 @@ func (s *Selector) allowsChannel(name string, isPattern bool) bool {
 
 // view spares each command a copy of its keys. The string must not be kept.
 func view(arg []byte) string {
-	return unsafe.String(unsafe.SliceData(arg), len(arg)) //nolint:gosec // only read, and only during the call
+	return unsafe.String(unsafe.SliceData(arg), len(arg)) // only read, and only during the call
 }

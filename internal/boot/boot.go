@@ -21,7 +21,7 @@ import (
 
 // Options configure a Server.
 type Options struct {
-	// Config belongs to the server from Start on. Nil means the defaults.
+	// Config belongs to the server from Start on.
 	Config *config.Config
 	// Logger may be nil, for no log.
 	Logger *slog.Logger
@@ -37,9 +37,6 @@ type Server struct {
 // Start opens the data, and returns once the server takes clients.
 func Start(opts Options) (*Server, error) {
 	cfg, log := opts.Config, opts.Logger
-	if cfg == nil {
-		cfg = config.Default()
-	}
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}

@@ -63,12 +63,11 @@ type Engine struct {
 	log      *slog.Logger
 	table    *Table
 
-	standing     Standing
-	upstream     *Upstream // nil unless this server follows Redis
-	leading      bool
-	leadingSince time.Duration
-	lastLeader   string
-	copyWaits    []copyWait
+	standing   Standing
+	upstream   *Upstream // nil unless this server follows Redis
+	leading    bool      // it may change the data now
+	lastLeader string
+	copyWaits  []copyWait
 
 	sessions  map[int64]*Session
 	lastID    int64

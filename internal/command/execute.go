@@ -39,7 +39,7 @@ func (s *Session) advance(args [][]byte, from origin) {
 	}
 	switch {
 	case err != nil:
-		err = s.reject(command, args, err)
+		err = s.reject(command, err)
 	case from != afterWakeUp && e.mustPostpone(s, command):
 		e.postpone(s, command, args)
 		return
@@ -129,7 +129,7 @@ func (e *Engine) checkRoom() error {
 
 // reject accounts for a command that was refused before it ran, which also
 // dooms an open transaction. command may be nil.
-func (s *Session) reject(command *Command, _ [][]byte, err error) error {
+func (s *Session) reject(command *Command, err error) error {
 	if command != nil {
 		command.stats.rejected++
 		if command.Name == "exec" {

@@ -194,7 +194,6 @@ func (r *report) writeStats() {
 	r.writeDenials()
 }
 
-// writeReplication agrees with role.
 func (r *report) writeCPU() {
 	r.text("used_cpu_sys", fmt.Sprintf("%.6f", r.hostInfo.Process.SystemTime.Seconds()))
 	r.text("used_cpu_user", fmt.Sprintf("%.6f", r.hostInfo.Process.UserTime.Seconds()))

@@ -117,7 +117,7 @@ func (c *Call) writeSample(s sample, size int, write func(index int)) error {
 	return nil
 }
 
-func randomIndex(size int) int { return rand.IntN(size) } //nolint:gosec // picks guard no secret
+func randomIndex(size int) int { return rand.IntN(size) } // picks guard no secret
 
 // distinctIndexes yields count random indexes below size, or all in order if
 // there are no more than that.

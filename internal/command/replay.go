@@ -42,7 +42,7 @@ func (r *Replayer) resolve(args [][]byte) (*Command, error) {
 		s.lastCommand = command
 		return command, nil
 	case is(args[0], "ping"), is(args[0], "replconf"), is(args[0], "script"):
-		return nil, nil //nolint:nilnil // as the comment says
+		return nil, nil
 	}
 	return nil, describeReplayed(args, ErrUnsupported)
 }

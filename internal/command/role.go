@@ -78,6 +78,7 @@ func (s *Session) helloRole() string {
 	return "replica"
 }
 
+// writeReplication agrees with role.
 func (r *report) writeReplication() {
 	g, failoverState := r.host.Group(), "no-failover"
 	if g.HandingOver {

@@ -1,8 +1,6 @@
 package command
 
 import (
-	"time"
-
 	"github.com/millrace/millrace/internal/keyspace"
 )
 
@@ -91,12 +89,6 @@ type Replicator interface {
 // Standing returns the server's place in its group.
 func (e *Engine) Standing() Standing { return e.standing }
 
-// Leading reports whether the engine may change the data now, and if so since
-// when, on the Host's Elapsed clock. A timer that makes effects must ask first.
-func (e *Engine) Leading() (since time.Duration, leading bool) {
-	return e.leadingSince, e.leading
-}
-
 // SetStanding tells the engine of a change. A leader that steps down closes the
 // connections with replies under way: what those wait for may never commit.
 func (e *Engine) SetStanding(next Standing) {
@@ -118,7 +110,7 @@ func (e *Engine) SetStanding(next Standing) {
 func (e *Engine) Keyspace() *keyspace.Keyspace { return e.keyspace }
 
 func (e *Engine) beginLeading() {
-	e.leadingSince, e.upkeep.listeningSince = e.host.Elapsed(), e.host.Now().UnixMilli()
+	e.upkeep.listeningSince = e.host.Now().UnixMilli()
 }
 
 // SetKeyspace replaces the data, after a rebuild or a snapshot.

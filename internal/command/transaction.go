@@ -56,7 +56,7 @@ func (s *Session) enqueue(command *Command, args [][]byte) error {
 	t := &s.transaction
 	if t.bytes += argsSize(args) + queuedArgBytes*(len(args)+2); t.bytes > s.engine.config.MaxCommandSize {
 		t.queue = nil
-		return s.reject(command, args, resp.Error("ERR the transaction is larger than 'max-command-size'"))
+		return s.reject(command, resp.Error("ERR the transaction is larger than 'max-command-size'"))
 	}
 	if !t.doomed {
 		if n := len(t.queue); n < cap(t.queue) {

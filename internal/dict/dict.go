@@ -38,7 +38,7 @@ func (d *Dict[V]) Len() int { return d.count }
 
 // Index returns the index of key's entry, or -1.
 func (d *Dict[V]) Index(key []byte) int {
-	return d.index(unsafe.String(unsafe.SliceData(key), len(key))) //nolint:gosec // index does not keep the string
+	return d.index(unsafe.String(unsafe.SliceData(key), len(key))) // index does not keep the string
 }
 
 func (d *Dict[V]) index(key string) int {

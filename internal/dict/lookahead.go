@@ -20,7 +20,7 @@ func (d *Dict[V]) LookAhead(likely []V, keys [][]byte) (_ []V, touched byte) {
 		entries [MaxLookahead]*entry[V]
 	)
 	for i, key := range keys {
-		hashes[i] = d.hash(unsafe.String(unsafe.SliceData(key), len(key))) //nolint:gosec // hash does not keep the string
+		hashes[i] = d.hash(unsafe.String(unsafe.SliceData(key), len(key))) // hash does not keep the string
 	}
 	for _, hash := range hashes[:len(keys)] {
 		slots := d.slots.segmentOf(hash).slots

@@ -54,7 +54,7 @@ type Group struct {
 	log    *slog.Logger
 
 	// ctx ends all goroutines when the server stops.
-	ctx     context.Context //nolint:containedctx // a lifetime, not a request
+	ctx     context.Context // a lifetime, not a request
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
@@ -72,7 +72,7 @@ type Group struct {
 // A fellowship is what a server needs as a member of one group.
 type fellowship struct {
 	mesh     *peer.Mesh
-	ctx      context.Context //nolint:containedctx // ends with the membership
+	ctx      context.Context // ends with the membership
 	cancel   context.CancelFunc
 	messages []*raftpb.Message
 	dialAt   map[uint64]time.Duration // when each peer may be dialed again

@@ -29,7 +29,7 @@ type search struct {
 	seeds   []string
 	replica bool
 	nextAt  time.Duration
-	ctx     context.Context //nolint:containedctx // ends with the search
+	ctx     context.Context // ends with the search
 	cancel  context.CancelFunc
 }
 

@@ -20,7 +20,7 @@ import (
 
 // View returns the bytes of s without copying. They must not be written to.
 func View(s string) []byte {
-	return unsafe.Slice(unsafe.StringData(s), len(s)) //nolint:gosec // read-only by contract
+	return unsafe.Slice(unsafe.StringData(s), len(s)) // read-only by contract
 }
 
 // A Table maps members to values, and is checkpointed by changed member.

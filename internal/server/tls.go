@@ -22,7 +22,7 @@ func newTLSConfig(settings *config.TLS) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tls-cert-file %s, tls-key-file %s: %w", settings.CertFile, settings.KeyFile, err)
 	}
-	cfg := &tls.Config{ //nolint:gosec // config allows no version below 1.2
+	cfg := &tls.Config{ // config allows no version below 1.2
 		Certificates: []tls.Certificate{certificate},
 		MinVersion:   settings.MinVersion, MaxVersion: settings.MaxVersion, CipherSuites: settings.Ciphers,
 		SessionTicketsDisabled: !settings.SessionCaching,
@@ -42,7 +42,7 @@ func newTLSConfig(settings *config.TLS) (*tls.Config, error) {
 // newPeerTLSConfig is for dialing peers. They are trusted by the authorities that
 // clients are, or else by the system's.
 func newPeerTLSConfig(settings *config.TLS) (*tls.Config, error) {
-	cfg := &tls.Config{MinVersion: settings.MinVersion, MaxVersion: settings.MaxVersion, CipherSuites: settings.Ciphers} //nolint:gosec // as above
+	cfg := &tls.Config{MinVersion: settings.MinVersion, MaxVersion: settings.MaxVersion, CipherSuites: settings.Ciphers}
 	var err error
 	if settings.CertFile != "" { // a server that only follows Redis over TLS needs none
 		cfg, err = newTLSConfig(settings)
@@ -78,7 +78,7 @@ func loadAuthorities(file, dir string) (*x509.CertPool, error) {
 }
 
 func addAuthorities(pool *x509.CertPool, path string) error {
-	pem, err := os.ReadFile(path) //nolint:gosec // the operator names it
+	pem, err := os.ReadFile(path)
 	if err == nil && !pool.AppendCertsFromPEM(pem) {
 		return fmt.Errorf("%s holds no certificate in PEM form", path)
 	}

@@ -95,12 +95,6 @@ func (c *Cache) Stats() CacheStats { return c.stats }
 // Archive returns the store of cold blocks, for reading them in the background.
 func (c *Cache) Archive() checkpoint.BlockReader { return c.archive }
 
-// Resize changes the capacity.
-func (c *Cache) Resize(capacity int) {
-	c.capacity = capacity
-	c.Evict()
-}
-
 // Evict drops blocks until the cache is within its capacity.
 func (c *Cache) Evict() {
 	for c.stats.CachedBytes > c.capacity {

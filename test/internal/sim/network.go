@@ -135,7 +135,7 @@ func (o *socketOwner) connect(address string) (net.Conn, error) {
 		return nil, syscall.ECONNREFUSED
 	}
 	if n.isCut(o.machine, l.owner.machine) || n.isCut(l.owner.machine, o.machine) {
-		return nil, nil //nolint:nilnil // as documented
+		return nil, nil
 	}
 	near := &conn{owner: o, address: l.Addr(), bell: make(chan struct{}, 1)}
 	far := &conn{owner: l.owner, address: l.Addr(), bell: make(chan struct{}, 1), other: near}
