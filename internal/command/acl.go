@@ -167,9 +167,9 @@ func aclDryRun(c *Call) error {
 	command, err := c.engine.table.resolve(args, nil)
 	switch {
 	case user == nil:
-		return errorf("User '%s' not found", clip(c.Args[2], len(c.Args[2])))
+		return errorf("User '%s' not found", quoted(c.Args[2]))
 	case command == nil:
-		return errorf("Command '%s' not found", clip(args[0], len(args[0])))
+		return errorf("Command '%s' not found", quoted(args[0]))
 	case err != nil:
 		return err
 	}

@@ -1,7 +1,9 @@
 package command
 
 import (
+	"bytes"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/millrace/millrace/internal/resp"
@@ -63,6 +65,23 @@ func parseIntBetween(arg []byte, least, most int64) (int64, error) {
 		return 0, errorf("value is out of range, value must between %d and %d", least, most)
 	}
 	return n, err
+}
+
+// parseLaxUint reads a cursor or a part of an ID. It is as lax as Redis, which
+// takes what C's strtoull does unless it is a well-formed negative number.
+func parseLaxUint(text []byte) (uint64, bool) {
+	if n, ok := resp.ParseInt(text); ok {
+		return uint64(n), n >= 0
+	}
+	digits, negative := bytes.CutPrefix(bytes.TrimLeft(text, " \t\n\v\f\r"), []byte("-"))
+	if !negative {
+		digits = bytes.TrimPrefix(digits, []byte("+"))
+	}
+	n, err := strconv.ParseUint(string(digits), 10, 64)
+	if negative {
+		n = -n
+	}
+	return n, err == nil
 }
 
 // parseDBIndex reads the number of a database.

@@ -89,7 +89,7 @@ func clientSetInfo(c *Call) error {
 	case is(attribute, "lib-ver"):
 		field = &c.session.libVersion
 	default:
-		return errorf("Unrecognized option '%s'", clip(attribute, len(attribute)))
+		return errorf("Unrecognized option '%s'", quoted(attribute))
 	}
 	if !isPlainWord(value) {
 		return errorf("%s cannot contain spaces, newlines or special characters.", attribute)

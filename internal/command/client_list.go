@@ -31,7 +31,7 @@ func parseClientType(arg []byte) (clientType, error) {
 	case "master", "replica", "slave":
 		return replicationClient, nil
 	}
-	return 0, errorf("Unknown client type '%s'", clip(arg, len(arg)))
+	return 0, errorf("Unknown client type '%s'", quoted(arg))
 }
 
 func (s *Session) clientType() clientType {
@@ -115,15 +115,12 @@ func clientList(c *Call) error {
 // describe returns the session's line in CLIENT LIST, without its line break.
 func (s *Session) describe() string {
 	conn, t := s.conn.Info(), &s.transaction
-	queued, command, protocol, events := -1, "NULL", 2, "r"
+	queued, command, events := -1, "NULL", "r"
 	if t.open {
 		queued = len(t.queue)
 	}
 	if s.lastCommand != nil {
 		command = s.lastCommand.FullName
-	}
-	if s.Out.RESP3 {
-		protocol = 3
 	}
 	if conn.OutputBytes > 0 {
 		events = "rw"
@@ -137,7 +134,7 @@ func (s *Session) describe() string {
 		fmt.Sprintf("qbuf=%d qbuf-free=0 argv-mem=%d multi-mem=%d obl=%d oll=%d omem=%[4]d tot-mem=%[6]d events=%s ",
 			conn.InputBytes, savedBytes, t.bytes, conn.OutputBytes, len(s.Sections), s.bufferedBytes(conn), events) +
 		fmt.Sprintf("cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s ",
-			command, s.user.Name, s.tracking.redirection(), protocol, s.libName, s.libVersion) +
+			command, s.user.Name, s.tracking.redirection(), s.protocol(), s.libName, s.libVersion) +
 		fmt.Sprintf("io-thread=0 tot-net-in=%d tot-net-out=%d tot-cmds=%d", conn.BytesIn, conn.BytesOut, s.commands)
 }
 
@@ -210,7 +207,7 @@ func (f *clientFilter) parseOption(c *Call, name, value []byte) (err error) {
 		f.localAddr = new(string(value))
 	case is(name, "user"):
 		if f.user = c.engine.users.byName[string(value)]; f.user == nil {
-			return errorf("No such user '%s'", clip(value, len(value)))
+			return errorf("No such user '%s'", quoted(value))
 		}
 	case is(name, "maxage"):
 		f.minAge, err = parseIntOr(value, resp.Error("ERR maxage is not an integer or out of range"))

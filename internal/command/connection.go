@@ -105,7 +105,7 @@ func hello(c *Call) error {
 			}
 			name = string(c.Args[i])
 		default:
-			return errorf("Syntax error in HELLO option '%s'", clip(c.Args[i], len(c.Args[i])))
+			return errorf("Syntax error in HELLO option '%s'", quoted(c.Args[i]))
 		}
 	}
 	if credentials != nil {
@@ -123,15 +123,18 @@ func hello(c *Call) error {
 	return nil
 }
 
-func writeHello(c *Call) {
-	protocol := 2
-	if c.Out.RESP3 {
-		protocol = 3
+func (s *Session) protocol() int {
+	if s.Out.RESP3 {
+		return 3
 	}
+	return 2
+}
+
+func writeHello(c *Call) {
 	c.Out.Map(7)
 	c.Out.Field("server").BulkString("redis")
 	c.Out.Field("version").BulkString(version.Redis)
-	c.Out.Field("proto").Int(protocol)
+	c.Out.Field("proto").Int(c.session.protocol())
 	c.Out.Field("id").Int64(c.session.id)
 	c.Out.Field("mode").BulkString(c.session.mode())
 	c.Out.Field("role").BulkString(c.session.helloRole())

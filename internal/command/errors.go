@@ -49,18 +49,21 @@ func clip(arg []byte, n int) []byte {
 	return arg
 }
 
+// quoted returns all of arg that an error can repeat.
+func quoted(arg []byte) string { return string(clip(arg, len(arg))) }
+
 func errUnknownCommand(args [][]byte) error {
 	if len(args) == 1 {
 		return errorf("unknown command '%s'", clip(args[0], maxEchoLen))
 	}
-	var quoted []byte
+	var start []byte
 	for _, arg := range args[1:] {
-		if len(quoted) >= maxEchoLen {
+		if len(start) >= maxEchoLen {
 			break
 		}
-		quoted = fmt.Appendf(quoted, "'%s' ", clip(arg, maxEchoLen-len(quoted)))
+		start = fmt.Appendf(start, "'%s' ", clip(arg, maxEchoLen-len(start)))
 	}
-	return errorf("unknown command '%s', with args beginning with: %s", clip(args[0], maxEchoLen), quoted)
+	return errorf("unknown command '%s', with args beginning with: %s", clip(args[0], maxEchoLen), start)
 }
 
 // errorText returns the reply for err. Only a resp.Error brings its own code.

@@ -109,7 +109,7 @@ func (when *updateCondition) add(option []byte) bool {
 func parseExpireCondition(args [][]byte) (when updateCondition, err error) {
 	for _, arg := range args {
 		if !when.add(arg) {
-			return when, errorf("Unsupported option %s", clip(arg, len(arg)))
+			return when, errorf("Unsupported option %s", quoted(arg))
 		}
 	}
 	switch {

@@ -78,7 +78,7 @@ const (
 	errFieldsMissing  = resp.Error("ERR missing FIELDS argument")
 )
 
-func errUnknownArgument(arg []byte) error { return errorf("unknown argument: %s", clip(arg, len(arg))) }
+func errUnknownArgument(arg []byte) error { return errorf("unknown argument: %s", quoted(arg)) }
 
 // expiryChanges applies one expiry to fields, and gathers the events for that.
 type expiryChanges struct {

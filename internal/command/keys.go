@@ -57,25 +57,13 @@ func (c *Call) deleteIfExists(key []byte) (deleted bool) {
 }
 
 func del(c *Call) error {
-	deleted := 0
-	for _, key := range c.Args[1:] {
-		if c.deleteIfExists(key) {
-			deleted++
-		}
-	}
-	c.Out.Int(deleted)
+	c.Out.Int(countSuccesses(c.Args[1:], c.deleteIfExists))
 	return nil
 }
 
 func countKeys(access keyspace.Access) func(*Call) error {
 	return func(c *Call) error {
-		found := 0
-		for _, key := range c.Args[1:] {
-			if c.DB.LookupAs(key, access).Exists() {
-				found++
-			}
-		}
-		c.Out.Int(found)
+		c.Out.Int(countSuccesses(c.Args[1:], func(key []byte) bool { return c.DB.LookupAs(key, access).Exists() }))
 		return nil
 	}
 }

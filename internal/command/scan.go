@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"math"
 	"slices"
 	"strconv"
@@ -10,22 +9,10 @@ import (
 	"github.com/millrace/millrace/internal/resp"
 )
 
-// parseScanCursor is as lenient as C's strtoull, with which Redis reads cursors.
 func parseScanCursor(arg []byte) (uint64, error) {
-	const errCursor = resp.Error("ERR invalid cursor")
-	if n, ok := resp.ParseInt(arg); ok && n < 0 {
-		return 0, errCursor
-	}
-	digits, negative := bytes.CutPrefix(bytes.TrimLeft(arg, " \t\n\v\f\r"), []byte("-"))
-	if !negative {
-		digits = bytes.TrimPrefix(digits, []byte("+"))
-	}
-	cursor, err := strconv.ParseUint(string(digits), 10, 64)
-	if err != nil {
-		return 0, errCursor
-	}
-	if negative {
-		cursor = -cursor
+	cursor, ok := parseLaxUint(arg)
+	if !ok {
+		return 0, resp.Error("ERR invalid cursor")
 	}
 	return cursor, nil
 }

@@ -86,10 +86,7 @@ func slowlogGet(c *Call) error {
 		c.Out.Int64(entry.id)
 		c.Out.Int64(int64(entry.at / time.Second))
 		c.Out.Int64(entry.took.Microseconds())
-		c.Out.Array(len(entry.args))
-		for _, arg := range entry.args {
-			c.Out.BulkString(arg)
-		}
+		c.Out.Strings(entry.args)
 		c.Out.BulkString(entry.addr)
 		c.Out.BulkString(entry.clientName)
 	}

@@ -3,7 +3,6 @@ package command
 import (
 	"bytes"
 	"math"
-	"strconv"
 
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
@@ -137,9 +136,6 @@ func errNoGroup(key, group []byte) error {
 	return resp.Error("NOGROUP No such consumer group '" + quoted(group) + "' for key name '" + quoted(key) + "'")
 }
 
-// quoted returns arg as an error repeats it.
-func quoted(arg []byte) string { return string(clip(arg, len(arg))) }
-
 const errInvalidID = resp.Error("ERR Invalid stream ID specified as stream command argument")
 
 // maxIDLen is the longest text that Redis takes for an ID.
@@ -153,10 +149,10 @@ func parseIDWithSeq(arg []byte, defaultSeq uint64) (stream.ID, error) {
 		return id, nil
 	}
 	msText, seqText, hasSeq := bytes.Cut(clip(arg, len(arg)), []byte{'-'})
-	ms, ok := parseIDPart(msText)
+	ms, ok := parseLaxUint(msText)
 	id := stream.ID{Ms: ms, Seq: defaultSeq}
 	if ok && hasSeq {
-		id.Seq, ok = parseIDPart(seqText)
+		id.Seq, ok = parseLaxUint(seqText)
 	}
 	if !ok || len(arg) > maxIDLen {
 		return stream.ID{}, errInvalidID
@@ -181,24 +177,6 @@ func parsePlainID(arg []byte) (id stream.ID, ok bool) {
 		id.Seq = id.Seq*10 + uint64(b-'0')
 	}
 	return id, true
-}
-
-// parseIDPart is as lax as Redis, which takes what C's strtoull does unless it
-// is a well-formed negative number.
-func parseIDPart(text []byte) (uint64, bool) {
-	if n, ok := resp.ParseInt(text); ok {
-		return uint64(n), n >= 0
-	}
-	text = bytes.TrimLeft(text, " \t\n\v\f\r")
-	digits, negative := bytes.CutPrefix(text, []byte{'-'})
-	if !negative {
-		digits = bytes.TrimPrefix(text, []byte{'+'})
-	}
-	n, err := strconv.ParseUint(string(digits), 10, 64)
-	if negative {
-		n = -n
-	}
-	return n, err == nil
 }
 
 // parseIDs reads a list of IDs into memory that the next command reuses.

@@ -48,7 +48,7 @@ func xcfgset(c *Call) error {
 		}
 		args = args[used:]
 	}
-	if given == (stream.IdempotencySettings{}) && !retention.any() {
+	if given == (stream.IdempotencySettings{}) && !retention.anyGiven() {
 		return resp.Error("ERR At least one parameter must be specified")
 	}
 	current := s.Idempotency().IdempotencySettings

@@ -195,27 +195,21 @@ func (c *Call) writePolicy(s keyspace.Stream, g keyspace.Group) error {
 	}
 	const otherFields = 11
 	c.Out.Map(otherFields + int(stream.CounterKinds))
-	c.writeNumberField("ackwait", policy.AckWait)
-	c.Out.BulkString("backoff")
-	c.Out.Double(policy.BackoffFactor)
-	c.writeNumberField("backoff-max", policy.BackoffMax)
-	c.writeNumberField("maxdeliver", policy.MaxDeliver)
+	c.Out.Field("ackwait").Int64(policy.AckWait)
+	c.Out.Field("backoff").Double(policy.BackoffFactor)
+	c.Out.Field("backoff-max").Int64(policy.BackoffMax)
+	c.Out.Field("maxdeliver").Int64(policy.MaxDeliver)
 	c.writeOptionalField("deadletter", policy.DeadLetter)
-	c.writeNumberField("maxpending", policy.MaxPending)
-	c.writeNumberField("consumerttl", policy.ConsumerTTL)
-	c.writeNumberField("pending", int64(g.PendingCount()))
+	c.Out.Field("maxpending").Int64(policy.MaxPending)
+	c.Out.Field("consumerttl").Int64(policy.ConsumerTTL)
+	c.Out.Field("pending").Int(g.PendingCount())
 	for counter, total := range g.Totals() {
-		c.writeNumberField(stream.Counter(counter).String(), total)
+		c.Out.Field(stream.Counter(counter).String()).Int64(total)
 	}
-	c.writeNumberField("retention-held", int64(held))
-	c.writeNumberField("dead-letter-failures", policy.Failures)
+	c.Out.Field("retention-held").Int(held)
+	c.Out.Field("dead-letter-failures").Int64(policy.Failures)
 	c.writeOptionalField("dead-letter-error", policy.Failure)
 	return nil
-}
-
-func (c *Call) writeNumberField(name string, n int64) {
-	c.Out.BulkString(name)
-	c.Out.Int64(n)
 }
 
 // writeOptionalField writes a null for empty text.

@@ -48,7 +48,9 @@ func (o *retentionOptions) parseOption(args [][]byte) (used int, err error) {
 	return 2, err
 }
 
-func (o *retentionOptions) any() bool { return len(o.given) > 0 || o.references != unsetReferences }
+func (o *retentionOptions) anyGiven() bool {
+	return len(o.given) > 0 || o.references != unsetReferences
+}
 
 // apply takes a call that names no mode to spare what groups need, so that a new
 // limit never removes unread entries on the word of an earlier call.
@@ -61,7 +63,7 @@ func (o *retentionOptions) apply(s keyspace.Stream) {
 	default:
 		o.References = stream.SpareNeeded
 	}
-	if o.any() && o.Retention != s.Retention() {
+	if o.anyGiven() && o.Retention != s.Retention() {
 		s.SetRetention(o.Retention)
 	}
 }
@@ -73,12 +75,12 @@ func xcfgget(c *Call) error {
 	}
 	retention, idempotency := s.Retention(), s.Idempotency()
 	c.Out.Map(6)
-	c.writeNumberField("maxage", retention.MaxAge)
-	c.writeNumberField("maxbytes", retention.MaxBytes)
-	c.writeNumberField("maxlen", retention.MaxLen)
-	c.writeOptionalField("references", [...]string{"acked", "keepref", "delref"}[retention.References])
-	c.writeNumberField("idmp-duration", idempotency.Seconds)
-	c.writeNumberField("idmp-maxsize", idempotency.MaxSize)
+	c.Out.Field("maxage").Int64(retention.MaxAge)
+	c.Out.Field("maxbytes").Int64(retention.MaxBytes)
+	c.Out.Field("maxlen").Int64(retention.MaxLen)
+	c.Out.Field("references").BulkString([...]string{"acked", "keepref", "delref"}[retention.References])
+	c.Out.Field("idmp-duration").Int64(idempotency.Seconds)
+	c.Out.Field("idmp-maxsize").Int64(idempotency.MaxSize)
 	return nil
 }
 
