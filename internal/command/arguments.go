@@ -164,3 +164,26 @@ func argsSize(args [][]byte) int {
 	}
 	return size
 }
+
+func toStrings(args [][]byte) []string {
+	texts := make([]string, len(args))
+	for i, arg := range args {
+		texts[i] = string(arg)
+	}
+	return texts
+}
+
+// parseCountOption reads an optional "COUNT n", where n is at least least.
+func parseCountOption(args [][]byte, least int64, otherwise int) (int, error) {
+	switch {
+	case len(args) == 0:
+		return otherwise, nil
+	case len(args) != 2 || !is(args[0], "count"):
+		return 0, errSyntax
+	}
+	count, ok := resp.ParseInt(args[1])
+	if !ok || count < least {
+		return 0, errorf("COUNT must be an integer of at least %d", least)
+	}
+	return int(count), nil
+}

@@ -6,11 +6,6 @@ import (
 	"github.com/millrace/millrace/internal/resp"
 )
 
-const (
-	clientFlags = NoScript | Loading | Stale
-	adminFlags  = Admin | NoScript | Loading | Stale
-)
-
 const killFilterSyntax = "<ID client-id | TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | USER username | " +
 	"ADDR ip:port | LADDR ip:port | SKIPME <YES | NO> | MAXAGE seconds>"
 

@@ -65,6 +65,12 @@ const (
 	Immediate // runs at once in a transaction, instead of being queued
 )
 
+// The flags that most commands about a connection, or about the server, share.
+const (
+	clientFlags = NoScript | Loading | Stale
+	adminFlags  = Admin | clientFlags
+)
+
 func (c *Command) has(flags Flags) bool { return c.Flags&flags != 0 }
 
 func (c *Command) accepts(argc int) bool { return argc == c.Arity || (c.Arity < 0 && argc >= -c.Arity) }
@@ -85,6 +91,12 @@ const (
 	KeyNotKey // a shard channel
 	KeyIncomplete
 	KeyVariableFlags
+)
+
+// What many commands do to a key: remove and return its data, or change and reveal it.
+const (
+	keyPopped = KeyRW | KeyAccess | KeyDelete
+	keyEdited = KeyRW | KeyAccess | KeyUpdate
 )
 
 // A KeySpec says where some of a command's keys are, as Redis's key
@@ -121,6 +133,14 @@ func keysFrom(index, last, step int, flags KeyFlags) []KeySpec {
 // countedKeys is the keys that follow their count, which is at index.
 func countedKeys(index int, flags KeyFlags) []KeySpec {
 	return []KeySpec{{Flags: flags, Index: index, Counted: true, Step: 1}}
+}
+
+// firstKeyVarying is the key of a command that does at most widest with it, and
+// exactly what flagsFor says of its arguments.
+func firstKeyVarying(widest KeyFlags, flagsFor func(args [][]byte) KeyFlags) []KeySpec {
+	keys := keyAt(1, widest|KeyVariableFlags)
+	keys[0].find = func(args [][]byte, yield func(int, KeyFlags) bool) { yield(1, flagsFor(args)) }
+	return keys
 }
 
 // keyIndexes yields the position of each key in args, and what is done with it.

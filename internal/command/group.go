@@ -20,6 +20,8 @@ var groupCommands = []Command{
 		Syntax: "<host port | NO ONE>", Summary: "Makes an empty server a read-only copy of another, or a copy a server of its own."},
 	{Name: "slaveof", Arity: 3, Flags: Admin | NoScript | NoAsyncLoading | Stale, run: replicaOf,
 		Syntax: "<host port | NO ONE>", Summary: "The old name of REPLICAOF."},
+	{Name: "millrace.peer", Arity: 1, Flags: groupFlags | AllowBusy | SkipSlowlog, run: acceptPeer,
+		Summary: "Turns the connection into one between the servers of a group."},
 	{Name: ForwardCommand, Arity: 4, Flags: groupFlags | AllowBusy | SkipSlowlog, run: forward,
 		Syntax: "addr laddr profile", Summary: "Makes the connection stand for a client of a follower."},
 	{Name: "millrace.group", Arity: -2, Summary: "Inspects and changes the group, for the program millrace cluster.", Subcommands: []Command{
@@ -89,8 +91,6 @@ func (m Member) roleName() string {
 	}
 	return "joining"
 }
-
-func (r Role) String() string { return [...]string{"leader", "follower", "replica"}[r] }
 
 func groupStatus(c *Call) error {
 	g := c.engine.host.Group()
@@ -194,4 +194,14 @@ func (e *Engine) notePrimary(address string, done func(error)) func(error) {
 		}
 		done(err)
 	}
+}
+
+// acceptPeer leaves the reply to whoever takes the connection over.
+func acceptPeer(c *Call) error {
+	if c.engine.upstream != nil {
+		return errorf("%v", ErrFollowsRedis)
+	}
+	c.session.quitting = true
+	c.engine.host.AcceptPeer(c.session.conn)
+	return nil
 }

@@ -151,21 +151,6 @@ func (c *Call) listRange() (l keyspace.List, first, n int, err error) {
 	return l, first, n, nil
 }
 
-// indexRange returns the first index and the number of elements from start to
-// stop, both included, which count from the end if negative.
-func indexRange(start, stop int64, length int) (first, n int) {
-	if start < 0 {
-		start = max(start+int64(length), 0)
-	}
-	if stop < 0 {
-		stop += int64(length)
-	}
-	if stop = min(stop, int64(length)-1); start > stop {
-		return 0, 0
-	}
-	return int(start), int(stop - start + 1)
-}
-
 func lrange(c *Call) error {
 	l, first, n, err := c.listRange()
 	c.replyElements(l, list.Left, first, n)

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/acl"
-	"github.com/millrace/millrace/internal/resp"
 )
 
 // A Saver is the part of a Host that takes checkpoints and syncs the log.
@@ -24,37 +23,16 @@ type Saver interface {
 }
 
 var persistenceCommands = []Command{
-	{
-		Name: "save", Arity: 1, Flags: Admin | NoScript | NoAsyncLoading | NoMulti, run: save,
-		Summary: "Waits for a checkpoint to reach the disk. Other clients carry on.",
-	},
-	{
-		Name: "bgsave", Arity: -1, Flags: Admin | NoScript | NoAsyncLoading, Syntax: "[SCHEDULE]", run: bgsave,
-		Summary: "Asks for a checkpoint, without waiting for it.",
-	},
-	{
-		Name: "bgrewriteaof", Arity: 1, Flags: Admin | NoScript | NoAsyncLoading, run: bgrewriteaof,
-		Summary: "Asks for a checkpoint, after which the log is dropped.",
-	},
-	{
-		Name: "lastsave", Arity: 1, Flags: Loading | Stale | Fast, Categories: acl.Admin | acl.Dangerous, run: lastsave,
-		Summary: "Returns the Unix time at which a checkpoint last reached the disk.",
-	},
-	{
-		Name: "millrace.backup", Arity: 1, Flags: Admin | NoScript | NoMulti, run: backup,
-		Summary: "Sends a consistent copy of all data as a series of replies, for the program millrace backup.",
-	},
-}
-
-var waitCommands = []Command{
-	{
-		Name: "wait", Arity: 3, Flags: Blocking, Syntax: "numreplicas timeout", run: waitForReplicas,
-		Summary: "Waits for replicas to have this connection's writes, and returns how many do.",
-	},
-	{
-		Name: "waitaof", Arity: 4, Flags: Blocking, Syntax: "numlocal numreplicas timeout", run: waitaof,
-		Summary: "Waits until this connection's writes are synced to disk.",
-	},
+	{Name: "save", Arity: 1, Flags: Admin | NoScript | NoAsyncLoading | NoMulti, run: save,
+		Summary: "Waits for a checkpoint to reach the disk. Other clients carry on."},
+	{Name: "bgsave", Arity: -1, Flags: Admin | NoScript | NoAsyncLoading, run: bgsave,
+		Syntax: "[SCHEDULE]", Summary: "Asks for a checkpoint, without waiting for it."},
+	{Name: "bgrewriteaof", Arity: 1, Flags: Admin | NoScript | NoAsyncLoading, run: bgrewriteaof,
+		Summary: "Asks for a checkpoint, after which the log is dropped."},
+	{Name: "lastsave", Arity: 1, Flags: Loading | Stale | Fast, Categories: acl.Admin | acl.Dangerous, run: lastsave,
+		Summary: "Returns the Unix time at which a checkpoint last reached the disk."},
+	{Name: "millrace.backup", Arity: 1, Flags: Admin | NoScript | NoMulti, run: backup,
+		Summary: "Sends a consistent copy of all data as a series of replies, for the program millrace backup."},
 }
 
 // afterSave has the command wait for a checkpoint, and then reply.
@@ -119,43 +97,4 @@ func saveInBackground(c *Call, what string) error {
 func lastsave(c *Call) error {
 	c.Out.Int64(c.engine.host.LastSave().Unix())
 	return nil
-}
-
-func waitForReplicas(c *Call) error {
-	if c.engine.isReplica() {
-		return resp.Error("ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica " +
-			"is configured to be writable (which is not the default) writes to replicas are just local and are not propagated.")
-	}
-	replicas, err := parseInt(c.Args[1])
-	if err != nil {
-		return err
-	}
-	timeout, err := c.parseTimeoutMs(c.Args[2])
-	if err != nil {
-		return err
-	}
-	return c.awaitCopies(replicas, timeout, (*resp.Writer).Int)
-}
-
-func waitaof(c *Call) error {
-	if _, err := parseIntBetween(c.Args[1], 0, 1); err != nil {
-		return err
-	}
-	replicas, err := parseIntAtLeast(c.Args[2], 0, errNotPositive)
-	if err != nil {
-		return err
-	}
-	timeout, err := c.parseTimeoutMs(c.Args[3])
-	if err != nil {
-		return err
-	}
-	if c.engine.isReplica() {
-		return resp.Error("ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated.")
-	}
-	c.engine.host.RequireSync()
-	return c.awaitCopies(replicas, timeout, func(out *resp.Writer, copies int) {
-		out.Array(2)
-		out.Int(1)
-		out.Int(copies)
-	})
 }

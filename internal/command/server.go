@@ -45,14 +45,6 @@ var serverCommands = []Command{
 // refuse returns a command that always fails.
 func refuse(reply resp.Error) func(*Call) error { return func(*Call) error { return reply } }
 
-func toStrings(args [][]byte) []string {
-	texts := make([]string, len(args))
-	for i, arg := range args {
-		texts[i] = string(arg)
-	}
-	return texts
-}
-
 func configGet(c *Call) error {
 	settings := c.engine.config.Get(toStrings(c.Args[2:])...)
 	c.Out.Map(len(settings))

@@ -18,6 +18,9 @@ const (
 	Replica
 )
 
+// String returns the name that INFO, the metrics and the console show.
+func (r Role) String() string { return [...]string{"leader", "follower", "replica"}[r] }
+
 // A Standing is a server's place in its group. The zero value is a lone server's.
 type Standing struct {
 	Role Role

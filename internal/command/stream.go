@@ -1,9 +1,6 @@
 package command
 
 import (
-	"bytes"
-	"math"
-
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/internal/stream"
@@ -134,106 +131,6 @@ func errNoKeyOrGroup(key, group []byte, suffix string) error {
 
 func errNoGroup(key, group []byte) error {
 	return resp.Error("NOGROUP No such consumer group '" + quoted(group) + "' for key name '" + quoted(key) + "'")
-}
-
-const errInvalidID = resp.Error("ERR Invalid stream ID specified as stream command argument")
-
-// maxIDLen is the longest text that Redis takes for an ID.
-const maxIDLen = 127
-
-// parseID reads "ms-seq", or "ms" alone, which stands for "ms-0".
-func parseID(arg []byte) (stream.ID, error) { return parseIDWithSeq(arg, 0) }
-
-func parseIDWithSeq(arg []byte, defaultSeq uint64) (stream.ID, error) {
-	if id, ok := parsePlainID(arg); ok {
-		return id, nil
-	}
-	msText, seqText, hasSeq := bytes.Cut(clip(arg, len(arg)), []byte{'-'})
-	ms, ok := parseLaxUint(msText)
-	id := stream.ID{Ms: ms, Seq: defaultSeq}
-	if ok && hasSeq {
-		id.Seq, ok = parseLaxUint(seqText)
-	}
-	if !ok || len(arg) > maxIDLen {
-		return stream.ID{}, errInvalidID
-	}
-	return id, nil
-}
-
-// parsePlainID is the quick way for an ID in the form that replies give.
-func parsePlainID(arg []byte) (id stream.ID, ok bool) {
-	const safeDigits = 19
-	dash := 0
-	for ; dash < len(arg) && arg[dash]-'0' <= 9; dash++ {
-		id.Ms = id.Ms*10 + uint64(arg[dash]-'0')
-	}
-	if dash == 0 || dash > safeDigits || dash+1 >= len(arg) || arg[dash] != '-' || len(arg)-dash-1 > safeDigits {
-		return id, false
-	}
-	for _, b := range arg[dash+1:] {
-		if b-'0' > 9 {
-			return id, false
-		}
-		id.Seq = id.Seq*10 + uint64(b-'0')
-	}
-	return id, true
-}
-
-// parseIDs reads a list of IDs into memory that the next command reuses.
-func (c *Call) parseIDs(args [][]byte) ([]stream.ID, error) {
-	ids := c.engine.streams.ids[:0]
-	for _, arg := range args {
-		id, err := parseID(arg)
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, id)
-	}
-	c.engine.streams.ids = ids
-	return ids, nil
-}
-
-// parseBound is parseIDWithSeq that also takes - and +.
-func parseBound(arg []byte, defaultSeq uint64) (stream.ID, error) {
-	switch string(arg) {
-	case "-":
-		return stream.ID{}, nil
-	case "+":
-		return stream.MaxID, nil
-	}
-	return parseIDWithSeq(arg, defaultSeq)
-}
-
-// parseStart reads the lower end of an interval, which "(" makes exclusive.
-func parseStart(arg []byte) (stream.ID, error) {
-	return parseIntervalEnd(arg, 0, stream.ID.Next, resp.Error("ERR invalid start ID for the interval"))
-}
-
-// parseEnd reads the upper end of an interval.
-func parseEnd(arg []byte) (stream.ID, error) {
-	return parseIntervalEnd(arg, math.MaxUint64, stream.ID.Prev, resp.Error("ERR invalid end ID for the interval"))
-}
-
-func parseIntervalEnd(arg []byte, defaultSeq uint64, inward func(stream.ID) (stream.ID, bool), empty error) (stream.ID, error) {
-	if len(arg) < 2 || arg[0] != '(' {
-		return parseBound(arg, defaultSeq)
-	}
-	id, err := parseIDWithSeq(arg[1:], defaultSeq)
-	if err != nil {
-		return id, err
-	}
-	if id, ok := inward(id); ok {
-		return id, nil
-	}
-	return id, empty
-}
-
-func parseInterval(start, end []byte) (r stream.Range, err error) {
-	if r.First, err = parseStart(start); err == nil {
-		r.Last, err = parseEnd(end)
-	}
-	r.Limit = stream.NoLimit
-	return r, err
 }
 
 // limitOf turns a COUNT, where nothing above 0 means all, into a Range's limit.

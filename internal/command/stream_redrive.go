@@ -27,21 +27,6 @@ const (
 	errNoDeadLetters = resp.Error("ERR the stream begins with too many entries that are not dead letters")
 )
 
-// parseCountOption reads an optional "COUNT n", where n is at least least.
-func parseCountOption(args [][]byte, least int64, otherwise int) (int, error) {
-	switch {
-	case len(args) == 0:
-		return otherwise, nil
-	case len(args) != 2 || !is(args[0], "count"):
-		return 0, errSyntax
-	}
-	count, ok := resp.ParseInt(args[1])
-	if !ok || count < least {
-		return 0, errorf("COUNT must be an integer of at least %d", least)
-	}
-	return int(count), nil
-}
-
 func xredrive(c *Call) error {
 	count, err := parseCountOption(c.Args[2:], 1, stream.NoLimit)
 	if err != nil {

@@ -11,9 +11,6 @@ import (
 	"github.com/millrace/millrace/internal/text"
 )
 
-// keyEdited is what a command does to a key whose data it changes and reveals.
-const keyEdited = KeyRW | KeyAccess | KeyUpdate
-
 var stringCommands = []Command{
 	{Name: "get", Arity: 2, Flags: ReadOnly | Fast, Keys: keyAt(1, KeyRO|KeyAccess), run: getString,
 		Syntax: "key", Summary: "Reads a string."},

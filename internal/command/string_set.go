@@ -38,14 +38,6 @@ var stringSetCommands = []Command{
 		Syntax: "key [" + comparisonOptions + "]", Summary: "Deletes a key if its string passes a test."},
 }
 
-// firstKeyVarying is the key of a command that does at most widest with it, and
-// exactly what flagsFor says of its arguments.
-func firstKeyVarying(widest KeyFlags, flagsFor func(args [][]byte) KeyFlags) []KeySpec {
-	keys := keyAt(1, widest|KeyVariableFlags)
-	keys[0].find = func(args [][]byte, yield func(int, KeyFlags) bool) { yield(1, flagsFor(args)) }
-	return keys
-}
-
 func setKeyFlags(args [][]byte) KeyFlags {
 	for _, arg := range args[3:] {
 		if is(arg, "get") {

@@ -35,7 +35,6 @@ func families() []family {
 
 		{"server", 0, persistenceCommands},
 		{"server", 0, syncCommands},
-		{"server", 0, peerCommands},
 		{"server", 0, groupCommands},
 		{"sentinel", acl.Connection, sentinelCommands},
 		{"generic", acl.Connection, waitCommands},

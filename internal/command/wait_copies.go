@@ -7,6 +7,52 @@ import (
 	"github.com/millrace/millrace/internal/resp"
 )
 
+var waitCommands = []Command{
+	{Name: "wait", Arity: 3, Flags: Blocking, run: waitForReplicas,
+		Syntax: "numreplicas timeout", Summary: "Waits for replicas to have this connection's writes, and returns how many do."},
+	{Name: "waitaof", Arity: 4, Flags: Blocking, run: waitaof,
+		Syntax: "numlocal numreplicas timeout", Summary: "Waits until this connection's writes are synced to disk."},
+}
+
+func waitForReplicas(c *Call) error {
+	if c.engine.isReplica() {
+		return resp.Error("ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica " +
+			"is configured to be writable (which is not the default) writes to replicas are just local and are not propagated.")
+	}
+	replicas, err := parseInt(c.Args[1])
+	if err != nil {
+		return err
+	}
+	timeout, err := c.parseTimeoutMs(c.Args[2])
+	if err != nil {
+		return err
+	}
+	return c.awaitCopies(replicas, timeout, (*resp.Writer).Int)
+}
+
+func waitaof(c *Call) error {
+	if _, err := parseIntBetween(c.Args[1], 0, 1); err != nil {
+		return err
+	}
+	replicas, err := parseIntAtLeast(c.Args[2], 0, errNotPositive)
+	if err != nil {
+		return err
+	}
+	timeout, err := c.parseTimeoutMs(c.Args[3])
+	if err != nil {
+		return err
+	}
+	if c.engine.isReplica() {
+		return resp.Error("ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated.")
+	}
+	c.engine.host.RequireSync()
+	return c.awaitCopies(replicas, timeout, func(out *resp.Writer, copies int) {
+		out.Array(2)
+		out.Int(1)
+		out.Int(copies)
+	})
+}
+
 // A copyWait is a session blocked until enough other members have synced an entry.
 type copyWait struct {
 	session *Session

@@ -191,3 +191,18 @@ func (c *Call) scanMembers(kind keyspace.Kind, step func(*keyspace.Object, *memb
 	c.finishScan(mark, s.written, next)
 	return nil
 }
+
+// indexRange returns the first index and the number of elements from start to
+// stop, both included, which count from the end if negative.
+func indexRange(start, stop int64, length int) (first, n int) {
+	if start < 0 {
+		start = max(start+int64(length), 0)
+	}
+	if stop < 0 {
+		stop += int64(length)
+	}
+	if stop = min(stop, int64(length)-1); start > stop {
+		return 0, 0
+	}
+	return int(start), int(stop - start + 1)
+}
