@@ -7,7 +7,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/millrace/millrace/internal/checkpoint"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/consensus"
 	"github.com/millrace/millrace/internal/keyspace"
@@ -38,10 +37,7 @@ type Builder struct {
 // NewBuilder begins the data folder dir, which no server may have used. Until
 // Finish it counts as unused still. Close must follow.
 func NewBuilder(fsys vfs.FS, dir string, cfg *config.Config) (*Builder, error) {
-	if err := makeDir(fsys, dir); err != nil {
-		return nil, err
-	}
-	folder, err := lockFolder(fsys, dir)
+	folder, err := makeFolder(fsys, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -159,8 +155,7 @@ func (b *Builder) seal(position consensus.Position) error {
 
 // Finish makes the data folder of NewBuilder complete and durable.
 func (b *Builder) Finish() error {
-	// As in a Copy, the data stands in for a first entry.
-	if err := b.seal(consensus.Position{Index: 1, Term: 1}); err != nil {
+	if err := b.seal(firstEntry); err != nil {
 		return err
 	}
 	b.finished = true
@@ -178,37 +173,3 @@ func (b *Builder) Close() (err error) {
 	}
 	return err
 }
-
-// Frozen is the last checkpoint as it was at one moment. One goroutine at a time
-// may read it while the State goes on. It must be closed before the State is.
-type Frozen struct {
-	*store.Snapshot
-}
-
-// Freeze does no I/O.
-func (s *State) Freeze() Frozen { return Frozen{s.store.Freeze()} }
-
-// SaveAndFreeze is Freeze with all that is committed, for a State that serves nobody.
-func (s *State) SaveAndFreeze() (Frozen, error) {
-	if err := s.fail(s.saveNow()); err != nil {
-		return Frozen{}, err
-	}
-	return s.Freeze(), nil
-}
-
-// Each calls visit with every key. Only that key is in memory meanwhile, and a few
-// blocks if it is a stream.
-func (f Frozen) Each(visit func(*keyspace.Object) error) error {
-	const cacheBytes = 4 << 20
-	loader := keyspace.New(frozenArchive{f}, keyspace.Options{CacheBytes: cacheBytes}).Visitor(visit)
-	if err := f.Records(loader.Load); err != nil {
-		return err
-	}
-	return loader.Finish()
-}
-
-// A frozenArchive never changes, so it is its own snapshot.
-type frozenArchive struct{ checkpoint.BlockReader }
-
-func (a frozenArchive) Snapshot() checkpoint.Snapshot { return a }
-func (frozenArchive) Close() error                    { return nil }

@@ -33,12 +33,6 @@ func (r *Report) find(err error) {
 	}
 }
 
-func (r *Report) countKeys(k *keyspace.Keyspace) {
-	for _, db := range k.DBs() {
-		r.Keys += db.Len()
-	}
-}
-
 // Progress is told how much of a stage is done. The units are the stage's own.
 type Progress func(stage string, done, total int64)
 
@@ -93,7 +87,7 @@ func (r *Report) checkData(folder *folder, stored *store.Store, progress Progres
 	}
 	loadErr := loadRecords(k, stored)
 	if loadErr != nil {
-		replay = func([]byte) error { return nil } // the log's checksums can still be checked
+		replay = ignoreEffects // the log's checksums can still be checked
 	}
 	_, err = consensus.Verify(folder.fs, folder.path(logName), position, replay)
 	if err != nil {
@@ -102,7 +96,7 @@ func (r *Report) checkData(folder *folder, stored *store.Store, progress Progres
 	if loadErr != nil || err != nil {
 		return errors.Join(loadErr, err)
 	}
-	r.countKeys(k)
+	r.Keys = k.Keys()
 	archive.read = blockProgress(k, progress)
 	return k.Verify()
 }

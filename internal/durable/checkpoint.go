@@ -45,11 +45,6 @@ type checkpoints struct {
 	lastSaveDuration time.Duration
 }
 
-// forget is for when the store has been replaced.
-func (c *checkpoints) forget() {
-	*c = checkpoints{answers: c.answers, flushes: c.flushes, lastSave: c.lastSave}
-}
-
 // A mark is a place in the log.
 type mark struct {
 	index    uint64

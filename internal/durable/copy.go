@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -14,6 +13,10 @@ import (
 
 // copyBatchBytes is how much of a copy is held in memory at a time.
 const copyBatchBytes = 16 << 20
+
+// firstEntry is the position of data that no log has led to. It stands in for a
+// first entry, so that no peer could take the log for the whole history.
+var firstEntry = consensus.Position{Index: 1, Term: 1}
 
 // Export reads the last checkpoint, as it is now, for a Copy to import. It must
 // be closed before the State is.
@@ -32,10 +35,7 @@ type Copy struct {
 
 // NewCopy begins a copy in dir, which must hold no data. Close must follow.
 func NewCopy(fsys vfs.FS, dir string) (*Copy, error) {
-	if err := makeDir(fsys, dir); err != nil {
-		return nil, err
-	}
-	folder, err := lockFolder(fsys, dir)
+	folder, err := makeFolder(fsys, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -78,9 +78,7 @@ func (c *Copy) write(position []byte) {
 
 // Finish makes the copy complete and durable.
 func (c *Copy) Finish() error {
-	// The data stands in for a first entry, so that no peer could take an empty
-	// log for the whole history.
-	c.write(consensus.Position{Index: 1, Term: 1}.Encode())
+	c.write(firstEntry.Encode())
 	if err := cmp.Or(c.err, c.store.Close()); err != nil {
 		return err
 	}
@@ -101,9 +99,4 @@ func (c *Copy) Close() error {
 		_ = c.store.Close() // its files are about to go
 	}
 	return errors.Join(c.folder.unlock(), c.folder.fs.RemoveAll(c.folder.dir))
-}
-
-// offlineStoreOptions are for tools, which return errors instead of logging them.
-func (f *folder) offlineStoreOptions() store.Options {
-	return f.storeOptions(slog.New(slog.DiscardHandler), nil)
 }

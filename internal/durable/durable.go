@@ -20,6 +20,7 @@ import (
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/consensus"
 	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/latency"
 	"github.com/millrace/millrace/internal/store"
 )
 
@@ -216,3 +217,6 @@ func (s *State) Stats() Stats {
 		DiskLow:       s.DiskLow(),
 	}
 }
+
+// SyncLatency returns how long the log's syncs took.
+func (s *State) SyncLatency() latency.Histogram { return s.node.SyncLatency() }

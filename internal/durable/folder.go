@@ -67,12 +67,25 @@ func lockFolder(fsys vfs.FS, dir string) (_ *folder, err error) {
 	return nil, fmt.Errorf("%s is in use by another Millrace process (%w)", dir, err)
 }
 
+// makeFolder is lockFolder for a folder that need not exist yet.
+func makeFolder(fsys vfs.FS, dir string) (*folder, error) {
+	if err := makeDir(fsys, dir); err != nil {
+		return nil, err
+	}
+	return lockFolder(fsys, dir)
+}
+
 func (f *folder) unlock() error { return f.lock.Close() }
 
 func (f *folder) path(name string) string { return f.fs.PathJoin(f.dir, name) }
 
 func (f *folder) storeOptions(logger *slog.Logger, alert func()) store.Options {
 	return store.Options{FS: f.fs, Dir: f.path(storeName), Logger: logger, Alert: alert}
+}
+
+// offlineStoreOptions are for tools, which return errors instead of logging them.
+func (f *folder) offlineStoreOptions() store.Options {
+	return f.storeOptions(slog.New(slog.DiscardHandler), nil)
 }
 
 // unused reports whether no server has ever answered from the folder.

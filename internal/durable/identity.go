@@ -98,10 +98,7 @@ func (s *State) reopen(open func() error) error {
 	if s.failure != nil {
 		return s.failure
 	}
-	s.quiesce()
-	s.store.StopWaiting()
-	s.abandonCheckpoint(errReplaced)
-	s.checkpoints.forget()
+	s.retireStore()
 	err := errors.Join(s.node.Close(), s.store.Close())
 	if err == nil && s.identity.ID != 0 {
 		err = s.folder.writeIdentity(s.identity)

@@ -49,10 +49,7 @@ func Open(opts Options) (*State, error) {
 	if opts.Quiesce == nil {
 		opts.Quiesce = func() {}
 	}
-	if err := makeDir(opts.FS, opts.Dir); err != nil {
-		return nil, err
-	}
-	folder, err := lockFolder(opts.FS, opts.Dir)
+	folder, err := makeFolder(opts.FS, opts.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -124,8 +121,7 @@ func (s *State) recover() (err error) {
 		return fmt.Errorf("%s is missing, or is not this server's: the data belongs to group %s", s.folder.path(identityName), position.Group)
 	}
 	if s.identity.Founder && position.Index == 0 {
-		// As in a backup, this keeps a peer from taking the log for the whole history.
-		position.Index, position.Term = 1, 1
+		position.Index, position.Term = firstEntry.Index, firstEntry.Term
 	}
 	if err := s.load(position); err != nil {
 		return fmt.Errorf("recover from %s: %w", s.store.Manifest(), err)

@@ -78,7 +78,7 @@ func (s *salvage) run(progress Progress) error {
 		return s.copy.err
 	}
 	s.keyspace.DeleteUnreadable(s.report.find)
-	s.report.countKeys(s.keyspace)
+	s.report.Keys = s.keyspace.Keys()
 	s.keyspace.BeginCheckpoint(s.copy.batch)
 	for !s.keyspace.ContinueCheckpoint() {
 	}

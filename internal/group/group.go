@@ -116,12 +116,7 @@ var errNotEmpty = errors.New("this server has data or peers of its own, and only
 
 // isEmpty reports whether the server has nothing to lose by joining a group.
 func (g *Group) isEmpty() bool {
-	for _, db := range g.state.Keyspace().DBs() {
-		if db.Len() > 0 {
-			return false
-		}
-	}
-	return g.state.Node().Alone() || g.state.Identity().Waiting()
+	return g.state.Keyspace().Keys() == 0 && (g.state.Node().Alone() || g.state.Identity().Waiting())
 }
 
 // enter starts work as a member.

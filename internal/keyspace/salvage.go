@@ -9,7 +9,6 @@ import (
 
 	"github.com/millrace/millrace/internal/checkpoint"
 	"github.com/millrace/millrace/internal/codec"
-	"github.com/millrace/millrace/internal/stream"
 )
 
 // A Salvager is a Loader for a checkpoint that lacks some of its records. It
@@ -87,19 +86,6 @@ func (s *Salvager) Finish() {
 func (s *Salvager) drop(cause error) {
 	s.lose(fmt.Errorf("all of %w", cause))
 	s.loader.object, s.held.Buf = nil, s.held.Buf[:0]
-}
-
-// streams yields every stream. The caller may change them, but not the keys.
-func (k *Keyspace) streams() iter.Seq[Stream] {
-	return func(yield func(Stream) bool) {
-		for _, db := range k.dbs {
-			for _, o := range db.keys.All() {
-				if s, ok := o.value.(*stream.Stream); ok && !yield(Stream{o, s}) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // BlockKeys yields the name of each block in use, once for each stream that uses it.

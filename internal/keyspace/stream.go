@@ -1,6 +1,8 @@
 package keyspace
 
 import (
+	"iter"
+
 	"github.com/millrace/millrace/internal/codec"
 	"github.com/millrace/millrace/internal/stream"
 )
@@ -58,14 +60,25 @@ func (db *DB) Stream(key []byte) (Stream, error) {
 }
 
 // CreateStream makes an empty stream under a free name.
-func (db *DB) CreateStream(key []byte) Stream { return asStream(db.create(key, KindStream)) }
+func (db *DB) CreateStream(key []byte) Stream { return db.create(key, KindStream).AsStream() }
 
 // AsStream returns the handle of an object that holds a stream.
-func (o *Object) AsStream() Stream { return asStream(o) }
-
-func asStream(o *Object) Stream {
+func (o *Object) AsStream() Stream {
 	s, _ := o.value.(*stream.Stream)
 	return Stream{o, s}
+}
+
+// streams yields every stream. The caller may change them, but not the keys.
+func (k *Keyspace) streams() iter.Seq[Stream] {
+	return func(yield func(Stream) bool) {
+		for _, db := range k.dbs {
+			for _, o := range db.keys.All() {
+				if s, ok := o.value.(*stream.Stream); ok && !yield(Stream{o, s}) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Add appends an entry.
@@ -147,16 +160,16 @@ type streamBehavior struct{}
 
 func (streamBehavior) empty(o *Object) value { return stream.New(o.db.keyspace.cache, o.number) }
 
-func (streamBehavior) clone(from, to *Object) value { return asStream(from).Clone(to.number) }
+func (streamBehavior) clone(from, to *Object) value { return from.AsStream().Clone(to.number) }
 
 func (streamBehavior) expire(o *Object) {
-	if s, now := asStream(o), o.db.keyspace.now; s.NextExpiry() != 0 && s.NextExpiry() < now {
+	if s, now := o.AsStream(), o.db.keyspace.now; s.NextExpiry() != 0 && s.NextExpiry() < now {
 		s.Expire(now)
 	}
 }
 
 func (streamBehavior) replay(o *Object, op byte, r *codec.Reader) {
-	switch s := asStream(o); op {
+	switch s := o.AsStream(); op {
 	case opStreamAdd, opStreamAddAlike:
 		s.replayAdd(op, r)
 	case opStreamTrim:
@@ -212,7 +225,7 @@ func (s Stream) replayAdd(op byte, r *codec.Reader) {
 }
 
 func (streamBehavior) digest(o *Object, d *digester) {
-	s := asStream(o)
+	s := o.AsStream()
 	counters, idempotency := s.Counters(), s.Idempotency()
 	d.Byte('s').Text(counters.LastID.String()).Text(counters.MaxDeletedID.String()).Uint(counters.EntriesAdded)
 	d.Int(idempotency.Seconds).Int(idempotency.MaxSize).Size(idempotency.Tracked).Int(idempotency.Added).Int(idempotency.Duplicates)

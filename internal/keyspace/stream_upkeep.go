@@ -39,7 +39,7 @@ func (k *Keyspace) NextReview() (Stream, int64) {
 		return Stream{}, stream.Never
 	}
 	at, o := k.agenda.Min()
-	return asStream(o), at
+	return o.AsStream(), at
 }
 
 // ReviewAll makes the whole agenda due, for when the clock has gone back.
