@@ -108,7 +108,7 @@ func (s *Server) serveServer(w http.ResponseWriter, r request, c *session) error
 		StoreBytes, LogBytes, DiskFreeBytes int64
 		DiskLow                             bool
 	}{
-		version.Millrace, roleNames[v.Group.Role], v.Group, v.Uptime.Milliseconds(), v.Process.Resident,
+		version.Millrace, v.Group.Role.String(), v.Group, v.Uptime.Milliseconds(), v.Process.Resident,
 		v.Clients, v.BlockedClients, v.StoreBytes, v.LogBytes, v.DiskFreeBytes, v.DiskLow,
 	})
 }

@@ -21,8 +21,6 @@ import (
 
 const maxLabelBytes = 256
 
-var roleNames = [...]string{command.Leader: "leader", command.Follower: "follower", command.Replica: "replica"}
-
 func (s *Server) serveMetrics(w http.ResponseWriter, r request) error {
 	var as credentials
 	as.User, as.Password, _ = r.BasicAuth()
@@ -206,8 +204,8 @@ func (m *scrape) addVitals(v Vitals) {
 
 func (m *scrape) addRaft(g command.GroupStatus) {
 	role := m.family("raft_role", "1 for the role that this server has.", "role")
-	for r, name := range roleNames {
-		role(float64(truth(command.Role(r) == g.Role)), name)
+	for _, r := range []command.Role{command.Leader, command.Follower, command.Replica} {
+		role(float64(truth(r == g.Role)), r.String())
 	}
 	leading := g.Role == command.Leader
 	m.gauge("raft_has_leader", "Whether this server knows of a leader.", truth(leading || g.Leader != ""))

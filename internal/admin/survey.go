@@ -92,14 +92,6 @@ func (s *Server) survey(r request, c *session, limit int, filter string) (*surve
 	return v, nil
 }
 
-// selectDB spares users of database 0 the need for SELECT.
-func (c *session) selectDB(db int) (err error) {
-	if db != 0 {
-		_, err = c.do("SELECT", strconv.Itoa(db))
-	}
-	return err
-}
-
 func (v *survey) walk(c *session, db int) error {
 	if err := c.selectDB(db); errorCode(err) == "NOPERM" {
 		return nil

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -46,12 +47,8 @@ func (d Dialer) Dial(ctx context.Context, address string) (net.Conn, error) {
 		settings.ServerName, _, _ = net.SplitHostPort(address) // the dial has checked it
 		conn = tls.Client(conn, settings)
 	}
-	switch {
-	case d.Password == "":
-	case d.User == "":
-		err = Request(ctx, conn, "AUTH", "default", d.Password)
-	default:
-		err = Request(ctx, conn, "AUTH", d.User, d.Password)
+	if d.Password != "" {
+		err = Request(ctx, conn, "AUTH", cmp.Or(d.User, "default"), d.Password)
 	}
 	if err != nil {
 		_ = conn.Close() // nothing is buffered

@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"time"
 
 	"github.com/millrace/millrace/internal/admin"
 	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/latency"
 )
 
 // serveHTTP starts the HTTP endpoints, if they have an address.
@@ -65,37 +63,5 @@ func ask[T any](ctx context.Context, l *loop, question func() T) (answer T, err 
 		return answer, nil
 	case <-ctx.Done():
 		return answer, fmt.Errorf("the server does not answer: %w", ctx.Err())
-	}
-}
-
-// A commitTimer times one log entry at a time, from its proposal to its commit.
-// That is every entry on a lone server, and a sample in a busy group.
-type commitTimer struct {
-	times   latency.Histogram
-	since   time.Duration
-	index   uint64 // 0 until the entry is proposed
-	running bool
-}
-
-func (l *loop) startCommitTimer() {
-	if t := &l.commitTimer; !t.running && l.state.Keyspace().EffectBytes() > 0 && !l.engine.Busy() {
-		t.running, t.since, t.index = true, l.Elapsed(), 0
-	}
-}
-
-func (l *loop) checkCommitTimer() {
-	t := &l.commitTimer
-	if !t.running {
-		return
-	}
-	if t.index == 0 {
-		t.index = l.lastIndex
-	}
-	switch {
-	case l.engine.Standing().Role != command.Leader:
-		t.running = false
-	case l.state.Committed() >= t.index:
-		t.running = false
-		t.times.Observe(l.Elapsed() - t.since)
 	}
 }
