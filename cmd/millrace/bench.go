@@ -19,6 +19,8 @@ type benchOptions struct {
 	targetOptions
 	prefix     string
 	overrides  bench.Params
+	scale      float64
+	multi, lua bool
 	list, json bool
 }
 
@@ -42,9 +44,13 @@ its own and deletes them afterwards.`,
 	flags.SortFlags = false
 	o.addTargetFlags(cmd)
 	flags.BoolVar(&o.target.RESP3, "resp3", false, "speak RESP3")
+	flags.BoolVar(&o.multi, "multi", false, "put each batch between MULTI and EXEC")
+	flags.BoolVar(&o.lua, "lua", false, "send each command through redis.call in a script")
+	cmd.MarkFlagsMutuallyExclusive("multi", "lua")
 	flags.IntVar(&o.target.WaitAOF, "waitaof", 0, "after each batch, wait until this many replicas have synced it")
 	flags.StringVar(&o.prefix, "prefix", "bench:", "start of every key; a random part is added")
 	o.overrides.AddFlags(flags)
+	flags.Float64Var(&o.scale, "scale", 1, "factor for a workload's items or, if it has none, its size")
 	flags.BoolVar(&o.json, "json", false, "print one JSON object for each workload")
 	flags.BoolVar(&o.list, "list", false, "list the workloads")
 	return cmd
@@ -64,11 +70,20 @@ func (o *benchOptions) run(ctx context.Context, names []string, out io.Writer) e
 	if err := o.overrides.Validate(); err != nil {
 		return err
 	}
+	if err := bench.ValidateScale(o.scale); err != nil {
+		return err
+	}
 	if err := o.completeTarget(); err != nil {
 		return err
 	}
+	switch {
+	case o.multi:
+		o.target.Wrapping = bench.InTransaction
+	case o.lua:
+		o.target.Wrapping = bench.InScript
+	}
 	for _, w := range workloads {
-		result, err := o.runOne(ctx, w.With(o.overrides))
+		result, err := o.runOne(ctx, w.With(o.overrides).Scaled(o.scale))
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.Name, err)
 		}

@@ -45,13 +45,13 @@ func addingCorners() []Workload {
 func readingCorners() []Workload {
 	return []Workload{
 		{
-			Name: "xrevrange", Summary: "XREVRANGE through a stream", Unit: "entries",
+			Name: "xrevrange", Summary: "XREVRANGE through a stream", Unit: "entries", ReadOnly: true,
 			Params: Params{Clients: 1, Size: entrySize, Count: 1000, Items: 500_000},
 			setup:  []step{perItem(xadd)},
 			roles:  []role{walk("XREVRANGE @stream {cursor} - COUNT {count}")},
 		},
 		{
-			Name: "point-reads", Summary: "XRANGE of one entry, chosen at random", Unit: "entries",
+			Name: "point-reads", Summary: "XRANGE of one entry, chosen at random", Unit: "entries", ReadOnly: true,
 			Params: Params{Clients: 16, Pipeline: 16, Size: entrySize, Items: 500_000},
 			setup:  []step{perItem(addNumbered)},
 			roles:  []role{send(request{"XRANGE @stream {any-id} {same-id}", single})},

@@ -27,6 +27,7 @@ type load struct {
 	prefix   string
 	resp3    bool
 	waitAOF  []byte // the request that ends each batch of writes, if any
+	wrapper  wrapper
 	timeout  time.Duration
 	progress func(stage string, done float64)
 	quota    int64 // the most commands to send
@@ -65,6 +66,7 @@ func (l *load) start() {
 	l.started = time.Now()
 	for _, c := range l.clients {
 		c.actor.start()
+		c.wrap(0)
 	}
 }
 
@@ -122,6 +124,7 @@ type client struct {
 	out     []byte // requests for the driver to write
 
 	confirming bool // it awaits the reply to WAITAOF
+	unwrapper  unwrapper
 }
 
 func (l *load) newClient() *client {
@@ -131,6 +134,9 @@ func (l *load) newClient() *client {
 func (c *client) compile(command string) template { return compile(c.words(command), c.load.Size) }
 
 func (c *client) send(t *template) { c.out = t.stamp(c.out, &c.load.values) }
+
+// wrap encloses the requests that were queued after the first bytes of the output.
+func (c *client) wrap(from int) { c.out = c.load.wrapper.wrap(c.out, from) }
 
 // room returns the space for the driver to read into.
 func (c *client) room() []byte {
@@ -144,9 +150,9 @@ func (c *client) room() []byte {
 func (c *client) received(n int) error {
 	c.load.readClock()
 	c.in = c.in[:len(c.in)+n]
-	rest := c.in
+	rest, queued := c.in, len(c.out)
 	for len(rest) > 0 {
-		used, complete, err := c.skimmer.skim(rest)
+		used, complete, err := c.skim(rest)
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.load.stage, err)
 		}
@@ -160,5 +166,24 @@ func (c *client) received(n int) error {
 	if len(rest) < len(c.in) {
 		c.in = append(c.in[:0], rest...)
 	}
+	c.wrap(queued)
 	return nil
+}
+
+// skim is the skimmer's, for the replies that the actor expects.
+func (c *client) skim(in []byte) (used int, complete bool, err error) {
+	if c.load.wrapper.Wrapping != InTransaction {
+		return c.skimmer.skim(in)
+	}
+	skipped, reached := 0, true
+	if c.skimmer.depth == 0 {
+		skipped, reached, err = c.unwrapper.skip(in)
+	}
+	if reached {
+		used, complete, err = c.skimmer.skim(in[skipped:])
+	}
+	if complete {
+		c.unwrapper.passed()
+	}
+	return skipped + used, complete, err
 }

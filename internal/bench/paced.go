@@ -43,6 +43,7 @@ func (*pacer) start() {}
 func (p *pacer) tick() error {
 	l := p.load
 	l.readClock()
+	defer p.wrap(len(p.out))
 	for due := int64(min(l.now, l.Duration).Seconds() * float64(l.Rate)); l.sent < due; l.sent++ {
 		if int64(p.inFlight)*int64(len(p.template.encoded)) > maxBytesInFlight {
 			return fmt.Errorf("the server can't keep up: %d entries are unanswered", p.inFlight)

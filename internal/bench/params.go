@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -59,6 +60,25 @@ func (w Workload) With(overrides Params) Workload {
 	}
 	w.Duration = cmp.Or(overrides.Duration, w.Duration)
 	return w
+}
+
+// Scaled returns w with its items multiplied by factor; if it has none, the size of its values.
+func (w Workload) Scaled(factor float64) Workload {
+	grown := &w.Items
+	if w.Items == 0 {
+		grown = &w.Size
+	}
+	*grown = int(math.Ceil(float64(*grown) * factor))
+	return w
+}
+
+// ValidateScale refuses a factor that is out of range.
+func ValidateScale(factor float64) error {
+	const largest = 100
+	if factor > 0 && factor <= largest {
+		return nil
+	}
+	return fmt.Errorf("scale must be above 0 and at most %d", largest)
 }
 
 // Validate refuses parameters that are out of range.

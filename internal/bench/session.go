@@ -53,6 +53,12 @@ func NewSession(target Target, prefix string) (*Session, error) {
 	return &Session{target: target, prefix: prefix + rand.Text()[:8] + ":"}, nil
 }
 
+// Via returns a session that reaches the same keys another way.
+func (s *Session) Via(target Target) *Session {
+	target.Timeout = cmp.Or(target.Timeout, s.target.Timeout)
+	return &Session{Progress: s.Progress, target: target, prefix: s.prefix}
+}
+
 // Key returns the key that commands call @name.
 func (s *Session) Key(name string) string { return s.prefix + name }
 
@@ -106,7 +112,15 @@ func (s *Session) Repeat(ctx context.Context, total int, p Params, commands ...s
 // Measure runs w's clients against the keys that Prepare made.
 func (s *Session) Measure(ctx context.Context, w Workload) (Result, error) {
 	l := s.newLoad("measuring", w.Params)
-	if replicas := s.target.WaitAOF; replicas > 0 {
+	if !w.transacts {
+		l.wrapper = newWrapper(s.target.Wrapping, s.target.RESP3)
+	}
+	if l.wrapper.Wrapping == InScript {
+		if _, err := s.Do(ctx, "SCRIPT", "LOAD", relayScript(s.target.RESP3)); err != nil {
+			return Result{}, err
+		}
+	}
+	if replicas := s.target.WaitAOF; replicas > 0 && !w.ReadOnly {
 		l.waitAOF = resp.AppendCommand(nil, "WAITAOF", "1", strconv.Itoa(replicas), "0")
 	}
 	if err := s.drive(ctx, l, w.roles); err != nil {

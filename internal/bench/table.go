@@ -96,7 +96,7 @@ func furtherStreamWorkloads() []Workload {
 			roles:  []role{walk("XAUTOCLAIM @stream workers heir-{client} 0 {cursor} COUNT {count}")},
 		},
 		{
-			Name: "xrange", Summary: "XRANGE through a stream", Unit: "entries",
+			Name: "xrange", Summary: "XRANGE through a stream", Unit: "entries", ReadOnly: true,
 			Params: Params{Clients: 1, Size: entrySize, Count: 1000, Items: 1_500_000},
 			setup:  []step{perItem(xadd)},
 			roles:  []role{walk("XRANGE @stream {cursor} + COUNT {count}")},
@@ -131,43 +131,55 @@ func commands(name, summary string, p Params, fill string, requests ...request) 
 	return w
 }
 
+// reads is commands for requests that change nothing.
+func reads(name, summary string, p Params, fill string, requests ...request) Workload {
+	w := commands(name, summary, p, fill, requests...)
+	w.ReadOnly = true
+	return w
+}
+
+func transacting(w Workload) Workload {
+	w.transacts = true
+	return w
+}
+
 func typeWorkloads() []Workload {
 	const items = 100_000
 	small, sized := Params{Items: items}, Params{Items: items, Size: entrySize}
 	const fillSortedSet = "ZADD @zset {number} member:{each}"
 	return []Workload{
 		commands("set", "SET", sized, "", request{"SET @string:{item} {value}", status}),
-		commands("get", "GET", sized, "SET @string:{each} {value}", request{"GET @string:{item}", value}),
+		reads("get", "GET", sized, "SET @string:{each} {value}", request{"GET @string:{item}", value}),
 		commands("incr", "INCR", small, "", request{"INCR @counter:{item}", integer}),
 		commands("setbit", "SETBIT and BITFIELD INCRBY", Params{}, "",
 			request{"SETBIT @bits {number} 1", integer}, request{"BITFIELD @bits INCRBY u8 {number} 1", present}),
-		commands("getbit", "GETBIT and BITCOUNT of 1 KiB", small, "SETBIT @bits {number} 1",
+		reads("getbit", "GETBIT and BITCOUNT of 1 KiB", small, "SETBIT @bits {number} 1",
 			request{"GETBIT @bits {number}", integer}, request{"BITCOUNT @bits 20000 21023", integer}),
 		commands("lpush-rpop", "LPUSH and RPOP", sized, "LPUSH @list {value}",
 			request{"LPUSH @list {value}", integer}, request{"RPOP @list", value}),
-		commands("lrange", "LRANGE at the head", Params{Items: items, Size: entrySize, Count: 10}, "LPUSH @list {value}",
+		reads("lrange", "LRANGE at the head", Params{Items: items, Size: entrySize, Count: 10}, "LPUSH @list {value}",
 			request{"LRANGE @list 1 {count}", page}),
 		commands("hset", "HSET of four fields", sized, "", request{"HSET @hash:{item} {entry}", integer}),
-		commands("hget", "HGET and HGETALL", sized, "HSET @hash:{each} {entry}",
+		reads("hget", "HGET and HGETALL", sized, "HSET @hash:{each} {entry}",
 			request{"HGET @hash:{item} payload", present}, request{"HGETALL @hash:{item}", allFields}),
 		commands("sadd-srem", "SADD and SREM", small, "SADD @set member:{each}",
 			request{"SADD @set member:{item}", integer}, request{"SREM @set member:{item}", integer}),
-		commands("sismember", "SISMEMBER", small, "SADD @set member:{each}", request{"SISMEMBER @set member:{item}", one}),
+		reads("sismember", "SISMEMBER", small, "SADD @set member:{each}", request{"SISMEMBER @set member:{item}", one}),
 		commands("zadd", "ZADD that changes a score", small, fillSortedSet,
 			request{"ZADD @zset {number} member:{item}", integer}),
 		commands("zadd-zpopmin", "ZADD and ZPOPMIN", small, fillSortedSet,
 			request{"ZADD @zset {number} job:{unique}", one}, request{"ZPOPMIN @zset", pair}),
-		commands("zrank", "ZRANK and ZSCORE", small, fillSortedSet,
+		reads("zrank", "ZRANK and ZSCORE", small, fillSortedSet,
 			request{"ZRANK @zset member:{item}", integer}, request{"ZSCORE @zset member:{item}", present}),
-		commands("zrange", "ZRANGE BYSCORE with LIMIT", Params{Items: items, Count: 10}, fillSortedSet,
+		reads("zrange", "ZRANGE BYSCORE with LIMIT", Params{Items: items, Count: 10}, fillSortedSet,
 			request{"ZRANGE @zset {number} +inf BYSCORE LIMIT 0 {count}", withinCount}),
 		commands("expire", "PEXPIRE and PTTL", small, "SET @string:{each} {trace}",
 			request{"PEXPIRE @string:{item} {number}", one}, request{"PTTL @string:{item}", integer}),
 		commands("rename-del", "SET, RENAME and DEL", Params{Size: entrySize}, "", request{"SET @draft:{client} {value}", status},
 			request{"RENAME @draft:{client} @final:{client}", status}, request{"DEL @final:{client}", one}),
-		commands("watch-exec", "WATCH, then MULTI with INCR and HSET", sized, "",
+		transacting(commands("watch-exec", "WATCH, then MULTI with INCR and HSET", sized, "",
 			request{"WATCH @version:{client}", status}, request{"MULTI", status}, request{"INCR @version:{client}", status},
-			request{"HSET @hash:{item} {entry}", status}, request{"EXEC", pair}),
+			request{"HSET @hash:{item} {entry}", status}, request{"EXEC", pair})),
 	}
 }
 
@@ -203,8 +215,12 @@ redis.call('XADD', KEYS[3], 'MAXLEN', '~', 10000, '*', 'event', 'taken', 'job', 
 return job`
 )
 
+func scriptName(script string) string {
+	return fmt.Sprintf("%x", sha1.Sum([]byte(script))) //nolint:gosec // as above
+}
+
 func evalsha(script, arguments string) string {
-	return fmt.Sprintf("EVALSHA %x %s", sha1.Sum([]byte(script)), arguments) //nolint:gosec // as above
+	return "EVALSHA " + scriptName(script) + " " + arguments
 }
 
 func luaWorkloads() []Workload {
@@ -230,7 +246,7 @@ func luaWorkloads() []Workload {
 
 func pubSubWorkloads() []Workload {
 	w := Workload{
-		Name: "publish", Summary: "publishers PUBLISH to as many subscribers", Unit: "deliveries",
+		Name: "publish", Summary: "publishers PUBLISH to as many subscribers", Unit: "deliveries", ReadOnly: true,
 		Params: Params{Clients: 8, Pipeline: 1, Size: entrySize},
 		roles:  []role{publish("PUBLISH @channel {value}"), subscribe("SUBSCRIBE @channel")},
 	}

@@ -21,6 +21,8 @@ type Target struct {
 	User     string
 	Password string
 	RESP3    bool
+	Wrapping Wrapping
+	ReadOnly bool          // send READONLY, so that a follower answers reads itself
 	WaitAOF  int           // replicas that must have synced each batch of writes
 	TLS      *tls.Config   // nil for plain TCP
 	Timeout  time.Duration // the longest wait for a connection, a reply or progress
@@ -55,7 +57,11 @@ func (t Target) dial(ctx context.Context, greeting []string) (*connection, error
 		return nil, err
 	}
 	c := &connection{socket: socket, in: bufio.NewReader(socket), timeout: t.Timeout}
-	for _, command := range [][]string{t.handshake(), greeting} {
+	commands := [][]string{t.handshake()}
+	if t.ReadOnly {
+		commands = append(commands, []string{"READONLY"})
+	}
+	for _, command := range append(commands, greeting) {
 		if len(command) == 0 {
 			continue
 		}

@@ -19,11 +19,14 @@ type Workload struct {
 	Summary string
 	Unit    string // what counts as one operation, in the plural
 	Params
+	// ReadOnly is set if a run changes no key, so that it can be repeated, or sent to a replica.
+	ReadOnly bool
 
-	scripts []string
-	setup   []step
-	roles   []role
-	audit   func(context.Context, *Session, *load) error // a check of the totals, after the run
+	transacts bool // it sends MULTI itself, so nothing can enclose its commands
+	scripts   []string
+	setup     []step
+	roles     []role
+	audit     func(context.Context, *Session, *load) error // a check of the totals, after the run
 }
 
 // A step of a workload's setup repeats one command.

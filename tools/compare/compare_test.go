@@ -21,22 +21,21 @@ func ratesOf(name, mode string, rates ...float64) series {
 
 func TestRatioIsOfMediansAndToTheFasterPeer(t *testing.T) {
 	var out strings.Builder
-	c := comparison{out: &out, peerModes: []string{"always", "off"}}
-	c.printSeries(bench.Workload{Name: "w", Params: bench.Params{Clients: 2}}, []series{
+	measurement{bench.Workload{Name: "w", Params: bench.Params{Clients: 2}}, []series{
 		ratesOf(millrace, "", 6600, 6000, 5400),
 		ratesOf("redis", "always", 1000, 9000, 1000),
 		ratesOf("valkey", "always", 1000, 3000),
 		ratesOf("redis", "off", 12_000),
-	})
-	const want = "| `w`: clients 2 | Millrace | 6,000 | 20% | 0 ns | 0 ns | 0 ns | 1.5 µs | **3.00x** always, **0.50x** off |\n"
+	}}.print(table{&out}, []string{always, off})
+	const want = "| `w`: clients 2 | Millrace | 6,000 | 20% | 0 ns | 0 ns | 0 ns | 167 µs | 1.5 µs | 0.0 MiB | **3.00x** always, **0.50x** off |\n"
 	if !strings.HasPrefix(out.String(), want) {
 		t.Errorf("got\n%swant first\n%s", &out, want)
 	}
 }
 
 func TestFiguresAreReadFromProc(t *testing.T) {
-	spent, err := parseCPUTime("7 (a) b) S 1 7 7 0 -1 4194304 99 0 0 0 100 20 3 4 20 0 1")
-	if err != nil || spent != 1270*time.Millisecond {
+	spent, err := parseReapedTime("7 (a) b) S 1 7 7 0 -1 4194304 99 0 0 0 100 20 3 4 20 0 1")
+	if err != nil || spent != 70*time.Millisecond {
 		t.Errorf("CPU time: %v, %v", spent, err)
 	}
 	peak, err := numberField("VmPeak:\t 9 kB\nVmHWM:\t    2048 kB\n", peakResident)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -23,8 +22,6 @@ func replicationTrials() []storageTrial {
 	}
 }
 
-func (s *server) address() string { return net.JoinHostPort(loopback, s.port) }
-
 // withCopies grows group, whose first server leads, to size, and runs f.
 func (p *probe) withCopies(ctx context.Context, group []*server, size int, f func([]*server) error) error {
 	if len(group) == size {
@@ -38,23 +35,23 @@ func (p *probe) withCopies(ctx context.Context, group []*server, size int, f fun
 	})
 }
 
-// enlist returns once s has all of p's data and, unless it is a peer, a vote.
-func (p *probe) enlist(ctx context.Context, s *server) error {
-	if p.isPeer() {
-		if _, err := s.Do(ctx, "REPLICAOF", loopback, p.port); err != nil {
+// enlist returns once recruit has all of s's data and, unless it is a peer, a vote.
+func (s *server) enlist(ctx context.Context, recruit *server) error {
+	if s.isPeer() {
+		if _, err := recruit.Do(ctx, "REPLICAOF", loopback, s.port); err != nil {
 			return err
 		}
 		// A replica rewrites its AOF after the first copy.
-		return errors.Join(s.awaitReply(ctx, "master_link_status:up", "INFO", "replication"), s.awaitChildren(ctx))
+		return errors.Join(awaitReply(ctx, recruit.Session, "master_link_status:up", "INFO", "replication"), recruit.awaitChildren(ctx))
 	}
-	if _, err := p.Do(ctx, "MILLRACE.GROUP", "ADD", s.address()); err != nil {
+	if _, err := s.Do(ctx, "MILLRACE.GROUP", "ADD", recruit.address()); err != nil {
 		return err
 	}
-	return p.awaitReply(ctx, s.address()+" role follower", "MILLRACE.GROUP", "STATUS")
+	return awaitReply(ctx, s.Session, recruit.address()+" role follower", "MILLRACE.GROUP", "STATUS")
 }
 
 // awaitReply repeats a command until text is among the words of its reply.
-func (s *server) awaitReply(ctx context.Context, text string, args ...string) error {
+func awaitReply(ctx context.Context, s *bench.Session, text string, args ...string) error {
 	for giveUp := time.Now().Add(patience); ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		reply, err := s.Do(ctx, args...)
 		if err == nil && strings.Contains(words(reply), text) {
@@ -73,11 +70,6 @@ func words(reply resp.Reply) string {
 		all = append(all, words(element))
 	}
 	return strings.TrimSpace(strings.Join(all, " "))
-}
-
-func middle[T time.Duration | float64](figures []T) T {
-	figures = slices.Sorted(slices.Values(figures))
-	return (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
 }
 
 // failover times the longest gap between the confirmed writes of a follower's client.
@@ -120,7 +112,7 @@ func settle(ctx context.Context, group []*server) (leader *server, followers []*
 	}
 	for _, s := range group {
 		if err == nil {
-			err = s.awaitReply(ctx, "2", "WAIT", "2", "1000")
+			err = awaitReply(ctx, s.Session, "2", "WAIT", "2", "1000")
 		}
 	}
 	for _, s := range group {
@@ -157,7 +149,7 @@ func (s *server) longestGap(ctx context.Context, disturb func() error) (longest 
 
 // replicatedQueue runs the batched queue on three servers, with WAITAOF after each batch.
 func (p *probe) replicatedQueue(ctx context.Context) error {
-	if p.isPeer() && p.mode != "always" {
+	if p.isPeer() && p.mode != always {
 		return nil
 	}
 	workloads, err := bench.Select("queue-batched")

@@ -21,41 +21,12 @@ import (
 )
 
 const (
-	millrace = "millrace"
 	loopback = "127.0.0.1"
-	// spareConnections are for the roles beside a crowd.
-	spareConnections = 400
 	// patience is long because a peer answers nothing while it saves or loads a large stream.
 	patience = 5 * time.Minute
+	// portsInUse is how many ports --port stands for.
+	portsInUse = 20
 )
-
-// A contender is a server program with its settings.
-type contender struct {
-	name   string
-	mode   string // a peer's persistence
-	binary string
-	flags  []string
-}
-
-func (c contender) isPeer() bool { return c.name != millrace }
-
-func (c contender) String() string {
-	name := strings.ToUpper(c.name[:1]) + c.name[1:]
-	if c.isPeer() {
-		return name + " (" + c.mode + ")"
-	}
-	return name
-}
-
-func peerFlags(mode string) ([]string, error) {
-	switch mode {
-	case "always", "everysec":
-		return []string{"--appendonly", "yes", "--appendfsync", mode}, nil
-	case "off":
-		return []string{"--appendonly", "no", "--save", ""}, nil
-	}
-	return nil, fmt.Errorf("unknown persistence %q: choose from always, everysec, off", mode)
-}
 
 // A server is a running contender and a session with it.
 type server struct {
@@ -65,69 +36,84 @@ type server struct {
 	port   string
 	pid    int
 	exited chan struct{}
+	halt   func()
+	log    *os.File
 }
 
 // withServer runs f against a new server, and removes the server and its data afterwards.
-func (c *comparison) withServer(ctx context.Context, who contender, timeout time.Duration, f func(*server) error) (err error) {
-	s := &server{contender: who}
-	if s.port, err = freePort(ctx, c.port); err != nil {
+func (c *comparison) withServer(ctx context.Context, who contender, f func(*server) error) error {
+	s, err := c.launch(ctx, who)
+	if err != nil {
 		return err
 	}
-	target := bench.Target{Address: net.JoinHostPort(loopback, s.port), RESP3: c.resp3, Timeout: timeout}
-	if s.Session, err = bench.NewSession(target, ""); err != nil {
-		return err
+	return errors.Join(s.explain(ctx, f(s)), s.remove(), settleDisk(c.dir))
+}
+
+// launch starts a server in a new folder. The caller removes it.
+func (c *comparison) launch(ctx context.Context, who contender) (s *server, err error) {
+	s = &server{contender: who}
+	if s.port, err = c.freePort(ctx); err != nil {
+		return nil, err
+	}
+	if s.Session, err = bench.NewSession(bench.Target{Address: s.address(), RESP3: c.resp3, Timeout: patience}, ""); err != nil {
+		return nil, err
 	}
 	if s.dir, err = os.MkdirTemp(c.dir, who.name+"-"); err != nil {
-		return err
+		return nil, err
 	}
-	defer func() {
-		s.kill()
-		if err != nil && ctx.Err() == nil {
-			err = fmt.Errorf("%v: %w\nthe end of its log:\n%s", who, err, s.logTail())
-		}
-		err = errors.Join(err, os.RemoveAll(s.dir), settleDisk(c.dir))
-	}()
 	if err := s.start(ctx); err != nil {
+		return nil, errors.Join(s.explain(ctx, err), s.remove())
+	}
+	return s, nil
+}
+
+func (s *server) address() string { return net.JoinHostPort(loopback, s.port) }
+
+func (s *server) remove() error {
+	s.kill()
+	return os.RemoveAll(s.dir)
+}
+
+// explain adds the end of the server's log to a failure.
+func (s *server) explain(ctx context.Context, err error) error {
+	const size = 1000
+	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	return f(s)
+	text, _ := os.ReadFile(s.logPath()) // only an aid
+	return fmt.Errorf("%v: %w\nthe end of its log:\n%s", s.contender, err, text[max(len(text)-size, 0):])
 }
 
-// freePort returns the wanted port if nothing is listening on it, or any free one for 0.
-func freePort(ctx context.Context, wanted uint16) (string, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(loopback, strconv.Itoa(int(wanted))))
-	if err != nil {
-		return "", err
+// freePort returns a port that nothing listens on: any, or with --port the next of those that follow it.
+func (c *comparison) freePort(ctx context.Context) (port string, err error) {
+	for range portsInUse {
+		wanted := 0
+		if c.port != 0 {
+			wanted, c.portsTaken = int(c.port)+c.portsTaken%portsInUse, c.portsTaken+1
+		}
+		var listener net.Listener
+		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(loopback, strconv.Itoa(wanted))); err == nil {
+			return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
+		}
 	}
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, errors.Join(err, listener.Close())
+	return "", err
 }
 
-// start starts the program and waits until it serves.
+// start starts the server and waits until it serves.
 func (s *server) start(ctx context.Context) error {
 	log, err := os.Create(s.logPath())
 	if err != nil {
 		return err
 	}
-	defer log.Close()
-	cmd := exec.CommandContext(ctx, s.binary, slices.Concat(s.flags, []string{"--bind", loopback, "--port", s.port, "--dir", s.dir})...)
-	// The default is too low for the workloads with a connection for each item.
-	cmd.Args = append(cmd.Args, "--maxclients", strconv.Itoa(bench.MaxConnections+spareConnections))
-	if !s.isPeer() {
-		cmd.Args = append(cmd.Args, "--advertise", s.address())
+	if s.embedded {
+		err = s.embed(log)
+	} else {
+		err = s.spawn(ctx, log)
 	}
-	cmd.Stdout, cmd.Stderr = log, log
-	// A group of its own lets kill reach the children that a peer forks to save.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	if err := cmd.Start(); err != nil {
-		return err
+	if err != nil {
+		return errors.Join(err, log.Close())
 	}
-	exited := make(chan struct{})
-	s.pid, s.exited = cmd.Process.Pid, exited
-	go func() {
-		_ = cmd.Wait() // it ends by being killed
-		close(exited)
-	}()
+	s.log = log
 	if err := s.retry(ctx, "PING"); err != nil {
 		return err
 	}
@@ -136,6 +122,30 @@ func (s *server) start(ctx context.Context) error {
 		err = fmt.Errorf("port %s is served by process %d, not by the one that was started", s.port, pid)
 	}
 	return err
+}
+
+func (s *server) spawn(ctx context.Context, log *os.File) error {
+	cmd := exec.CommandContext(ctx, s.binary, slices.Concat(s.flags, []string{"--bind", loopback, "--port", s.port, "--dir", s.dir})...)
+	if s.name == millrace {
+		cmd.Args = append(cmd.Args, "--advertise", s.address())
+	}
+	cmd.Stdout, cmd.Stderr = log, log
+	// A group of its own lets halt reach the children that a peer forks to save.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // it ends by being killed
+		close(exited)
+	}()
+	s.pid, s.exited = cmd.Process.Pid, exited
+	s.halt = func() {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may be gone already
+		<-exited
+	}
+	return nil
 }
 
 // retry sends a command until the server is there and free to run it.
@@ -166,8 +176,8 @@ func isTransient(err error) bool {
 // kill is kill -9.
 func (s *server) kill() {
 	if s.pid != 0 {
-		_ = syscall.Kill(-s.pid, syscall.SIGKILL) // it may be gone already
-		<-s.exited
+		s.halt()
+		_ = s.log.Close() // nothing depends on it
 		s.pid = 0
 	}
 }
@@ -179,7 +189,7 @@ func (s *server) stop() error {
 	}
 	<-s.exited
 	s.pid = 0
-	return nil
+	return s.log.Close()
 }
 
 // info returns a number from the reply to INFO.
@@ -193,8 +203,14 @@ func (s *server) info(ctx context.Context, section, name string) (int64, error) 
 
 func (s *server) logPath() string { return filepath.Join(s.dir, "server.log") }
 
-func (s *server) logTail() []byte {
-	const size = 1000
-	text, _ := os.ReadFile(s.logPath()) // only an aid to explaining another error
-	return text[max(len(text)-size, 0):]
+// awaitChildren lets a peer finish a rewrite or a save.
+func (s *server) awaitChildren(ctx context.Context) error {
+	for s.isPeer() {
+		info, err := s.Do(ctx, "INFO", "persistence")
+		if err != nil || field(info.Text, "aof_rewrite_in_progress") != "1" && field(info.Text, "rdb_bgsave_in_progress") != "1" {
+			return err
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return nil
 }

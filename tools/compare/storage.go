@@ -76,10 +76,10 @@ func (c *comparison) compareStorage(ctx context.Context, trials []storageTrial) 
 	for _, who := range c.contenders {
 		titles = append(titles, who.String())
 	}
-	c.printHeader(2, titles...)
+	t := newTable(c.out, 2, titles...)
 	var failures error
 	for _, trial := range trials {
-		if err := c.runTrial(ctx, trial); err != nil {
+		if err := c.runTrial(ctx, t, trial); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", trial.name, err))
 		}
 		if ctx.Err() != nil {
@@ -90,7 +90,7 @@ func (c *comparison) compareStorage(ctx context.Context, trials []storageTrial) 
 }
 
 // runTrial prints a row for each figure, with a column for each contender.
-func (c *comparison) runTrial(ctx context.Context, trial storageTrial) (failures error) {
+func (c *comparison) runTrial(ctx context.Context, t table, trial storageTrial) (failures error) {
 	var labels []string
 	figures := map[string][]string{}
 	for column, who := range c.contenders {
@@ -105,17 +105,15 @@ func (c *comparison) runTrial(ctx context.Context, trial storageTrial) (failures
 			fmt.Fprintf(c.log, "%s, %v: %s: %s\n", trial.name, who, label, figure)
 		}
 		withAnother := func(ctx context.Context, f func(*server) error) error {
-			anyPort := *c
-			anyPort.port = 0
-			return anyPort.withServer(ctx, who, patience, f)
+			return c.withServer(ctx, who, f)
 		}
 		fmt.Fprintf(c.log, "%s, %v: running\n", trial.name, who)
-		failures = errors.Join(failures, c.withServer(ctx, who, patience, func(s *server) error {
+		failures = errors.Join(failures, c.withServer(ctx, who, func(s *server) error {
 			return trial.run(&probe{s, c.scale, c.rounds, c.overrides, report, withAnother}, ctx)
 		}))
 	}
 	for _, label := range labels {
-		c.printRow(append([]string{"`" + trial.name + "`", label}, figures[label]...)...)
+		t.row(append([]string{code(trial.name), label}, figures[label]...)...)
 	}
 	return failures
 }

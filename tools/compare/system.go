@@ -60,7 +60,12 @@ func cpuTime(pid int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	total, err := parseCPUTime(string(stat))
+	reaped, err := parseReapedTime(string(stat))
+	// The process's CPU clock counts nanoseconds, where /proc has hundredths of a second.
+	var own unix.Timespec
+	const schedulerClock = 2 // see clock_getcpuclockid(3)
+	err = errors.Join(err, unix.ClockGettime(int32(^pid<<3|schedulerClock), &own))
+	total := reaped + time.Duration(own.Nano())
 	// A child that ends meanwhile, or a kernel that doesn't list children, only lowers a peer's figure.
 	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
 	for child := range strings.FieldsSeq(string(children)) {
@@ -71,14 +76,14 @@ func cpuTime(pid int) (time.Duration, error) {
 	return total, err
 }
 
-// parseCPUTime adds up utime, stime, cutime and cstime; see proc_pid_stat(5).
-func parseCPUTime(stat string) (total time.Duration, err error) {
-	const tick, first = 10 * time.Millisecond, 11
+// parseReapedTime adds up cutime and cstime; see proc_pid_stat(5).
+func parseReapedTime(stat string) (total time.Duration, err error) {
+	const tick, first = 10 * time.Millisecond, 13
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]) // the name may hold spaces
-	if len(fields) < first+4 {
+	if len(fields) < first+2 {
 		return 0, fmt.Errorf("too few fields in %q", stat)
 	}
-	for _, text := range fields[first : first+4] {
+	for _, text := range fields[first : first+2] {
 		ticks, err := strconv.Atoi(text)
 		if err != nil {
 			return 0, err

@@ -59,7 +59,7 @@ func (p *probe) fillAndCrash(ctx context.Context, entries int) error {
 	if err := p.reportMemory("Peak resident memory, "+count(entries)+" entries", peakResident); err != nil {
 		return err
 	}
-	if p.mode == "off" {
+	if p.mode == off {
 		return nil
 	}
 	p.kill()
@@ -71,7 +71,7 @@ func (p *probe) fillAndCrash(ctx context.Context, entries int) error {
 		return err
 	}
 	p.report("Serving again after kill -9", bench.FormatDuration(time.Since(began)))
-	if p.mode == "everysec" { // such a peer may have confirmed entries that it had not yet written
+	if p.mode == everysec { // such a peer may have confirmed entries that it had not yet written
 		return nil
 	}
 	return p.CheckLength(ctx, "stream", int64(entries))

@@ -1,0 +1,202 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/millrace/millrace/internal/bench"
+)
+
+// A way is how a workload's commands reach a server.
+type way struct {
+	name     string
+	title    string
+	resp3    bool
+	wrapping bench.Wrapping
+	tls      bool
+	embedded bool // Millrace runs in this process; a peer can't, and runs as ever
+
+	// In a replicated way there are three servers. Millrace's clients are on a follower. A peer's are on
+	// the primary, since a replica forwards nothing, and WAITAOF makes its writes as safe as a group's.
+	replicated bool
+	localReads bool // the clients of both read from a copy
+}
+
+func allWays() []way {
+	return []way{
+		{name: "resp2", title: "RESP2"},
+		{name: "resp3", title: "RESP3", resp3: true},
+		{name: "tls", title: "TLS", tls: true},
+		{name: "multi", title: "MULTI", wrapping: bench.InTransaction},
+		{name: "lua", title: "Lua", wrapping: bench.InScript},
+		{name: "embedded", title: "Embedded", embedded: true},
+		{name: "follower", title: "Follower", replicated: true},
+		{name: "readonly", title: "READONLY", replicated: true, localReads: true},
+	}
+}
+
+func plainWay() way { return allWays()[0] }
+
+func selectWays(names []string) (ways []way, err error) {
+	all := allWays()
+	if slices.Contains(names, "all") {
+		return all, nil
+	}
+	for _, name := range names {
+		i := slices.IndexFunc(all, func(w way) bool { return w.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("unknown way %q: see --help", name)
+		}
+		ways = append(ways, all[i])
+	}
+	return ways, nil
+}
+
+// takes reports whether a workload can go this way.
+func (via way) takes(w bench.Workload) bool {
+	if w.Name == bullMQ { // it brings its own clients
+		return via == plainWay() || via.embedded
+	}
+	return w.ReadOnly || !via.localReads
+}
+
+// admits reports whether a contender can be reached this way.
+func (via way) admits(who contender) bool {
+	return !(who.isCeiling() && via != plainWay() || who.isPeer() && via.replicated && who.mode != always)
+}
+
+// A deployment is the servers of one contender, set up for one way.
+type deployment struct {
+	*server // the one that leads
+	copies  []*server
+	clients *bench.Session
+	used    bool
+}
+
+func (c *comparison) deploy(ctx context.Context, who contender, via way) (d *deployment, err error) {
+	who.embedded = via.embedded && who.name == millrace
+	target := bench.Target{RESP3: c.resp3 || via.resp3, Wrapping: via.wrapping}
+	if via.tls {
+		if err := c.addTLS(ctx, &who, &target); err != nil {
+			return nil, err
+		}
+	}
+	if via.replicated && who.isPeer() {
+		who.flags = append(slices.Clone(who.flags), "--repl-diskless-sync-delay", "0") // or the first copy waits 5 s
+	}
+	d = &deployment{}
+	if d.server, err = c.launch(ctx, who); err != nil {
+		return nil, err
+	}
+	entrance := d.server
+	if via.replicated {
+		if err := c.replicate(ctx, d); err != nil {
+			return nil, errors.Join(d.explain(ctx, err), d.remove())
+		}
+		target.WaitAOF, target.ReadOnly = 1, via.localReads && !who.isPeer()
+		if via.localReads || !who.isPeer() {
+			entrance = d.copies[0]
+		}
+	}
+	if !via.tls {
+		target.Address = entrance.address()
+	}
+	target.Timeout = bench.DefaultTimeout
+	d.clients = d.Via(target)
+	return d, nil
+}
+
+// addTLS gives a contender a second port, and aims target at it.
+func (c *comparison) addTLS(ctx context.Context, who *contender, target *bench.Target) error {
+	port, err := c.freePort(ctx)
+	if err != nil {
+		return err
+	}
+	identity, err := newIdentity(c.dir)
+	who.flags = append(slices.Clone(who.flags),
+		"--tls-port", port, "--tls-cert-file", identity.file, "--tls-key-file", identity.file, "--tls-auth-clients", "no")
+	target.Address, target.TLS = net.JoinHostPort(loopback, port), identity.trust
+	return err
+}
+
+func (c *comparison) replicate(ctx context.Context, d *deployment) error {
+	const copies = 2
+	for range copies {
+		s, err := c.launch(ctx, d.contender)
+		if err != nil {
+			return err
+		}
+		d.copies = append(d.copies, s)
+		if err := d.enlist(ctx, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *deployment) servers() []*server { return append(slices.Clone(d.copies), d.server) }
+
+func (d *deployment) remove() (err error) {
+	for _, s := range d.servers() {
+		err = errors.Join(err, s.remove())
+	}
+	return err
+}
+
+// prepare leaves every server with w's keys and no others, and at rest.
+func (d *deployment) prepare(ctx context.Context, w bench.Workload) error {
+	if d.used {
+		if _, err := d.Do(ctx, "FLUSHALL", "SYNC"); err != nil {
+			return err
+		}
+	}
+	d.used = true
+	if err := d.Prepare(ctx, w); err != nil {
+		return err
+	}
+	if len(d.copies) == 0 {
+		return d.awaitChildren(ctx)
+	}
+	// A copy that has this key has all that went before it.
+	mark := strconv.FormatInt(time.Now().UnixNano(), 10)
+	_, err := d.Do(ctx, "SET", d.Key("prepared"), mark)
+	for _, s := range d.copies {
+		local := s.Via(bench.Target{Address: s.address(), ReadOnly: !s.isPeer()})
+		if err == nil {
+			err = awaitReply(ctx, local, mark, "GET", d.Key("prepared"))
+		}
+	}
+	return errors.Join(err, d.awaitRest(ctx))
+}
+
+// awaitRest lets work in the background end, so that it takes nothing from the next run.
+func (d *deployment) awaitRest(ctx context.Context) error {
+	const interval, idle, longest = 20 * time.Millisecond, 2 * time.Millisecond, 10 * time.Second
+	for _, s := range d.servers() {
+		if err := s.awaitChildren(ctx); err != nil {
+			return err
+		}
+	}
+	for last, giveUp := -idle, time.Now().Add(longest); ; time.Sleep(interval) {
+		spent, err := d.cpuTime()
+		if err != nil || spent-last < idle || time.Now().After(giveUp) {
+			return err
+		}
+		last = spent
+	}
+}
+
+func (d *deployment) cpuTime() (total time.Duration, failures error) {
+	for _, s := range d.servers() {
+		spent, err := cpuTime(s.pid)
+		total, failures = total+spent, errors.Join(failures, err)
+	}
+	return total, failures
+}
