@@ -195,6 +195,9 @@ func bitop(c *Call) error {
 		sources[i] = t.Bytes()
 	}
 	result := text.Combine(op, sources)
+	if err := c.engine.checkWriteSize(len(result)); err != nil {
+		return err
+	}
 	if len(result) > 0 {
 		c.storeText(destination, result)
 	} else {

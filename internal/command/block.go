@@ -1,6 +1,7 @@
 package command
 
 import (
+	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/keyspace"
@@ -148,11 +149,11 @@ func (e *Engine) serveWaiters() {
 	if len(e.ready) == 0 || e.atomic != nil {
 		return
 	}
-	for i := 0; i < len(e.ready); i++ { //nolint:intrange // serving one key may make another ready, and lengthen the list
-		e.serveQueue(e.ready[i])
+	served := 0
+	for ; served < len(e.ready) && !e.turnIsFull(); served++ { // serving one key may make another ready
+		e.serveQueue(e.ready[served])
 	}
-	clear(e.ready)
-	e.ready = e.ready[:0]
+	e.ready = slices.Delete(e.ready, 0, served)
 }
 
 func (e *Engine) serveQueue(q *waitQueue) {
@@ -160,6 +161,10 @@ func (e *Engine) serveQueue(q *waitQueue) {
 	db := e.keyspace.DB(q.name.db)
 	var unlucky []byte
 	for w, o := q.first, db.PeekString(q.name.key); w != nil && (o != nil || q.alsoWhenGone > 0); {
+		if e.turnIsFull() {
+			e.markReady(q.name)
+			return
+		}
 		s, b := w.session, &w.session.wait.blocked
 		w = w.next
 		if (len(unlucky) > 0 && string(b.rivals) == string(unlucky)) || (!b.alsoWhenGone && (o == nil || o.Kind() != b.kind)) {

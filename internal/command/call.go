@@ -67,12 +67,6 @@ func (c *Call) atomically(work func()) {
 	e.atomic = nil
 }
 
-// maxStepBytes bounds what one command, transaction or script may write, so that
-// it fits a log entry and a checkpoint.
-const maxStepBytes = 512 << 20
-
-const errStepTooBig = resp.Error("ERR one command, transaction or script cannot write more than 512 MiB")
-
 // mayReplyAtLength is false of the writes that return none of the data.
 func (c *Command) mayReplyAtLength() bool {
 	return !c.has(Write) || slices.ContainsFunc(c.Keys, func(k KeySpec) bool { return k.Flags&KeyAccess != 0 })
@@ -81,8 +75,10 @@ func (c *Command) mayReplyAtLength() bool {
 // runNested runs a command of c's transaction or script, using inner's memory.
 // It returns the error that the caller is to report, if any.
 func (c *Call) runNested(inner *Call, from origin, command *Command, args [][]byte, out *resp.Writer) error {
-	if ks := c.engine.keyspace; command.has(Write) && (ks.EffectBytes() > maxStepBytes || ks.Growth() > 2*maxStepBytes) {
-		return errStepTooBig
+	if command.has(Write) {
+		if err := c.engine.checkNestedWrite(args); err != nil {
+			return err
+		}
 	}
 	if out == c.Out && out.Mark() > c.replyLimit && command.mayReplyAtLength() {
 		return errReplyTooBig

@@ -132,8 +132,11 @@ func (c *Call) parsePayload(data []byte) (rdb.Payload, error) {
 	if rdb.CheckFooter(data) != nil {
 		return rdb.Payload{}, resp.Error("ERR DUMP payload version or checksum are wrong")
 	}
-	payload, err := rdb.ParsePayload(data, c.engine.config.MaxCommandSize)
+	limit := min(c.engine.config.MaxCommandSize, c.engine.roomToWrite())
+	payload, err := rdb.ParsePayload(data, limit)
 	switch {
+	case errors.Is(err, rdb.ErrTooLarge) && limit < c.engine.config.MaxCommandSize:
+		err = errWriteTooBig
 	case errors.Is(err, rdb.ErrTooLarge):
 		err = resp.Error("ERR the value is larger than 'max-command-size'")
 	case errors.Is(err, rdb.ErrUnsupported):

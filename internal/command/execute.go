@@ -107,6 +107,9 @@ func (e *Engine) admit(s *Session, command *Command, args [][]byte) error {
 	if err := e.checkStanding(s, command); err != nil {
 		return err
 	}
+	if limit := e.config.MaxWriteSize; limit < e.config.MaxCommandSize && command.has(Write) && argsSize(args) > limit {
+		return errWriteTooBig
+	}
 	if s.effectiveFlags(command)&DenyOOM != 0 {
 		// Subscribing takes no disk, and a worker may need it to drain its queue.
 		if err := e.checkRoom(); err != nil && (!command.has(PubSub) || errors.Is(err, errOOM)) {

@@ -179,8 +179,8 @@ func copyKey(c *Call) error {
 		c.Out.Flag(false)
 		return nil
 	}
-	if o.Memory() > maxStepBytes {
-		return errStepTooBig
+	if o.Memory() > c.engine.config.MaxWriteSize {
+		return errWriteTooBig
 	}
 	if err := c.authorizeDeadLetters(o); err != nil {
 		return err

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"bytes"
+
 	"slices"
 
 	"github.com/millrace/millrace/internal/config"
@@ -113,12 +115,33 @@ func spop(c *Call) error {
 			c.Out.Bulk(member)
 		}
 	}
+	if left > 0 && s.Object.Memory() > c.engine.roomToWrite() {
+		if err := c.popIfTheyFit(s, count); err != nil {
+			return err
+		}
+	}
 	for left > 0 && s.Len() > left {
 		member := s.At(randomIndex(s.Len()))
 		c.Out.Bulk(member)
 		s.Remove(member)
 	}
 	c.shrank(s.Object, left, config.EventSet, "spop")
+	return nil
+}
+
+// popIfTheyFit chooses all the members before it removes any.
+func (c *Call) popIfTheyFit(s keyspace.Set, count int) error {
+	var picks []scoredMember
+	for i := range distinctIndexes(count, s.Len()) {
+		picks = append(picks, scoredMember{member: bytes.Clone(s.At(i))})
+	}
+	if err := c.engine.checkMembersFit(picks); err != nil {
+		return err
+	}
+	for _, pick := range picks {
+		c.Out.Bulk(pick.member)
+		s.Remove(pick.member)
+	}
 	return nil
 }
 
@@ -193,6 +216,9 @@ func listSets(op setOperation) func(*Call) error {
 func storeSets(op setOperation) func(*Call) error {
 	return func(c *Call) error {
 		result, err := c.combineSets(op, c.Args[2:])
+		if err == nil {
+			err = c.engine.checkMembersFit(result)
+		}
 		if err != nil {
 			return err
 		}

@@ -245,6 +245,9 @@ func (c *Call) storeSorted(elements [][]byte, opts *sortOptions) error {
 			values = append(values, value)
 		}
 	}
+	if err := c.engine.checkWriteSize(size); err != nil {
+		return err
+	}
 	if len(values) > 0 {
 		l := c.DB.CreateList(opts.destination)
 		for _, value := range values {

@@ -113,6 +113,17 @@ func parseDeleteOptions(args [][]byte) (references referenceMode, ids [][]byte, 
 	return references, ids, nil
 }
 
+// namesLogged returns the most bytes of groups' names that deleting one entry logs.
+func namesLogged(s keyspace.Stream, acknowledger []byte, references referenceMode) int {
+	bytes := len(acknowledger)
+	if references == deleteReferences {
+		for _, g := range s.Groups() {
+			bytes += len(g.Name())
+		}
+	}
+	return bytes
+}
+
 func xdelex(c *Call) error { return deleteEach(c, nil, c.Args[2:]) }
 
 func xackdel(c *Call) error { return deleteEach(c, c.Args[2], c.Args[3:]) }
@@ -134,6 +145,9 @@ func deleteEach(c *Call, groupName []byte, options [][]byte) error {
 			c.Out.Int(entryNotFound)
 		}
 		return nil
+	}
+	if err := c.engine.checkWriteSize(len(idArgs) * namesLogged(s, groupName, references)); err != nil {
+		return err
 	}
 	d, ids, err := c.startDeletion(s, references, idArgs)
 	if err != nil {

@@ -93,6 +93,9 @@ func xnack(c *Call) error {
 		return err
 	}
 	ids, err := c.parseIDs(o.ids)
+	if err == nil {
+		err = c.engine.checkWriteSize(len(ids) * 2 * (len(g.Name()) + effectOverhead)) // to release each, and to settle it
+	}
 	policy := g.Policy()
 	if err == nil && (o.force || policy.DeadLetter != "") {
 		err = c.prefetchIDs(s, ids)
@@ -117,7 +120,7 @@ func xnack(c *Call) error {
 		}
 	}
 	if c.engine.streams.deliveries = spent; len(spent) > 0 {
-		c.deadLetter(s, g, spent, c.engine.config.MaxDeliverySize) // upkeep takes any that are left
+		c.deadLetter(s, g, spent, c.engine.maxMoveBytes()) // upkeep takes any that are left
 	}
 	c.wakeReaders(s)
 	c.Out.Int(released)

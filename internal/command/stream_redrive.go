@@ -72,7 +72,7 @@ func xredrive(c *Call) error {
 // surveyDeadLetters lists the oldest that can go back: up to count, and up to the
 // size of one delivery. It fails if the user may not write where one would go.
 func (c *Call) surveyDeadLetters(dead keyspace.Stream, count int) (letters []deadLetter, err error) {
-	cursor, room := c.cursor(dead), c.engine.config.MaxDeliverySize
+	cursor, room := c.cursor(dead), c.engine.maxMoveBytes()
 	var pairs [][]byte
 	strays := 0
 	for cursor.Select(stream.After(stream.ID{}, stream.NoLimit)); len(letters) < count && room > 0 && cursor.Next(); {

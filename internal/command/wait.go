@@ -111,7 +111,7 @@ func (e *Engine) mustPostpone(s *Session, command *Command) bool {
 	queued := s.transaction.open && !command.has(Immediate)
 	flags := s.effectiveFlags(command)
 	return !queued && flags&(Write|MayWrite) != 0 &&
-		(e.host.Behind() || flags&DenyOOM != 0 && e.keyspace.Growth() > maxStepBytes)
+		(e.host.Behind() || e.turnIsFull() || flags&DenyOOM != 0 && e.keyspace.Growth() > maxGrowthBytes)
 }
 
 func (e *Engine) postpone(s *Session, command *Command, args [][]byte) {

@@ -111,18 +111,21 @@ func listZSets(op setOperation) func(*Call) error {
 func storeZSets(op setOperation) func(*Call) error {
 	return func(c *Call) error {
 		result, _, err := c.combineZSets(op, c.Args[2:])
-		if err == nil {
-			c.storeScored(result)
+		if err != nil {
+			return err
 		}
-		return err
+		return c.storeScored(result)
 	}
 }
 
 // storeScored replaces the command's first key, and replies with its new size.
-func (c *Call) storeScored(result []scoredMember) {
+func (c *Call) storeScored(result []scoredMember) error {
 	if len(result) == 0 {
 		c.clearDestination(c.Args[1])
-		return
+		return nil
+	}
+	if err := c.engine.checkMembersFit(result); err != nil {
+		return err
 	}
 	z := c.DB.CreateZSet(c.Args[1])
 	for _, m := range result {
@@ -133,6 +136,7 @@ func (c *Call) storeScored(result []scoredMember) {
 	}
 	c.changed(z.Object, config.EventZSet, c.Command.Name)
 	c.Out.Int(z.Len())
+	return nil
 }
 
 func zintercard(c *Call) error {

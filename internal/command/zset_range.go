@@ -186,8 +186,7 @@ func zrangestore(c *Call) error {
 			result = append(result, scoredMember{member, score})
 		}
 	}
-	c.storeScored(result)
-	return nil
+	return c.storeScored(result)
 }
 
 func zcount(kind rangeKind) func(*Call) error {

@@ -57,6 +57,7 @@ type Config struct {
 
 	ProtoMaxBulkLen         int // one argument
 	MaxCommandSize          int // one command or transaction
+	MaxWriteSize            int // what one command, transaction or script logs
 	ClientQueryBufferLimit  int // one client's unread input
 	MaxReplySize            int // a reply that has to be built in memory
 	MaxDeliverySize         int // where XREADGROUP > stops

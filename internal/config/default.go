@@ -27,6 +27,7 @@ func Default() *Config {
 
 		ProtoMaxBulkLen:        64 * MiB,
 		MaxCommandSize:         256 * MiB,
+		MaxWriteSize:           512 * MiB,
 		ClientQueryBufferLimit: 1 * GiB,
 		MaxReplySize:           512 * MiB,
 		MaxDeliverySize:        16 * MiB,

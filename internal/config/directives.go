@@ -156,6 +156,8 @@ func (c *Config) limitDirectives() []directive {
 			"Largest argument or string"},
 		{"max-command-size", size(&c.MaxCommandSize, KiB, GiB), live,
 			"Largest command or transaction"},
+		{"max-write-size", size(&c.MaxWriteSize, KiB, 512*MiB), live,
+			"Most that one command, transaction or script may write; it can only be lowered"},
 		{"client-query-buffer-limit", size(&c.ClientQueryBufferLimit, MiB, math.MaxInt), live,
 			"Input waiting to be run, past which a client is closed"},
 		{"client-output-buffer-limit", outputLimits(&c.ClientOutputBufferLimit), live,

@@ -75,6 +75,14 @@ func (k *Keyspace) HoldEffects() {
 	j.forgetContext()
 }
 
+// HeldBytes returns the size of the effects since HoldEffects, or 0 if none are held.
+func (k *Keyspace) HeldBytes() int {
+	if j := &k.journal; j.holding {
+		return len(j.Buf) - j.heldFrom
+	}
+	return 0
+}
+
 // ReleaseEffects ends HoldEffects.
 func (k *Keyspace) ReleaseEffects() { k.journal.holding = false }
 

@@ -126,3 +126,28 @@ func TestMissingFolderIsRefused(t *testing.T) {
 		}
 	}
 }
+
+// The entry is in before the trim begins, so an error would have the client add it twice.
+func TestAddIsConfirmedThoughItsTrimMeetsDamage(t *testing.T) {
+	t.Parallel()
+	disk, rng := faultfs.New(), rand.New(rand.NewPCG(1, 3))
+	r := mustStart(t, disk, syncAlways)
+	for i := 1; i <= 100; i++ {
+		r.Must(t, "XADD", "s", fmt.Sprint(i), "f", fmt.Sprintf("%x", []uint64{rng.Uint64(), rng.Uint64(), rng.Uint64(), rng.Uint64()}))
+	}
+	must.Succeed(t, r.stop())
+	for _, file := range must.Get(faultfs.Files(disk, dataDir)) {
+		if kindOf(file) == "blob" {
+			must.Succeed(t, faultfs.Edit(disk, file, func(content []byte) []byte { content[100] ^= 1; return content }))
+		}
+	}
+
+	r = mustStart(t, disk, syncAlways)
+	if id := r.Must(t, "XADD", "s", "MINID", "3", "101", "f", "v").Text; id != "101-0" || !strings.Contains(r.log.String(), "cannot trim") {
+		t.Fatalf("XADD returned %q, and the log has:\n%s", id, &r.log)
+	}
+	r = mustStart(t, disk.Crash(faultfs.Dropped, rng), syncAlways)
+	if got, want := r.Ask(t, "XRANGE s 101 +"), `[["101-0", ["f", "v"]]]`; got != want || r.Ask(t, "XLEN s") != "101" {
+		t.Errorf("after a crash the stream has %s entries and ends in %s, want 101 and %s", r.Ask(t, "XLEN s"), got, want)
+	}
+}
