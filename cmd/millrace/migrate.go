@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/durable"
 	"github.com/millrace/millrace/internal/migrate"
+	"github.com/millrace/millrace/internal/plainfile"
 )
 
 func newImportCommand() *cobra.Command {
@@ -99,17 +99,11 @@ func exportFolder(cfg *config.Config, path string, log *slog.Logger) (keys int, 
 		return 0, err
 	}
 	defer data.Close()
-	// It gets its name only once it is whole.
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".partial-")
-	if err != nil {
-		return 0, err
-	}
-	defer os.Remove(file.Name())
-	keys, err = migrate.Export(file, data, log)
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		return 0, err
-	}
-	return keys, os.Rename(file.Name(), path)
+	err = plainfile.Replace(path, plainfile.Private, func(file io.Writer) (err error) {
+		keys, err = migrate.Export(file, data, log)
+		return err
+	})
+	return keys, err
 }
 
 // newWarningLogger returns a log for a person who is watching a command run.

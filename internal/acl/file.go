@@ -10,7 +10,7 @@ import (
 func (p Parser) ParseFile(path, text string) ([]*User, error) {
 	var users []*User
 	seen := map[string]bool{}
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+	for i, line := range strings.Split(text, "\n") {
 		fields := words(line)
 		if len(fields) == 0 || fields[0][0] == '#' {
 			continue

@@ -4,38 +4,19 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/millrace/millrace/internal/resp"
 )
 
-// maxFileSize is far beyond any configuration, and stops a data file given by mistake.
-const maxFileSize = 4 * MiB
+// maxFileMiB is far beyond any configuration, and stops a data file given by mistake.
+const maxFileMiB = 4
 
 // A line is one line of a configuration file.
 type line struct {
 	text  string   // as written, with its ending
 	name  string   // in lower case; empty for a comment or a blank line
 	words []string // after the name
-}
-
-// readText returns a file as UTF-8, without its byte-order mark.
-func readText(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
-	if len(text) > maxFileSize {
-		return nil, fmt.Errorf("%s is too large for a configuration file: the limit is %d MiB", path, maxFileSize/MiB)
-	}
-	return text, err
 }
 
 // parseFile splits the text of the file at path into its lines.
@@ -53,13 +34,7 @@ func parseFile(path string, text []byte) ([]line, error) {
 
 func parseLine(raw []byte) (line, error) {
 	l, content := line{text: string(raw)}, bytes.Trim(raw, " \t\r\n\v\f")
-	switch {
-	// Either would let a comment swallow what an editor shows as the next lines.
-	case bytes.IndexByte(content, '\r') >= 0:
-		return l, errors.New("a carriage return is in the middle of the line: end lines with LF or CRLF")
-	case bytes.IndexByte(content, 0) >= 0:
-		return l, errors.New("the line has a NUL byte: save the file as UTF-8 text")
-	case len(content) == 0 || content[0] == '#':
+	if len(content) == 0 || content[0] == '#' {
 		return l, nil
 	}
 	words, ok := resp.SplitWords(content)

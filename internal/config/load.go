@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/millrace/millrace/internal/plainfile"
 )
 
 // maxIncludes bounds the files read, which a few includes can multiply without a cycle.
@@ -44,7 +46,7 @@ type loader struct {
 func newLoader(c *Config) *loader { return &loader{config: c, index: c.index()} }
 
 func (l *loader) readFile(path string) error {
-	text, err := readText(path)
+	text, err := plainfile.ReadText(path, maxFileMiB)
 	if err != nil {
 		return err
 	}

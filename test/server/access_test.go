@@ -154,6 +154,15 @@ func TestConfiguredUsersFollowTheConfiguration(t *testing.T) {
 	same(t, os.WriteFile(file, []byte("\nuser filed on >two words\n"), 0o600), nil)
 	_, err := startWith(t, dir, "--aclfile", file)
 	same(t, err != nil && err.Error() == file+":2: rule 3: Syntax error", true)
+
+	// Read as one comment, this would leave the server without a password.
+	same(t, os.WriteFile(file, []byte("# users\ruser default on >pw +@all\r"), 0o600), nil)
+	_, err = startWith(t, dir, "--aclfile", file)
+	same(t, err != nil && strings.HasPrefix(err.Error(), file+":1: a carriage return"), true)
+
+	utf16 := "\xff\xfe" + strings.Join(strings.Split("user wide on\r\n", ""), "\x00") + "\x00"
+	same(t, os.WriteFile(file, []byte(utf16), 0o600), nil)
+	session([]string{"--aclfile", file}, "ACL USERS", `["default", "wide"]`)
 }
 
 func TestOnlyTheSlowSubscriberIsDropped(t *testing.T) {
