@@ -2,8 +2,6 @@ package command
 
 import (
 	"time"
-
-	"github.com/millrace/millrace/internal/keyspace"
 )
 
 // A rateMeter turns a running count into a recent rate.
@@ -64,7 +62,7 @@ func (e *Engine) keepTraffic(s *Session) {
 func (e *Engine) resetStats() {
 	open := e.sumClients()
 	e.stats = engineStats{errorCodes: map[string]int64{}, bytesIn: -open.bytesIn, bytesOut: -open.bytesOut}
-	e.keyspace.Stats = keyspace.Stats{Effects: e.keyspace.Stats.Effects}
+	e.keyspace.Stats.Reset()
 	for _, command := range e.table.all {
 		command.stats = commandStats{}
 	}

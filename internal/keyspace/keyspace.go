@@ -33,12 +33,15 @@ type ReplayObserver struct {
 	Database func() // one was flushed, or two were swapped
 }
 
-// Stats are running totals, for INFO.
+// Stats are running totals.
 type Stats struct {
 	Hits, Misses               int64
 	ExpiredKeys, ExpiredFields int64
-	Effects, CatalogChanges    int64
+	Effects, CatalogChanges    int64 // they only rise, so a difference tells of a change
 }
+
+// Reset zeroes the totals that INFO shows.
+func (s *Stats) Reset() { *s = Stats{Effects: s.Effects, CatalogChanges: s.CatalogChanges} }
 
 // A Keyspace is all the data of one server. It is not safe for concurrent use.
 type Keyspace struct {
