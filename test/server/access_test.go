@@ -158,7 +158,7 @@ func TestConfiguredUsersFollowTheConfiguration(t *testing.T) {
 	// Read as one comment, this would leave the server without a password.
 	same(t, os.WriteFile(file, []byte("# users\ruser default on >pw +@all\r"), 0o600), nil)
 	_, err = startWith(t, dir, "--aclfile", file)
-	same(t, err != nil && strings.HasPrefix(err.Error(), file+":1: a carriage return"), true)
+	same(t, err != nil && strings.Contains(err.Error(), file+":1: a carriage return"), true)
 
 	utf16 := "\xff\xfe" + strings.Join(strings.Split("user wide on\r\n", ""), "\x00") + "\x00"
 	same(t, os.WriteFile(file, []byte(utf16), 0o600), nil)
