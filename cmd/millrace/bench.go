@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
-	"syscall"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -34,7 +31,7 @@ The default is the suite "streams". Each workload uses keys under a prefix of
 its own and deletes them afterwards.`,
 		Example: "  millrace bench --list\n  millrace bench xadd --clients 200 --duration 10s\n  millrace bench types lua --json",
 		RunE: func(cmd *cobra.Command, names []string) error {
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
 			context.AfterFunc(ctx, stop) // a second signal need not wait for the keys to be deleted
 			return o.run(ctx, names, cmd.OutOrStdout())

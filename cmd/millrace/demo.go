@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -47,7 +44,7 @@ and the console, until Ctrl-C.`,
 }
 
 func runDemo(ctx context.Context, cfg *config.Config, out io.Writer) error {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	ctx, stop := untilInterrupted(ctx)
 	defer stop()
 	srv, err := boot.Start(boot.Options{Config: cfg})
 	if err != nil {

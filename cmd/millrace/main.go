@@ -3,10 +3,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -62,4 +65,9 @@ func namesFile(arg string) bool {
 	info, err := os.Stat(arg)
 	isCommand := func(cmd *cobra.Command) bool { return cmd.Name() == arg }
 	return err == nil && !info.IsDir() && !slices.ContainsFunc(newRootCommand().Commands(), isCommand)
+}
+
+// untilInterrupted returns a context that Ctrl-C or SIGTERM ends.
+func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }

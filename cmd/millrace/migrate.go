@@ -6,9 +6,8 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
+	"strconv"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
@@ -20,7 +19,8 @@ import (
 )
 
 func newImportCommand() *cobra.Command {
-	cfg, loadTruncated := config.Default(), "yes"
+	cfg := config.Default()
+	var loadTruncated, databases string
 	cmd := &cobra.Command{
 		Use:   "import PATH",
 		Short: "Make a data folder from Redis's or Valkey's files",
@@ -30,9 +30,9 @@ Either everything is imported or nothing is.`,
 		Example: "  millrace import /var/lib/redis/dump.rdb --dir /var/lib/queue\n  millrace import /var/lib/redis/appendonlydir",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			if err := cfg.ApplyFlags([]string{"--aof-load-truncated", loadTruncated}); err != nil {
+			if err := cfg.ApplyFlags([]string{"--aof-load-truncated", loadTruncated, "--databases", databases}); err != nil {
 				return err
 			}
 			from, err := migrate.Resolve(args[0], cfg.RedisFiles())
@@ -54,8 +54,8 @@ Either everything is imported or nothing is.`,
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Dir, "dir", cfg.Dir, "folder to make "+durable.FolderName+" in")
 	flags.BoolVar(&cfg.SkipUnsupported, "skip-unsupported", false, "leave out and list the keys and commands that Millrace lacks")
-	flags.StringVar(&loadTruncated, "aof-load-truncated", loadTruncated, "whether to accept a log whose last command is cut short")
-	flags.IntVar(&cfg.Databases, "databases", cfg.Databases, "number of databases")
+	flags.StringVar(&loadTruncated, "aof-load-truncated", "yes", "`yes|no`: whether to accept a log whose last command is cut short")
+	flags.StringVar(&databases, "databases", strconv.Itoa(cfg.Databases), "`number` of databases")
 	return cmd
 }
 

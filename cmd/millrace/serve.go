@@ -6,12 +6,10 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
 	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
@@ -75,7 +73,7 @@ func printServeUsage(cmd *cobra.Command) error {
 // serve runs a server until it stops by itself, a signal comes or ctx ends. It
 // calls ready once the server takes clients.
 func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready func()) error {
-	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	ctx, restoreSignals := untilInterrupted(ctx)
 	defer restoreSignals()
 
 	if cfg.LogFile != "" {

@@ -20,6 +20,7 @@ func TestCommandLine(t *testing.T) {
 		"serve -h":                          "--appendfsync",
 		"--prot 7000":                       "--prot: unknown directive (see millrace serve --help)",
 		"--ephemeral --dir bench --port -1": "--port: argument must be between",
+		"import dump.rdb --databases 0":     "--databases: argument must be between",
 		"bnech":                             "Did you mean",
 	} {
 		var output strings.Builder
