@@ -64,6 +64,7 @@ func Start(opts Options) (*Server, error) {
 	if l.group, err = group.Start(groupLoop{l}, l.state, opts.Config, opts.Logger); err != nil {
 		return nil, errors.Join(err, l.state.Close(), l.closePoller())
 	}
+	l.warnOfHiddenDatabases()
 	l.Replicator = l.group
 	l.engine = command.NewEngine(l.state.Keyspace(), opts.Config, l, opts.Logger)
 	l.follower = migrate.NewFollower(followerLoop{l}, l.state, l.engine, l.config, l.log)
@@ -90,6 +91,15 @@ func Start(opts Options) (*Server, error) {
 	}
 	go s.run()
 	return s, nil
+}
+
+// warnOfHiddenDatabases is for data that was written under a higher setting.
+func (l *loop) warnOfHiddenDatabases() {
+	for _, db := range l.state.Keyspace().DBs() {
+		if db.Index() >= l.config.Databases && db.Len() > 0 {
+			l.log.Warn("no client can select a database that holds keys: raise databases", "database", db.Index(), "keys", db.Len())
+		}
+	}
 }
 
 func (s *Server) run() {

@@ -90,6 +90,14 @@ func run(t *testing.T, succeeds bool, args ...string) string {
 	return string(output)
 }
 
+func TestKeysBeyondTheDatabasesAreReported(t *testing.T) {
+	dir := t.TempDir()
+	run(t, true, "import", "testdata/redis-8.8/dump.rdb", "--dir", dir)
+	server := servers.Millrace(t, "--dir", dir, "--databases", "2")
+	server.Stop()
+	expect(t, server.Log(), "raise databases", "database=3 keys=1")
+}
+
 func TestBothKindsOfFileCallForAChoice(t *testing.T) {
 	expect(t, run(t, false, "--port", "0", "--unixsocket", filepath.Join(t.TempDir(), "s"), "--dir", copyOf(t, "redis-8.8")),
 		"dump.rdb", "appendonly.aof.manifest", "--appendonly no", "--appendonly yes")
