@@ -26,7 +26,7 @@ linters:
     - wastedassign
   settings:
     funlen:
-      lines: 80
+      lines: 70
       statements: 50
     gocritic:
       disabled-checks: [appendAssign] # building one slice in the memory of another is deliberate here
