@@ -112,6 +112,11 @@ func (s *State) drive() error {
 // Committed returns the ticket up to which replies may leave.
 func (s *State) Committed() uint64 { return s.node.Released() }
 
+// AllCommitted reports whether every change to the keyspace so far has committed.
+func (s *State) AllCommitted() bool {
+	return s.failure == nil && !s.keyspace.HasEffects() && s.node.Reflected() <= s.node.Committed()
+}
+
 // RequireSync makes the next Commit sync the log, whatever appendfsync says.
 func (s *State) RequireSync() { s.mustSync = true }
 

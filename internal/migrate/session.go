@@ -51,9 +51,8 @@ type session struct {
 	delay   time.Duration
 }
 
-// onLoop runs task on the loop, outside any script, and waits for that. Whatever
-// an earlier task changed has been committed by then. Only the loop ends ctx, so
-// a task runs whole before that or not at all.
+// onLoop runs task on the loop, outside any script, and waits for that. Only the
+// loop ends ctx, so a task runs whole before that or not at all.
 func (s *session) onLoop(ctx context.Context, task func() error) error {
 	for result := make(chan error, 1); ; sleep(ctx, busyDelay) {
 		s.server.Post(func() {
@@ -248,7 +247,7 @@ func (s *session) stream(ctx context.Context, l *link, at position) error {
 	s.delay = firstRetryDelay
 	for commands := aof.NewReader(l.in, at.Offset); err == nil; batch.Reset() {
 		start := commands.Offset()
-		if err := s.onLoop(ctx, func() error { return nil }); err != nil {
+		if err := s.onLoop(ctx, s.checkCommitted); err != nil {
 			return err
 		}
 		if err := l.acknowledge(start); err != nil {
@@ -264,6 +263,14 @@ func (s *session) stream(ctx context.Context, l *link, at position) error {
 		err = s.onLoop(ctx, func() error { return s.apply(replayer, units, &at) })
 	}
 	return err
+}
+
+// checkCommitted has onLoop wait for the commit, however often the loop runs tasks before that.
+func (s *session) checkCommitted() error {
+	if !s.state.AllCommitted() {
+		return errBusy
+	}
+	return nil
 }
 
 // apply runs units, and saves the position that they reach, for one commit.
