@@ -35,14 +35,14 @@ func (c *Call) signIn(name, password []byte) error {
 		s.logDenial(denial{acl.DeniedPassword, string(c.Args[0]), string(name)}, c.origin)
 		return resp.Error("WRONGPASS invalid username-password pair or user is disabled.")
 	}
-	s.user, s.authenticated, s.adoptedUser = user, true, ""
+	s.admitAs(user, proof(acl.HashPassword(string(password))))
 	return nil
 }
 
 // signInByCertificate leaves the session as it is unless there is such a user.
 func (s *Session) signInByCertificate(name string) {
 	if user := s.engine.users.byName[name]; user != nil && user.Enabled {
-		s.user, s.authenticated = user, true
+		s.admitAs(user, byCertificate)
 	} else {
 		s.logDenial(denial{reason: acl.DeniedCertificate, user: name}, fromClient)
 	}

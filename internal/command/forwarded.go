@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/millrace/millrace/internal/resp"
@@ -26,7 +27,8 @@ const (
 	MarkKilled = 'x'
 )
 
-// ErrUserGone refuses ForwardCommand for good. Any other refusal may pass.
+// ErrUserGone refuses ForwardCommand for good, also over a password that is gone.
+// Any other refusal may pass.
 const ErrUserGone = resp.Error("NOUSER the client's user no longer exists, or is disabled")
 
 // A profile is the part of a session that can move to another server.
@@ -37,7 +39,10 @@ type profile struct {
 	replies                                          replyMode
 }
 
-const profileFormat = "%q %q %q %q %t %t %t %t %t %d %d"
+const (
+	profileFormat = "%q %q %q %q %t %t %t %t %t %d %d"
+	proofPrefix   = " proof=" // no name in a profile holds a space
+)
 
 func (p profile) String() string {
 	return fmt.Sprintf(profileFormat, p.user, p.name, p.libName, p.libVersion,
@@ -65,7 +70,7 @@ func (s *Session) profile() profile {
 func (s *Session) adopt(p profile) {
 	s.name, s.libName, s.libVersion, s.db, s.replies = p.name, p.libName, p.libVersion, p.db, p.replies
 	s.Out.RESP3, s.readOnly, s.noTouch, s.noEvict = p.resp3, p.readOnly, p.noTouch, p.noEvict
-	s.user, s.authenticated, s.adoptedUser = s.engine.users.fallback, false, ""
+	s.user, s.authenticated, s.adoptedUser, s.proof = s.engine.users.fallback, false, "", confirmed
 	if p.authenticated {
 		s.adoptedUser = p.user
 		s.findAdoptedUser()
@@ -93,9 +98,10 @@ func (s *Session) Mirror(text []byte) error {
 }
 
 // Introduction returns the command that has a session at the leader stand for this one.
+// The proof trails the profile, where a leader of version 0.1 overlooks it.
 func (s *Session) Introduction() []string {
 	info := s.conn.Info()
-	return []string{ForwardCommand, info.Addr, info.LocalAddr, s.profile().String()}
+	return []string{ForwardCommand, info.Addr, info.LocalAddr, s.profile().String() + proofPrefix + string(s.proof)}
 }
 
 // A forwardedConn is a follower's connection, under the addresses of its client.
@@ -117,7 +123,8 @@ func (f *forwardedConn) Info() ConnInfo {
 // without a password. The admin's own rights end with it.
 func forward(c *Call) error {
 	e, s := c.engine, c.session
-	p, err := e.parseProfile(c.Args[3])
+	text, by, _ := bytes.Cut(c.Args[3], []byte(proofPrefix))
+	p, err := e.parseProfile(text)
 	switch {
 	case err != nil:
 		return err
@@ -125,7 +132,7 @@ func forward(c *Call) error {
 		return errSyntax
 	case e.standing.Role != Leader:
 		return errNoLeader
-	case e.users.byName[p.user] == nil || !e.users.byName[p.user].Enabled:
+	case e.users.byName[p.user] == nil || !e.users.byName[p.user].Enabled || !proof(by).opens(e.users.byName[p.user]):
 		return ErrUserGone
 	}
 	s.forwarded = &forwardedConn{Conn: s.conn, addr: string(c.Args[1]), localAddr: string(c.Args[2]), told: p}

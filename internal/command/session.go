@@ -80,6 +80,7 @@ type Session struct {
 	db                           int
 	user                         *acl.User
 	authenticated                bool
+	proof                        proof // of a sign-in that is unconfirmed
 	noTouch, noEvict             bool
 	subscribed                   bool // to a channel or pattern
 	monitoring                   bool
@@ -137,7 +138,9 @@ func (s *Session) reset() {
 	s.stopTracking()
 	s.noEvict, s.readOnly, s.adoptedUser = false, false, ""
 	s.name, s.db, s.Out.RESP3, s.replies, s.noTouch = "", 0, false, replyOn, false
-	s.user, s.authenticated = s.engine.users.fallback, !s.engine.needsPassword()
+	if s.user, s.authenticated, s.proof = s.engine.users.fallback, false, confirmed; !s.engine.needsPassword() {
+		s.admitAs(s.user, byNothing)
+	}
 }
 
 // Close ends the session. The connection closes the Sections that are left.

@@ -21,6 +21,8 @@ type sharedUsers struct {
 	changes int64
 	imposed bool // as the leader, it has applied its configuration
 	warned  bool
+	adopted bool   // it has had its group's users, or has given it its own
+	lent    string // the hash of the password that guardUntilJoined has set
 }
 
 // noteConfiguration keeps the hash of the configuration that the server began with.
@@ -42,8 +44,10 @@ func (e *Engine) FollowUsers() error {
 	shared := &e.users.shared
 	if e.standing.Role != Leader {
 		shared.imposed = false
+		defer e.guardUntilJoined()
 		return e.adoptSharedUsers()
 	}
+	e.guardUntilJoined()
 	if !shared.imposed {
 		if err := e.adoptSharedUsers(); err != nil {
 			return err
@@ -55,7 +59,7 @@ func (e *Engine) FollowUsers() error {
 			}
 		}
 	}
-	if e.config.Replication.Grouped {
+	if shared.adopted = e.config.Replication.Grouped; shared.adopted {
 		e.setCatalog(configurationEntry, shared.configuration)
 	}
 	return nil
@@ -75,7 +79,8 @@ func (e *Engine) adoptSharedUsers() error {
 	if differs && !shared.warned {
 		e.log.Warn("this server's requirepass, user or aclfile differs from its group's; whichever server leads, its configuration wins")
 	}
-	shared.warned = differs
+	shared.warned, shared.adopted, shared.lent = differs, true, ""
+	defer e.reviewSignIns()
 	return e.LoadUsers()
 }
 

@@ -28,9 +28,12 @@ func (e *Engine) checkWriteSize(bytes int) error {
 	return nil
 }
 
-// checkNestedWrite also bounds copies, whose effects are short: a transaction cannot wait for a checkpoint.
+// checkNestedWrite admits a write of a transaction or script.
 func (e *Engine) checkNestedWrite(args [][]byte) error {
-	if e.keyspace.Growth() > 2*maxGrowthBytes {
+	switch {
+	case e.standing.Role != Leader: // since a slow script let it hear of that; READONLY clients would see the write
+		return errNoLeader
+	case e.keyspace.Growth() > 2*maxGrowthBytes: // by copies, whose effects are short
 		return errWriteTooBig
 	}
 	return e.checkWriteSize(argsSize(args))

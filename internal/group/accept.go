@@ -56,7 +56,7 @@ func (g *Group) answer(conn *peer.Conn, hello peer.Hello) {
 
 // introduce tells the server with this ID who has answered it.
 func (g *Group) introduce(to uint64) peer.Answer {
-	answer := peer.Answer{Group: g.state.Identity().Group, ID: g.state.Node().ID(), Leader: g.standing.Leader}
+	answer := peer.Answer{Group: g.state.Identity().Group, ID: g.state.Node().ID(), Leader: g.standing.Leader, HasRoom: !g.state.DiskLow()}
 	if s := g.search; s != nil {
 		if answer.Waiting = true; !s.replica {
 			answer.Peers = s.seeds

@@ -78,6 +78,7 @@ type fellowship struct {
 	dialAt   map[uint64]time.Duration // when each peer may be dialed again
 
 	committedAtTick uint64
+	seekRoomAt      time.Duration
 	snapshots
 }
 
@@ -183,6 +184,7 @@ func (g *Group) Commit(busy bool) (ticket uint64, err error) {
 		g.dialPeers(now)
 		g.keepLog()
 		g.tendMembers()
+		g.seekRoom(now)
 	} else if ticked && g.search != nil {
 		g.continueSearch(now)
 	}

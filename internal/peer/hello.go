@@ -44,6 +44,7 @@ type Answer struct {
 	Group   string
 	ID      uint64
 	Leader  string
+	HasRoom bool // on its disk, for new data
 	// Waiting says that the server is empty, and would form a group with Peers.
 	Waiting bool
 	Peers   []string

@@ -146,6 +146,7 @@ func (c *conn) openTunnel(socket net.Conn, err error) {
 		c.ran(err)
 		return
 	}
+	c.client.Session().ConfirmSignIn()
 	c.tunnel.socket = end
 	c.tunnel.clearDeadline()
 	c.activate()
