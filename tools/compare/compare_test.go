@@ -3,6 +3,9 @@
 package main
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -49,9 +52,62 @@ func TestStorageTrialsAreSelectedApartFromWorkloads(t *testing.T) {
 	if len(trials) != 1 || trials[0].name != "pending" || !slices.Equal(rest, []string{"xadd"}) {
 		t.Errorf("got %v and %v", trials, rest)
 	}
-	for _, name := range append(namesOf(append(storageTrials(), replicationTrials()...)), "storage", "replication") {
+	for _, name := range append(namesOf(slices.Concat(storageTrials(), replicationTrials())), "report", "storage", coldSuite, "replication") {
 		if _, err := bench.Select(name); err == nil {
 			t.Errorf("%q names a workload too", name)
 		}
+	}
+}
+
+func TestEverySectionHasItsBlock(t *testing.T) {
+	blocks := map[string][]string{readmePage: {"queues", "storage", "replication"}}
+	for _, s := range sections() {
+		blocks[performancePage] = append(blocks[performancePage], s.name)
+	}
+	for path, names := range blocks {
+		page, err := os.ReadFile(filepath.Join("../..", path))
+		for _, name := range names {
+			_, blockErr := replaceBlock(string(page), name, "")
+			err = errors.Join(err, blockErr)
+		}
+		if err != nil {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
+func TestOnlyTheNamedBlockIsReplaced(t *testing.T) {
+	const other = "<!-- measured: b -->\nkept\n<!-- end: b -->\n"
+	got, err := replaceBlock("text\n<!-- measured: a -->\nold\n<!-- end: a -->\n"+other, "a", "new\n")
+	if want := "text\n<!-- measured: a -->\n\nnew\n\n<!-- end: a -->\n" + other; got != want || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := replaceBlock("<!-- measured: a -->\n"+other, "a", "new"); err == nil {
+		t.Error("a block without an end was replaced")
+	}
+}
+
+func TestLossesAndFailuresAreShown(t *testing.T) {
+	var out strings.Builder
+	d := draft{comparison: comparison{out: &out, peerModes: []string{always, off}}}
+	all := []series{ratesOf(millrace, "", 3000), ratesOf("redis", always, 1000), ratesOf("redis", off, 4000), ratesOf(nothing, "", 9000)}
+	for _, s := range all {
+		d.contenders = append(d.contenders, s.contender)
+	}
+	d.printRates([]queueRow{{work: "a", measurement: measurement{all: all}}, {work: "b"}})
+	const want = "\n| Work | Millrace | Redis | Ratio: `always` | Ratio: `off` | Ceiling: nothing |\n|---|--:|--:|--:|--:|--:|\n" +
+		"| a | 3,000 | 1,000 | 3.00x | **0.75x** | 9.00x |\n| b | failed |\n"
+	if out.String() != want {
+		t.Errorf("got%swant%s", &out, want)
+	}
+}
+
+func TestSectionsNameWorkloadsThatExist(t *testing.T) {
+	var d draft
+	for _, r := range queueRows() {
+		d.workloads(r.name)
+	}
+	if d.familyWorkloads(); d.failures != nil {
+		t.Error(d.failures)
 	}
 }

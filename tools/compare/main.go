@@ -4,7 +4,7 @@
 //
 // Servers are started on loopback, each in a new temporary folder, and removed afterwards; only one
 // contender works at a time. scripts/bench is the way to run it, and
-// docs/performance.md describes the method.
+// docs/benchmarking.md describes the method.
 package main
 
 import (
@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -59,15 +60,17 @@ func newCommand() *cobra.Command {
 		Long: `Measure Millrace beside Redis and Valkey. The default is the suite "streams".
 "millrace bench --list" shows the workloads and suites; "all" is all of those and "bullmq".
 The suite "storage" is made of: ` + strings.Join(namesOf(storageTrials()), ", ") + `.
+The suite "cold" reads history from the disk.
 The suite "replication", which runs three servers at a time, of: ` + strings.Join(namesOf(replicationTrials()), ", ") + ".",
 		Args:         cobra.ArbitraryArgs,
 		SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			c.out, c.log = cmd.OutOrStdout(), cmd.ErrOrStderr()
-			return c.run(cmd.Context(), names)
+			return c.within(cmd, func(ctx context.Context) error { return c.run(ctx, names) })
 		},
 	}
-	flags := cmd.Flags()
+	cmd.AddCommand(c.newReportCommand())
+	cmd.CompletionOptions.DisableDefaultCmd = true
+	flags := cmd.PersistentFlags()
 	flags.SortFlags = false
 	flags.StringSliceVar(&c.servers, "servers", []string{millrace, "redis", "valkey"}, "any of millrace, redis, valkey, and the ceilings nothing and sync-only")
 	flags.StringSliceVar(&c.peerModes, "peers", []string{always}, "the peers' persistence: any of always, everysec, off")
@@ -88,33 +91,44 @@ The suite "replication", which runs three servers at a time, of: ` + strings.Joi
 	return cmd
 }
 
-func (c *comparison) run(ctx context.Context, names []string) (err error) {
-	if len(names) == 0 {
-		names = []string{"streams"}
-	}
-	trials, names := selectStorage(names)
-	workloads, err := selectWorkloads(names...)
-	if err != nil {
-		return err
-	}
+// within checks the flags, and runs f with a folder that it then removes.
+func (c *comparison) within(cmd *cobra.Command, f func(context.Context) error) (err error) {
+	c.out, c.log = cmd.OutOrStdout(), cmd.ErrOrStderr()
 	if c.rounds < 1 {
 		return errors.New("--rounds must be at least 1")
 	}
-	ways, err := selectWays(c.ways)
-	if err := errors.Join(err, c.overrides.Validate(), bench.ValidateScale(c.scale)); err != nil {
+	if err := errors.Join(c.overrides.Validate(), bench.ValidateScale(c.scale)); err != nil {
 		return err
 	}
 	if c.dir, err = os.MkdirTemp(c.parentDir, "millrace-compare-"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(c.dir)) }()
+	return f(cmd.Context())
+}
+
+func (c *comparison) run(ctx context.Context, names []string) error {
+	if len(names) == 0 {
+		names = []string{"streams"}
+	}
+	trials, names := selectStorage(names)
+	workloads, workloadsErr := selectWorkloads(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == coldSuite })...)
+	ways, err := selectWays(c.ways)
+	if err := errors.Join(workloadsErr, err); err != nil {
+		return err
+	}
 	if c.contenders, err = c.chooseContenders(ctx, c.servers, c.peerModes...); err != nil {
 		return err
 	}
 	if err := c.describe(ctx); err != nil {
 		return err
 	}
-	return errors.Join(c.compareSpeed(ctx, workloads, ways), c.compareStorage(ctx, trials))
+	speedErr := c.compareSpeed(ctx, workloads, ways)
+	_, err = c.compareStorage(ctx, trials)
+	if slices.Contains(names, coldSuite) {
+		err = errors.Join(err, c.compareCold(ctx))
+	}
+	return errors.Join(speedErr, err)
 }
 
 // describe prints what the figures depend on: the machine, and each server's version and flags.

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -62,7 +63,7 @@ func (s series) p999() time.Duration {
 
 // spread is the range of the rates as a part of their median.
 func (s series) spread() float64 {
-	lowest, highest := s.samples[0].Rate, s.samples[0].Rate
+	lowest, highest := s.rate(), s.rate()
 	for _, one := range s.samples {
 		lowest, highest = min(lowest, one.Rate), max(highest, one.Rate)
 	}
@@ -100,4 +101,12 @@ func (m measurement) ratio(name, mode string) float64 {
 		return m.of(name).rate() / rival
 	}
 	return 0
+}
+
+func rateOf(s series) string   { return bench.FormatCount(s.rate()) }
+func spreadOf(s series) string { return fmt.Sprintf("%.0f%%", 100*s.spread()) }
+func memoryOf(s series) string { return formatBytes(s.peakBytes()) }
+
+func durationOf(figure func(series) time.Duration) func(series) string {
+	return func(s series) string { return bench.FormatDuration(figure(s)) }
 }

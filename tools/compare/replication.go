@@ -78,7 +78,7 @@ func (p *probe) failover(ctx context.Context) error {
 		label string
 		cause func(leader *server) error
 	}{
-		{"kill -9 of the leader", func(leader *server) error { leader.kill(); return nil }},
+		{killedLeader, func(leader *server) error { leader.kill(); return nil }},
 		{"FAILOVER", func(leader *server) error { _, err := leader.Do(ctx, "FAILOVER"); return err }},
 		{"SIGTERM to the leader", (*server).stop},
 	}
@@ -96,7 +96,7 @@ func (p *probe) failover(ctx context.Context) error {
 				}
 				gaps = append(gaps, gap)
 			}
-			p.report(fmt.Sprintf("Pause in writes after %s, median of %d", d.label, len(gaps)), bench.FormatDuration(middle(gaps)))
+			p.report(fmt.Sprintf("%s, median of %d", pauseLabel+d.label, len(gaps)), bench.FormatDuration(middle(gaps)))
 			p.report("The longest after "+d.label, bench.FormatDuration(slices.Max(gaps)))
 		}
 		return nil

@@ -49,7 +49,7 @@ func (a *arena) printSpeed(ctx context.Context, workloads []bench.Workload) (fai
 		}
 		m, err := a.measure(ctx, w, a.rounds)
 		if err != nil {
-			t.row(code(w.Name), "failed")
+			t.row(code(w.Name), failed)
 			failures = errors.Join(failures, err)
 		}
 		m.print(t, a.peerModes)
@@ -64,9 +64,9 @@ func (m measurement) print(t table, modes []string) {
 		if !s.isPeer() && m.Rate == 0 { // a paced workload's rate is given: its latency is the result
 			ratios = m.ratios(s.name, modes)
 		}
-		t.row(title, s.String(), bench.FormatCount(s.rate()), fmt.Sprintf("%.0f%%", 100*s.spread()),
+		t.row(title, s.String(), rateOf(s), spreadOf(s),
 			duration(s.p50()), duration(s.p99()), duration(s.p999()), duration(s.timeEach()), duration(s.cpuEach()),
-			formatBytes(s.peakBytes()), ratios)
+			memoryOf(s), ratios)
 		title = ""
 	}
 }

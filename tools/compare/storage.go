@@ -68,29 +68,35 @@ type probe struct {
 
 func (p *probe) scaled(n int) int { return max(int(float64(n)*p.scale), 1) }
 
-func (c *comparison) compareStorage(ctx context.Context, trials []storageTrial) error {
+// findings are Millrace's figures from trials.
+type findings []finding
+
+type finding struct{ trial, label, figure string }
+
+func (c *comparison) compareStorage(ctx context.Context, trials []storageTrial) (found findings, failures error) {
 	if len(trials) == 0 {
-		return nil
+		return nil, nil
 	}
 	titles := []string{"Trial", "Figure"}
 	for _, who := range c.contenders {
 		titles = append(titles, who.String())
 	}
 	t := newTable(c.out, 2, titles...)
-	var failures error
 	for _, trial := range trials {
-		if err := c.runTrial(ctx, t, trial); err != nil {
+		more, err := c.runTrial(ctx, t, trial)
+		if found = append(found, more...); err != nil {
+			t.row(code(trial.name), failed)
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", trial.name, err))
 		}
 		if ctx.Err() != nil {
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
-	return failures
+	return found, failures
 }
 
 // runTrial prints a row for each figure, with a column for each contender.
-func (c *comparison) runTrial(ctx context.Context, t table, trial storageTrial) (failures error) {
+func (c *comparison) runTrial(ctx context.Context, t table, trial storageTrial) (found findings, failures error) {
 	var labels []string
 	figures := map[string][]string{}
 	for column, who := range c.contenders {
@@ -102,6 +108,9 @@ func (c *comparison) runTrial(ctx context.Context, t table, trial storageTrial) 
 				labels, figures[label] = append(labels, label), make([]string, len(c.contenders))
 			}
 			figures[label][column] = figure
+			if who.name == millrace {
+				found = append(found, finding{trial.name, label, figure})
+			}
 			fmt.Fprintf(c.log, "%s, %v: %s: %s\n", trial.name, who, label, figure)
 		}
 		withAnother := func(ctx context.Context, f func(*server) error) error {
@@ -115,5 +124,5 @@ func (c *comparison) runTrial(ctx context.Context, t table, trial storageTrial) 
 	for _, label := range labels {
 		t.row(append([]string{code(trial.name), label}, figures[label]...)...)
 	}
-	return failures
+	return found, failures
 }

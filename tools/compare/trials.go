@@ -19,6 +19,14 @@ const (
 	xadd      = "XADD @stream * {entry}"
 )
 
+// The labels of figures that the README quotes.
+const (
+	peakMemoryLabel = "Peak resident memory, "
+	restartLabel    = "Serving again after kill -9"
+	pauseLabel      = "Pause in writes after "
+	killedLeader    = "kill -9 of the leader"
+)
+
 func count(n int) string { return bench.FormatCount(float64(n)) }
 
 func (p *probe) repeat(ctx context.Context, total int, commands ...string) error {
@@ -56,7 +64,7 @@ func (p *probe) fillAndCrash(ctx context.Context, entries int) error {
 	if err := p.repeat(ctx, entries, xadd); err != nil {
 		return err
 	}
-	if err := p.reportMemory("Peak resident memory, "+count(entries)+" entries", peakResident); err != nil {
+	if err := p.reportMemory(peakMemoryLabel+count(entries)+" entries", peakResident); err != nil {
 		return err
 	}
 	if p.mode == off {
@@ -70,7 +78,7 @@ func (p *probe) fillAndCrash(ctx context.Context, entries int) error {
 	if _, err := p.Do(ctx, "XRANGE", p.Key("stream"), "-", "+", "COUNT", "1"); err != nil {
 		return err
 	}
-	p.report("Serving again after kill -9", bench.FormatDuration(time.Since(began)))
+	p.report(restartLabel, bench.FormatDuration(time.Since(began)))
 	if p.mode == everysec { // such a peer may have confirmed entries that it had not yet written
 		return nil
 	}

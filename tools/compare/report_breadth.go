@@ -1,0 +1,130 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/bench"
+)
+
+const pipelinedSuffix = "-pipelined"
+
+// types puts each workload beside its pipelined twin.
+func (d *draft) types(ctx context.Context) {
+	workloads := d.workloads("types", "lua", "pubsub")
+	workloads = slices.DeleteFunc(workloads, func(w bench.Workload) bool { return w.Name == "blmove-queue" }) // it is among the queues
+	all := d.measureAll(ctx, plainWay(), workloads, d.rounds)
+	t := newTable(d.out, 2, "Workload", "Commands", "One a round trip", "Ratio", "Pipelined", "Ratio")
+	for _, m := range all {
+		if i := slices.IndexFunc(all, func(twin measurement) bool { return twin.Name == m.Name+pipelinedSuffix }); i >= 0 {
+			t.row(code(m.Name), m.Summary, rateOf(m.of(millrace)), m.ratioCell(), rateOf(all[i].of(millrace)), all[i].ratioCell())
+		}
+	}
+
+	// Neither waits for a sync, so only socket calls are left to save.
+	ceilings, err := d.chooseContenders(ctx, append(slices.Clone(d.servers), nothing), always)
+	d.note(err)
+	d.contenders = ceilings
+	var rows []queueRow
+	for _, m := range d.measure(ctx, "get", "publish") {
+		rows = append(rows, queueRow{work: code(m.Name) + " again, beside the ceiling", measurement: m})
+	}
+	d.printRates(rows)
+}
+
+// familyWorkloads returns a workload or two of each family, each with small input and then with large.
+func (d *draft) familyWorkloads() (workloads []bench.Workload) {
+	small := bench.Params{Clients: 20, Pipeline: 1, Size: 64, Count: 5, Items: 1000}
+	large := bench.Params{Clients: 8, Pipeline: 32, Size: 2000, Count: 200, Items: 20_000}
+	for _, w := range d.workloads(
+		"xadd", "queue-batched", "xrange", "set", "get", "lpush-rpop", "hset", "sadd-srem", "zadd", "lua-queue", "publish",
+	) {
+		workloads = append(workloads, w.With(small), w.With(large))
+	}
+	return workloads
+}
+
+// waysIn prints a ratio for each family, size and way.
+func (d *draft) waysIn(ctx context.Context) {
+	workloads, titles := d.familyWorkloads(), []string{"Workload", "Input"}
+	rows := make([][]string, len(workloads))
+	for i, w := range workloads {
+		rows[i] = [][]string{{code(w.Name), "small"}, {"", "large"}}[i%2]
+	}
+	ways, err := selectWays(d.ways)
+	d.note(err)
+	measured, losses := 0, 0
+	for _, via := range ways {
+		titles = append(titles, via.title)
+		for i, m := range d.measureAll(ctx, via, workloads, d.rounds) {
+			if !via.takes(m.Workload) {
+				rows[i] = append(rows[i], "")
+				continue
+			}
+			rows[i] = append(rows[i], m.ratioCell())
+			if measured++; m.ratio(millrace, always) < 1 {
+				losses++
+			}
+		}
+	}
+	t := newTable(d.out, 2, titles...)
+	for _, cells := range rows {
+		t.row(cells...)
+	}
+	fmt.Fprintf(d.out, "\nMillrace is the slower in %d of these %d.\n", losses, measured)
+}
+
+// corners runs the larger size once, because filling takes most of its time.
+func (d *draft) corners(ctx context.Context) {
+	const factor = 10
+	workloads := d.workloads("corners")
+	t := newTable(d.out, 2, "Workload", "Size", "Time each", "Peak memory", "Ratio", "At 10x: time each", "Peak memory", "Ratio")
+	for _, w := range workloads {
+		size := count(w.Items)
+		if w.Items == 0 {
+			size = count(w.Size) + " B"
+		}
+		cells := []string{code(w.Name) + ": " + w.Summary, size}
+		for _, m := range slices.Concat(
+			d.measureAll(ctx, plainWay(), []bench.Workload{w}, d.rounds),
+			d.measureAll(ctx, plainWay(), []bench.Workload{w.Scaled(factor)}, 1),
+		) {
+			cells = append(cells, m.beside(durationOf(series.timeEach)), m.beside(memoryOf), m.ratioCell())
+		}
+		t.row(cells...)
+	}
+}
+
+func (d *draft) cold(ctx context.Context) { d.note(d.compareCold(ctx)) }
+
+func (d *draft) storage(ctx context.Context) {
+	figures := d.runTrials(ctx, storageTrials())
+	entries, memory := figures.find("backlog-large", peakMemoryLabel)
+	_, restart := figures.find("backlog-large", restartLabel)
+	d.headline("storage", fmt.Sprintf("A stream of %s takes %s of memory, and serves again %s after `kill -9`.", entries, memory, restart))
+}
+
+func (d *draft) replication(ctx context.Context) {
+	_, pause := d.runTrials(ctx, replicationTrials()).find("failover", pauseLabel+killedLeader)
+	d.headline("replication", fmt.Sprintf("A group of three resumes writing %s after its leader is killed.", pause))
+}
+
+func (d *draft) runTrials(ctx context.Context, trials []storageTrial) findings {
+	found, err := d.compareStorage(ctx, trials)
+	d.note(err)
+	return found
+}
+
+// find returns Millrace's figure whose label starts so, and the rest of that label.
+func (all findings) find(trial, labelStart string) (rest, figure string) {
+	for _, f := range all {
+		if rest, found := strings.CutPrefix(f.label, labelStart); found && f.trial == trial {
+			return rest, f.figure
+		}
+	}
+	return "", ""
+}

@@ -1,0 +1,53 @@
+//go:build linux
+
+// Nothing is a server that does as little as the workloads' checks allow: it parses each request, and
+// sends a reply of the right shape. Its rate is what the machine and the load generator leave for any
+// server that has one thread. With --sync it also makes one small durable write in each turn that
+// had a write, before it replies. scripts/bench runs it as the servers "nothing" and "sync-only".
+package main
+
+import (
+	"flag"
+	"log"
+	"net"
+	"net/netip"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+func main() {
+	bind := flag.String("bind", "127.0.0.1", "the address to listen on")
+	port := flag.String("port", "0", "the port to listen on")
+	dir := flag.String("dir", ".", "the folder to write in")
+	sync := flag.Bool("sync", false, "sync before replying to writes")
+	flag.Parse()
+
+	listener := must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(must(netip.ParseAddrPort(net.JoinHostPort(*bind, *port))))))
+	file := must(listener.File())
+	defer file.Close()
+	l := loop{listener: int(file.Fd()), epoll: must(unix.EpollCreate1(0)), clients: map[int]*client{}, commit: func() {}}
+	if *sync {
+		l.commit = syncer(filepath.Join(*dir, "block"))
+	}
+	l.run()
+}
+
+// syncer returns the cheapest durable write that there is: one block over another, past the page cache.
+func syncer(path string) func() {
+	const blockSize = 4096
+	fd := must(unix.Open(path, unix.O_CREAT|unix.O_WRONLY|unix.O_DSYNC|unix.O_DIRECT, 0o600))
+	aligned := must(unix.Mmap(-1, 0, blockSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE))
+	return func() { must(unix.Pwrite(fd, aligned, 0)) }
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
