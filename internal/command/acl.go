@@ -174,7 +174,7 @@ func aclDryRun(c *Call) error {
 		return err
 	}
 	if d := c.engine.judge(user, command, args); d.reason != acl.Allowed {
-		c.Out.BulkString(d.explain(true))
+		c.Out.BulkString(d.explainInFull())
 	} else {
 		c.Out.OK()
 	}

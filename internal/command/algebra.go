@@ -28,7 +28,8 @@ type operand struct {
 	weight float64
 }
 
-func (c *Call) lookUpOperands(keys [][]byte, allowSorted bool) ([]operand, error) {
+// lookUpOperands takes keys of the command's own kind, and plain sets always.
+func (c *Call) lookUpOperands(keys [][]byte, kind keyspace.Kind) ([]operand, error) {
 	operands, empty := make([]operand, len(keys)), new(set.Set)
 	for i, key := range keys {
 		switch o := c.DB.Lookup(key); {
@@ -36,7 +37,7 @@ func (c *Call) lookUpOperands(keys [][]byte, allowSorted bool) ([]operand, error
 			operands[i] = operand{plain: empty, weight: 1}
 		case o.Kind() == keyspace.KindSet:
 			operands[i] = operand{plain: o.AsSet().Set, weight: 1}
-		case o.Kind() == keyspace.KindZSet && allowSorted:
+		case o.Kind() == kind:
 			operands[i] = operand{sorted: o.AsZSet().Set, weight: 1}
 		default:
 			return nil, keyspace.ErrWrongType

@@ -54,15 +54,19 @@ type denial struct {
 	object, user string // the object is a command, key or channel
 }
 
-// explain names the key or channel only on request.
-func (d denial) explain(nameObject bool) string {
-	switch {
-	case d.reason == acl.DeniedCommand:
-		return fmt.Sprintf("User %s has no permissions to run the '%s' command", d.user, d.object)
-	case nameObject:
-		return fmt.Sprintf("User %s has no permissions to access the '%s' %v", d.user, d.object, d.reason)
+// explain does not name the key or channel.
+func (d denial) explain() string {
+	if d.reason == acl.DeniedCommand {
+		return d.explainInFull()
 	}
 	return fmt.Sprintf("No permissions to access a %v", d.reason)
+}
+
+func (d denial) explainInFull() string {
+	if d.reason == acl.DeniedCommand {
+		return fmt.Sprintf("User %s has no permissions to run the '%s' command", d.user, d.object)
+	}
+	return fmt.Sprintf("User %s has no permissions to access the '%s' %v", d.user, d.object, d.reason)
 }
 
 // request describes a command for the rules. It is valid until the next call.
@@ -120,7 +124,7 @@ func (s *Session) checkRules(command *Command, args [][]byte, from origin) error
 	s.logDenial(d, from)
 	switch from {
 	case inScript:
-		return errorf("ACL failure in script: %s", d.explain(false))
+		return errorf("ACL failure in script: %s", d.explain())
 	case inTransaction:
 		return resp.Error("NOPERM ACLs rules changed between the moment the transaction was accumulated and the EXEC call. " +
 			"This command is no longer allowed for the following reason: no permission to " + [...]string{
@@ -129,7 +133,7 @@ func (s *Session) checkRules(command *Command, args [][]byte, from origin) error
 			acl.DeniedChannel: "access one of the channels used as arguments",
 		}[d.reason])
 	default:
-		return resp.Error("NOPERM " + d.explain(false))
+		return resp.Error("NOPERM " + d.explain())
 	}
 }
 
@@ -151,7 +155,7 @@ func (c *Call) authorizeKey(key []byte, access acl.Access) error {
 	}
 	d := denial{acl.DeniedKey, string(key), user.Name}
 	c.session.logDenial(d, c.origin)
-	return resp.Error("NOPERM " + d.explain(false))
+	return resp.Error("NOPERM " + d.explain())
 }
 
 // authorizeSortPattern guards an option of SORT that reads keys by pattern.

@@ -84,7 +84,7 @@ func errExpireTime(c *Call) error {
 	return errorf("invalid expire time in '%s' command", c.Command.FullName)
 }
 
-// An updateCondition limits when an expiry or a score is changed.
+// An updateCondition limits when an expiry, a score or a name is changed.
 type updateCondition struct {
 	nx, xx, gt, lt bool
 }

@@ -70,7 +70,7 @@ func (c *Call) setFields() (added int, err error) {
 		h.Reserve(pairs)
 	}
 	for i := 0; i < len(pairs); i += 2 {
-		if h.Set(pairs[i], pairs[i+1], false) {
+		if h.Set(pairs[i], pairs[i+1], keyspace.ClearExpiry) {
 			added++
 		}
 	}
@@ -90,7 +90,7 @@ func (c *Call) writeField(h keyspace.Hash, value []byte, event string) {
 	if !h.Exists() {
 		h = c.DB.CreateHash(c.Args[1])
 	}
-	h.Set(c.Args[2], value, true)
+	h.Set(c.Args[2], value, keyspace.KeepExpiry)
 	c.changed(h.Object, config.EventHash, event)
 }
 
@@ -198,24 +198,27 @@ func hlen(c *Call) error {
 	return err
 }
 
-func hgetall(c *Call) error { return c.listHash(true, true) }
-func hkeys(c *Call) error   { return c.listHash(true, false) }
-func hvals(c *Call) error   { return c.listHash(false, true) }
+// hashParts says what a listing shows.
+type hashParts struct{ fields, values bool }
 
-func (c *Call) listHash(withFields, withValues bool) error {
+func hgetall(c *Call) error { return c.listHash(hashParts{fields: true, values: true}) }
+func hkeys(c *Call) error   { return c.listHash(hashParts{fields: true}) }
+func hvals(c *Call) error   { return c.listHash(hashParts{values: true}) }
+
+func (c *Call) listHash(with hashParts) error {
 	h, err := c.DB.Hash(c.Args[1])
 	all := h.Unexpired()
-	if withFields && withValues {
+	if with.fields && with.values {
 		c.Out.Map(all.Len())
 	} else {
 		c.Out.Array(all.Len())
 	}
 	for i := range all.Len() {
 		field, value := all.At(i)
-		if withFields {
+		if with.fields {
 			c.Out.Bulk(field)
 		}
-		if withValues {
+		if with.values {
 			c.Out.Bulk(value)
 		}
 	}

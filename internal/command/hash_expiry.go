@@ -214,7 +214,8 @@ type fieldOptions struct {
 	onlyNew, onlyOld bool
 }
 
-func (c *Call) parseFieldOptions(setting bool) (o fieldOptions, err error) {
+func (c *Call) parseFieldOptions() (o fieldOptions, err error) {
+	setting := c.Command.Name == "hsetex"
 	width, timeless, timelessName := 1, "persist", "PERSIST"
 	if setting {
 		width, timeless, timelessName = 2, "keepttl", "KEEPTTL"
@@ -258,7 +259,7 @@ func hgetex(c *Call) error {
 	if err != nil {
 		return err
 	}
-	o, err := c.parseFieldOptions(false)
+	o, err := c.parseFieldOptions()
 	if err != nil {
 		return err
 	}
@@ -286,7 +287,7 @@ func hgetex(c *Call) error {
 }
 
 func hsetex(c *Call) error {
-	o, err := c.parseFieldOptions(true)
+	o, err := c.parseFieldOptions()
 	if err != nil {
 		return err
 	}

@@ -78,25 +78,25 @@ func keyType(c *Call) error {
 }
 
 func rename(c *Call) error {
-	_, err := c.renameKey(true)
+	_, err := c.renameKey(updateCondition{})
 	c.Out.OK()
 	return err
 }
 
 func renamenx(c *Call) error {
-	renamed, err := c.renameKey(false)
+	renamed, err := c.renameKey(updateCondition{nx: true})
 	c.Out.Flag(renamed)
 	return err
 }
 
-func (c *Call) renameKey(replace bool) (renamed bool, err error) {
+func (c *Call) renameKey(when updateCondition) (renamed bool, err error) {
 	o := c.DB.Lookup(c.Args[1])
 	if !o.Exists() {
 		return false, errNoSuchKey
 	}
 	replaced := c.DB.Peek(c.Args[2])
 	if replaced.Exists() {
-		if replaced == o || !replace {
+		if replaced == o || when.nx {
 			return false, nil
 		}
 		replaced.Delete()

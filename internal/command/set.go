@@ -195,7 +195,7 @@ func sscan(c *Call) error {
 
 // combineSets looks up plain sets and combines them.
 func (c *Call) combineSets(op setOperation, keys [][]byte) ([]scoredMember, error) {
-	operands, err := c.lookUpOperands(keys, false)
+	operands, err := c.lookUpOperands(keys, keyspace.KindSet)
 	if err != nil {
 		return nil, err
 	}
@@ -248,7 +248,7 @@ func sintercard(c *Call) error {
 	if err != nil {
 		return err
 	}
-	operands, err := c.lookUpOperands(c.Args[2:2+n], false)
+	operands, err := c.lookUpOperands(c.Args[2:2+n], keyspace.KindSet)
 	if err == nil {
 		c.Out.Int(countCommon(operands, limit))
 	}

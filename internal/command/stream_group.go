@@ -1,6 +1,8 @@
 package command
 
 import (
+	"errors"
+
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
@@ -43,19 +45,21 @@ func parseGroupOptions(c *Call) (mkStream bool, err error) {
 	return mkStream, nil
 }
 
+const errGroupWithoutStream = resp.Error("ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want " +
+	"to use the MKSTREAM option to create an empty stream automatically.")
+
 // groupStream looks up the stream of an XGROUP subcommand.
-func (c *Call) groupStream(mayBeMissing bool) (keyspace.Stream, error) {
+func (c *Call) groupStream() (keyspace.Stream, error) {
 	s, err := c.DB.Stream(c.Args[2])
-	if err == nil && !s.Exists() && !mayBeMissing {
-		err = resp.Error("ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want " +
-			"to use the MKSTREAM option to create an empty stream automatically.")
+	if err == nil && !s.Exists() {
+		err = errGroupWithoutStream
 	}
 	return s, err
 }
 
 // namedGroup looks up the group of an XGROUP subcommand.
 func (c *Call) namedGroup() (keyspace.Stream, keyspace.Group, error) {
-	s, err := c.groupStream(false)
+	s, err := c.groupStream()
 	g := s.Group(c.Args[3])
 	if err == nil && !g.Exists() {
 		err = errNoGroup(c.Args[2], c.Args[3])
@@ -68,7 +72,10 @@ func xgroupCreate(c *Call) error {
 	if err != nil {
 		return err
 	}
-	s, err := c.groupStream(mkStream)
+	s, err := c.groupStream()
+	if mkStream && errors.Is(err, errGroupWithoutStream) {
+		err = nil
+	}
 	var id stream.ID
 	switch {
 	case err != nil:
@@ -118,7 +125,7 @@ func xgroupSetID(c *Call) error {
 }
 
 func xgroupDestroy(c *Call) error {
-	s, err := c.groupStream(false)
+	s, err := c.groupStream()
 	g := s.Group(c.Args[3])
 	if c.Out.Flag(g.Exists()); g.Exists() {
 		g.Destroy()

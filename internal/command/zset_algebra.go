@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -43,7 +44,7 @@ func (c *Call) parseOperands(args [][]byte) (operands []operand, options [][]byt
 	case n >= int64(len(args)):
 		return nil, nil, errSyntax
 	}
-	operands, err = c.lookUpOperands(args[1:1+n], true)
+	operands, err = c.lookUpOperands(args[1:1+n], keyspace.KindZSet)
 	return operands, args[1+n:], err
 }
 

@@ -45,7 +45,7 @@ func (g *Group) answer(conn *peer.Conn, hello peer.Hello) {
 	}, func() {
 		switch open := err == nil && f == g.fellowship; {
 		case open && hello.Purpose == peer.ToLink:
-			f.mesh.Add(conn, hello.ID, hello.Address, false)
+			f.mesh.Add(conn, hello.ID, hello.Address, peer.Accepted)
 		case open && hello.Purpose == peer.ToFetch:
 			g.sendSnapshot(conn, hello.ID)
 		default:

@@ -102,11 +102,11 @@ func (g *Group) takePlace() error {
 	case identity.Group != "":
 		g.enter()
 	case len(r.Peers) > 0 && g.isEmpty():
-		return g.beginSearch(r.Peers, false)
+		return g.beginSearch(r.Peers, asVoter)
 	case len(r.Peers) > 0:
 		return g.startWithData(r.Peers)
 	case r.ReplicaOf != "" && identity.Waiting(): // at first, the server finds out whether that is a Redis
-		return g.beginSearch([]string{r.ReplicaOf}, true)
+		return g.beginSearch([]string{r.ReplicaOf}, asReplica)
 	case identity.Waiting():
 		return g.state.Detach()
 	}
@@ -294,7 +294,7 @@ func (g *Group) dialPeers(now time.Duration) {
 			case g.fellowship != f:
 				conn.Drop()
 			default:
-				f.mesh.Add(conn, member.ID, member.Address, true)
+				f.mesh.Add(conn, member.ID, member.Address, peer.Dialed)
 			}
 		})
 	}

@@ -33,6 +33,12 @@ type search struct {
 	cancel  context.CancelFunc
 }
 
+// The values of replica: what a server joins as.
+const (
+	asVoter   = false
+	asReplica = true
+)
+
 // idBits is what JSON and Lua, too, can hold exactly.
 const idBits = 53
 

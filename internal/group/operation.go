@@ -196,7 +196,7 @@ func (g *Group) JoinAsReplica(name string, done func(error)) {
 	g.begin(done, func() (bool, error) {
 		address, err := config.ParseAddress(name)
 		if err == nil {
-			err = g.joinVia(address, true)
+			err = g.joinVia(address, asReplica)
 		}
 		return true, err
 	})

@@ -118,6 +118,12 @@ func (h Hash) Expiry(field []byte) (expiry int64, found bool) {
 	return h.Hash.Expiry(field)
 }
 
+// The values of keepExpiry.
+const (
+	KeepExpiry  = true
+	ClearExpiry = false
+)
+
 // Set gives a field a value, and reports whether the field is new. An old field
 // loses its expiry unless keepExpiry is set.
 func (h Hash) Set(field, value []byte, keepExpiry bool) bool {

@@ -54,6 +54,12 @@ func NewMesh(self uint64, wake func(), writing func() bool) *Mesh {
 	return m
 }
 
+// The values of dialed: how this end came by a connection.
+const (
+	Dialed   = true
+	Accepted = false
+)
+
 // Add takes over a connection to a peer, which is at address.
 func (m *Mesh) Add(conn *Conn, peer uint64, address string, dialed bool) {
 	l := newLink(conn, peer, address, dialed)

@@ -50,7 +50,7 @@ func decodeID(raw []byte) stream.ID {
 }
 
 func (l *loader) node(s keyspace.Stream) {
-	base, p := decodeID(l.string(&l.first)), l.pack(false)
+	base, p := decodeID(l.string(&l.first)), l.pack(listpack)
 	live, _, before := p.next().int(), p.next(), s.Len()
 	var names [][]byte
 	for range l.fieldCount(&p) {

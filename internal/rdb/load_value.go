@@ -53,10 +53,10 @@ func unlessEmpty(o *keyspace.Object, length int) *keyspace.Object {
 	return o
 }
 
-func (l *loader) pack(ziplist bool) pack { return openPack(l.string(&l.container), ziplist) }
+func (l *loader) pack(form packForm) pack { return openPack(l.string(&l.container), form) }
 
-func (l *loader) eachPacked(ziplist bool, visit func([]byte)) {
-	for p := l.pack(ziplist); p.more(); {
+func (l *loader) eachPacked(form packForm, visit func([]byte)) {
+	for p := l.pack(form); p.more(); {
 		visit(p.next().bytes(&l.first))
 	}
 }
@@ -87,7 +87,7 @@ func (l *loader) list(kind byte) *keyspace.Object {
 		case kind == typeList || form == plainNode:
 			push(l.string(&l.first))
 		case form == packedNode:
-			l.eachPacked(kind != typeListNodes, push)
+			l.eachPacked(formOf(kind), push)
 		default:
 			failf("a list has a node of the unknown form %d", form)
 		}
@@ -100,7 +100,7 @@ func (l *loader) set(kind byte) *keyspace.Object {
 	add := func(member []byte) { l.addedMember(member, made.Add(member)) }
 	switch kind {
 	case typeSetListpack:
-		l.eachPacked(false, add)
+		l.eachPacked(listpack, add)
 	case typeSetIntegers:
 		rest := span(l.string(&l.container))
 		width, n := signed(rest.take(4)), signed(rest.take(4))
@@ -127,7 +127,7 @@ func (l *loader) zset(kind byte) *keyspace.Object {
 		l.addedMember(member, made.Put(member, score))
 	}
 	if kind == typeZSetZiplist || kind == typeZSetListpack {
-		for p := l.pack(kind == typeZSetZiplist); p.more(); {
+		for p := l.pack(formOf(kind)); p.more(); {
 			put(p.next().bytes(&l.first), parseScore(p.next().bytes(&l.second)))
 		}
 		return unlessEmpty(made.Object, made.Len())
@@ -170,7 +170,7 @@ func parseScore(text []byte) float64 {
 }
 
 func (l *loader) setField(h keyspace.Hash, field, value []byte, expiry int64) {
-	isNew := h.Set(field, value, false)
+	isNew := h.Set(field, value, keyspace.ClearExpiry)
 	if expiry > 0 {
 		h.SetExpiry(field, min(expiry, hash.MaxExpiry)) // Valkey allows times beyond the year 4000
 	}
@@ -204,7 +204,7 @@ func (l *loader) packedHash(kind byte) *keyspace.Object {
 	if kind == typeHashListpackExpiring {
 		l.int64() // the earliest expiry
 	}
-	for p := l.pack(kind == typeHashZiplist); p.more(); {
+	for p := l.pack(formOf(kind)); p.more(); {
 		field, value, expiry := p.next().bytes(&l.first), p.next().bytes(&l.second), int64(0)
 		if kind == typeHashListpackExpiring {
 			expiry = p.next().int()

@@ -52,12 +52,29 @@ func (e element) int() int64 {
 	return n
 }
 
+// A packForm is one of the two layouts of a pack.
+type packForm uint8
+
+const (
+	listpack packForm = iota
+	ziplist
+)
+
+// formOf returns the layout of the packs in a type of value.
+func formOf(kind byte) packForm {
+	switch kind {
+	case typeListZiplist, typeListZiplists, typeZSetZiplist, typeHashZiplist:
+		return ziplist
+	}
+	return listpack
+}
+
 // A pack reads a listpack, or the ziplist that preceded it. Both are a header
 // that begins with their size and ends with their count, elements, and packEnd.
 type pack struct {
-	rest    span
-	ziplist bool
-	left    int // elements, or negative if the header does not say
+	rest span
+	form packForm
+	left int // elements, or negative if the header does not say
 }
 
 const (
@@ -67,15 +84,15 @@ const (
 	uncounted           = math.MaxUint16
 )
 
-func openPack(data []byte, ziplist bool) pack {
+func openPack(data []byte, form packForm) pack {
 	header := listpackHeaderBytes
-	if ziplist {
+	if form == ziplist {
 		header = ziplistHeaderBytes
 	}
 	if len(data) <= header || int(binary.LittleEndian.Uint32(data)) != len(data) || data[len(data)-1] != packEnd {
 		failf("a packed value does not have the size that it claims")
 	}
-	p := pack{data[header : len(data)-1], ziplist, int(binary.LittleEndian.Uint16(data[header-2:]))}
+	p := pack{data[header : len(data)-1], form, int(binary.LittleEndian.Uint16(data[header-2:]))}
 	if p.left == uncounted {
 		p.left = -1
 	}
@@ -93,7 +110,7 @@ func (p *pack) next() element {
 	if !p.more() {
 		failf("a packed value lacks an element")
 	}
-	if p.left--; p.ziplist {
+	if p.left--; p.form == ziplist {
 		return p.rest.ziplistElement()
 	}
 	before := len(p.rest)

@@ -245,7 +245,7 @@ func (c *conn) sweep() {
 func (c *conn) close() {
 	if !c.closed {
 		if c.closed = true; c.tunnel != nil {
-			c.endTunnel(false)
+			c.endTunnel(placeAnew)
 		}
 		c.client.Close()
 		if c.toPeer {

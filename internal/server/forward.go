@@ -20,6 +20,12 @@ const (
 	farewellWait = 500 * time.Millisecond
 )
 
+// The values of refuse: what becomes of requests that no leader has seen.
+const (
+	placeAnew = false
+	refuseAll = true
+)
+
 var errNoDescriptor = errors.New("forwarding it takes a second file descriptor, and none is left: raise the limit on open files")
 
 // A tunnel is one client's way to the leader. It exists from the first request
@@ -69,10 +75,10 @@ func (c *conn) forward() {
 		u.clearDeadline()
 		c.sendRequests()
 	case c.client.NeedsItsLeader():
-		c.setDeadline(farewellWait, false)
+		c.setDeadline(farewellWait, placeAnew)
 		c.sendRequests()
 	default:
-		c.endTunnel(false)
+		c.endTunnel(placeAnew)
 	}
 }
 
@@ -80,11 +86,11 @@ func (c *conn) seekLeader(leader string) {
 	l, u := c.loop, c.tunnel
 	switch {
 	case l.engine.Standing().Role != command.Follower:
-		c.endTunnel(false)
+		c.endTunnel(placeAnew)
 	case leader == "" && l.Elapsed()-l.leaderSeenAt > leaderWait: // no election takes that long
-		c.endTunnel(true)
+		c.endTunnel(refuseAll)
 	default:
-		c.setDeadline(leaderWait, true)
+		c.setDeadline(leaderWait, refuseAll)
 		if leader != u.leader {
 			u.stopDial()
 			if u.leader = leader; leader != "" {
@@ -201,7 +207,7 @@ func (c *conn) receiveReplies(buf []byte) {
 		}
 	}
 	if over {
-		c.endTunnel(false)
+		c.endTunnel(placeAnew)
 	}
 }
 
