@@ -95,24 +95,9 @@ func scanOfMembers(width int) rule {
 			return nil
 		}
 		x.redis, x.millrace = x.redis.Elements[1], x.millrace.Elements[1]
-		if encoding == "skiplist" {
-			respellScores(x)
-		}
 		if has(x.args, "NOVALUES") {
 			return unordered(x)
 		}
 		return sortedBy(width, x)
 	}}
-}
-
-// respellScores gives Redis's scores Millrace's spelling where the numbers are the same.
-// In ZSCAN of a large set, and nowhere else, Redis prints 17 digits.
-func respellScores(x *exchange) {
-	for pair := range slices.Chunk(x.redis.Elements, 2) {
-		ours := wire.Field(x.millrace, pair[0].Text).Text
-		want, _ := strconv.ParseFloat(pair[1].Text, 64)
-		if got, err := strconv.ParseFloat(ours, 64); err == nil && got == want {
-			pair[1].Text = ours
-		}
-	}
 }
