@@ -45,7 +45,7 @@ A SIZE is in bytes, or has a unit: kb, mb, gb (powers of 1024) or k, m, g (of 10
 				return fmt.Errorf("%w (see millrace serve --help)", err)
 			}
 			run := func(ready func()) error { return serve(cmd.Context(), cfg, cmd.ErrOrStderr(), ready) }
-			if cfg.Daemonize && systemdSocket(cfg) == "" {
+			if cfg.Daemonize && cfg.SystemdSocket() == "" {
 				return daemonize(run)
 			}
 			return run(func() {})

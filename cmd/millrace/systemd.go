@@ -4,23 +4,13 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"os"
 
 	"github.com/millrace/millrace/internal/config"
 )
 
-// systemdSocket returns where systemd listens for the server's state, or "" if
-// the server is not supervised.
-func systemdSocket(cfg *config.Config) string {
-	if cfg.Supervised == config.Unsupervised {
-		return ""
-	}
-	return os.Getenv("NOTIFY_SOCKET")
-}
-
 // notifySystemd sends a state of sd_notify(3), such as READY=1.
 func notifySystemd(cfg *config.Config, log *slog.Logger, state string) {
-	socket := systemdSocket(cfg)
+	socket := cfg.SystemdSocket()
 	if socket == "" {
 		return
 	}

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,8 +15,9 @@ import (
 
 // HostInfo is what INFO reports that only the Host knows.
 type HostInfo struct {
-	Process process.Info
-	RunID   string // differs at each start
+	Process    process.Info
+	RunID      string // differs at each start
+	Supervisor string // empty if there is none
 
 	CommittedIndex, CheckpointIndex uint64
 	Commits, Checkpoints            int64 // since the start
@@ -99,7 +101,7 @@ func (r *report) writeServer() {
 	r.text("os", p.OS)
 	r.count("arch_bits", strconv.IntSize)
 	r.count("process_id", p.ID)
-	r.text("process_supervised", "no")
+	r.text("process_supervised", cmp.Or(r.hostInfo.Supervisor, "no"))
 	r.text("run_id", r.hostInfo.RunID)
 	r.count("tcp_port", r.config.Port)
 	r.number("server_time_usec", now.Microseconds())

@@ -8,6 +8,7 @@ package config
 import (
 	"io/fs"
 	"log/slog"
+	"os"
 )
 
 // Size units.
@@ -173,6 +174,15 @@ const (
 	SupervisedAuto
 	SupervisedSystemd
 )
+
+// SystemdSocket returns where systemd listens for the server's state, or "" if
+// the server is not supervised.
+func (c *Config) SystemdSocket() string {
+	if c.Supervised == Unsupervised {
+		return ""
+	}
+	return os.Getenv("NOTIFY_SOCKET")
+}
 
 // LogFormat is the form of log lines.
 type LogFormat int

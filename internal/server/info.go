@@ -18,9 +18,14 @@ func newRunID() string {
 // Info implements command.Host.
 func (l *loop) Info() command.HostInfo {
 	stats := l.state.Stats()
+	var supervisor string
+	if l.config.SystemdSocket() != "" {
+		supervisor = "systemd"
+	}
 	return command.HostInfo{
-		Process: process.Describe(),
-		RunID:   l.runID,
+		Supervisor: supervisor,
+		Process:    process.Describe(),
+		RunID:      l.runID,
 
 		CommittedIndex:     stats.CommittedIndex,
 		CheckpointIndex:    stats.CheckpointIndex,

@@ -104,7 +104,8 @@ func TestSystemdIsToldOfReadiness(t *testing.T) {
 		t.Fatal(err)
 	}
 	await("READY=1")
-	wire.Connect(t, "127.0.0.1:"+s.port).Must(t, "PING")
+	info := wire.Connect(t, "127.0.0.1:"+s.port).Must(t, "INFO", "server")
+	same(t, strings.Contains(info.Text, "process_supervised:systemd"), true)
 	_ = cmd.Process.Signal(syscall.SIGTERM) // it reaches the server only if that stayed in the foreground
 	await("STOPPING=1")
 	if err := cmd.Wait(); err != nil {
