@@ -33,7 +33,7 @@ A MEMBER is an address or an ID, as "millrace cluster status" shows them.`,
 			return args
 		})
 	add.Flags().BoolVar(&replica, "replica", false, "keep it a read-only copy without a vote")
-	detach := groupChange("detach", "Make a server that has lost its majority for good run alone", "--port 7001", nil)
+	detach := groupChange("detach", "Have a server run alone, once its majority is lost for good", "--port 7001", nil)
 	detach.Long = detach.Short + `.
 It keeps what is in its log, which can lack writes that only the lost servers had.
 Never start those again with their old data.`

@@ -54,7 +54,7 @@ Either everything is imported or nothing is.`,
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Dir, "dir", cfg.Dir, "folder to make "+durable.FolderName+" in")
 	flags.BoolVar(&cfg.SkipUnsupported, "skip-unsupported", false, "leave out and list the keys and commands that Millrace lacks")
-	flags.StringVar(&loadTruncated, "aof-load-truncated", "yes", "`yes|no`: whether to accept a log whose last command is cut short")
+	flags.StringVar(&loadTruncated, "aof-load-truncated", "yes", "whether to accept a log whose last command is cut short: `yes|no`")
 	flags.StringVar(&databases, "databases", strconv.Itoa(cfg.Databases), "`number` of databases")
 	return cmd
 }
