@@ -2,6 +2,7 @@ package millrace_test
 
 import (
 	"net"
+	"net/http"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace"
+	"github.com/millrace/millrace/internal/must"
 )
 
 func TestBadOptions(t *testing.T) {
@@ -28,6 +30,23 @@ func TestBadOptions(t *testing.T) {
 			t.Errorf("%+v: got %v, want an error with %q", opts, err, want)
 		}
 	}
+}
+
+func TestWaitReturnsAfterShutdown(t *testing.T) {
+	server, err := millrace.Start(millrace.Options{Ephemeral: true, Directives: []millrace.Directive{{Name: "http-addr", Value: "127.0.0.1:0"}}})
+	must.Succeed(t, err)
+	defer server.Close()
+	health, err := http.Get("http://" + server.HTTPAddr().String() + "/healthz")
+	must.Succeed(t, err)
+	if must.Succeed(t, health.Body.Close()); health.StatusCode != http.StatusOK {
+		t.Errorf("/healthz: %s", health.Status)
+	}
+	conn, err := net.Dial("tcp", server.Addr().String())
+	must.Succeed(t, err)
+	defer conn.Close()
+	_, err = conn.Write([]byte("SHUTDOWN\r\n"))
+	must.Succeed(t, err)
+	must.Succeed(t, server.Wait())
 }
 
 func TestStoppingLeaksNothing(t *testing.T) {
