@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -40,10 +41,6 @@ func command(t *testing.T, path string, args ...string) *exec.Cmd {
 // program returns the command that runs a Python or Node.js program.
 func program(t *testing.T, path string, args ...string) *exec.Cmd {
 	name := filepath.Base(path)
-	source, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
 	// Node.js finds packages only in the folders above a program, so programs run from a copy.
 	dir, interpreter := t.TempDir(), "node"
 	if strings.HasSuffix(name, ".py") {
@@ -51,8 +48,8 @@ func program(t *testing.T, path string, args ...string) *exec.Cmd {
 	} else if err := os.Symlink(servers.Tool(t, "node/node_modules"), filepath.Join(dir, "node_modules")); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.WriteFile(filepath.Join(dir, name), source, 0o644); err != nil {
-		t.Fatal(err)
+	for _, file := range []string{path, "harness.mjs"} {
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, filepath.Base(file)), must.Get(os.ReadFile(file)), 0o644))
 	}
 	cmd := command(t, interpreter, append([]string{name}, args...)...)
 	cmd.Dir = dir
