@@ -23,6 +23,13 @@ type Value interface {
 	Loaded() error
 }
 
+// A SlicedValue can have much to save at once, as a copy has.
+type SlicedValue interface {
+	// SaveSlice writes about so many bytes of the parts that Save would, and reports
+	// whether more may be left. Save follows before the value changes.
+	SaveSlice(parts Parts, bytes int) (more bool)
+}
+
 // Parts receives the changed parts of one Value, under non-empty keys of the
 // value's choosing. Calls take effect in order, and copy their arguments.
 type Parts interface {

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/list"
 	"github.com/millrace/millrace/internal/must"
 )
 
@@ -235,4 +238,39 @@ func TestWritersWaitForASlowCheckpoint(t *testing.T) {
 	gate.Unlock()
 	r.until(func() bool { return !r.Behind() })
 	must.Do(r.Close())
+}
+
+func TestALargeNewValueIsSavedInSlicesAsItWasAtTheCut(t *testing.T) {
+	const size = 20 << 20 // more than one of the batch's buffers
+	for _, changes := range []bool{false, true} {
+		for _, kind := range []keyspace.Kind{keyspace.KindString, keyspace.KindList} {
+			r := open(t, faultfs.New(), testDir)
+			db, piece := r.Keyspace().DB(0), r.noise(4096)
+			var change func()
+			if kind == keyspace.KindString {
+				text := db.CreateText([]byte("k"))
+				text.Overwrite(size, piece)
+				text.Overwrite(0, bytes.Repeat(piece, size/len(piece)))
+				change = func() { text.Overwrite(5, piece); text.Overwrite(size-5, piece) }
+			} else {
+				l := db.CreateList([]byte("k"))
+				for range size / len(piece) {
+					l.Push(list.Right, piece)
+				}
+				change = func() { l.Drop(list.Left, 3); l.Drop(list.Right, 3) }
+			}
+			for range 5 {
+				if r.turn(); r.running == nil || r.running.phase != collecting {
+					t.Fatalf("the %v was saved within five turns", kind)
+				}
+			}
+			if changes {
+				change()
+			}
+			r.settle()
+			if open(t, r.crash(), testDir).digest() != r.digest() {
+				t.Errorf("the %v came back different (changed meanwhile: %t)", kind, changes)
+			}
+		}
+	}
 }

@@ -118,6 +118,9 @@ func (k *Keyspace) ContinueCheckpoint() (done bool) {
 	s := &k.saver
 	s.written = 0
 	for i := 0; i < stepObjects && s.written < stepBytes && len(s.owed) > 0; i++ {
+		if s.saveSlice(s.owed[0]) {
+			break
+		}
 		s.saveIfOwed(s.owed[0])
 		s.owed[0] = nil
 		s.owed = s.owed[1:]
@@ -134,6 +137,13 @@ func (k *Keyspace) ContinueCheckpoint() (done bool) {
 
 // CheckpointStored says that the Archive can now read the last batch's blocks.
 func (k *Keyspace) CheckpointStored() { k.cache.CheckpointStored() }
+
+// saveSlice reports whether o has to wait for the next step.
+func (s *saver) saveSlice(o *Object) (more bool) {
+	v, sliced := o.value.(checkpoint.SlicedValue)
+	s.object = o
+	return sliced && o.state&stateOwed != 0 && v.SaveSlice(s, stepBytes)
+}
 
 func (s *saver) saveIfOwed(o *Object) {
 	if o.state&stateOwed == 0 {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/millrace/millrace/internal/checkpoint"
 	"github.com/millrace/millrace/internal/codec"
@@ -90,8 +91,7 @@ func (l *List) Save(head *codec.Writer, parts checkpoint.Parts) {
 	var part codec.Writer
 	for _, c := range touched {
 		if !c.saved {
-			part.Buf = part.Buf[:0]
-			parts.Put(partKey(c.id, entriesPart), part.Bytes(c.entries.items()).Buf)
+			c.saveEntries(parts, &part)
 		}
 		var next uint64
 		if k, _ := l.locate(c.position - chunks[0].position); k+1 < len(chunks) {
@@ -99,9 +99,30 @@ func (l *List) Save(head *codec.Writer, parts checkpoint.Parts) {
 		}
 		part.Buf = part.Buf[:0]
 		parts.Put(partKey(c.id, linkPart), part.Uint(next).Buf)
-		c.stored, c.saved = true, true
+		c.stored = true
 	}
 	l.ledger = newLedger()
+}
+
+func (c *chunk) saveEntries(parts checkpoint.Parts, part *codec.Writer) {
+	part.Buf = part.Buf[:0]
+	parts.Put(partKey(c.id, entriesPart), part.Bytes(c.entries.items()).Buf)
+	c.saved = true
+}
+
+// SaveSlice implements checkpoint.SlicedValue, for a list's first checkpoint. What
+// changes later passes through the log, which bounds it.
+func (l *List) SaveSlice(parts checkpoint.Parts, bytes int) (more bool) {
+	if l.ledger != nil || l.compact() {
+		return false
+	}
+	chunks := l.chunks.items()
+	next := sort.Search(len(chunks), func(i int) bool { return !chunks[i].saved })
+	for part := new(codec.Writer); next < len(chunks) && bytes > 0; next++ {
+		chunks[next].saveEntries(parts, part)
+		bytes -= len(part.Buf)
+	}
+	return next < len(chunks)
 }
 
 func (l *List) saveCompact(head *codec.Writer, parts checkpoint.Parts) {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -17,6 +18,8 @@ const (
 	maxBatchBytes = 4<<30 - 1<<20
 	// maxSpareBytes is the largest batch buffer that is kept for reuse.
 	maxSpareBytes = 32 << 20
+	// maxPartBytes is where the records go on in a new buffer, since growing one is a pause for the loop.
+	maxPartBytes = 16 << 20
 	// Compression yields the processor after yieldBytes, counting pieceCost more for each piece.
 	yieldBytes = 32 << 10
 	pieceCost  = 256
@@ -27,10 +30,12 @@ var _ checkpoint.Batch = (*Batch)(nil)
 // A Batch is one checkpoint on its way to the store. Records are encoded as
 // they come. Changes to blocks are only noted, and Apply does their work.
 type Batch struct {
-	encoded *pebble.Batch
-	changes []blockChange
-	key     []byte // scratch
-	err     error
+	encoded      *pebble.Batch
+	earlier      []*pebble.Batch // records that come before those of encoded
+	earlierBytes int
+	changes      []blockChange
+	key          []byte // scratch
+	err          error
 
 	deletesRecords, deletesBlocks bool
 }
@@ -63,7 +68,12 @@ func (s *Store) NewBatch() *Batch {
 }
 
 // Put implements checkpoint.Batch.
-func (b *Batch) Put(key, record []byte) { b.set(b.recordKey(key), record) }
+func (b *Batch) Put(key, record []byte) {
+	if size := b.encoded.Len(); size >= maxPartBytes {
+		b.earlier, b.earlierBytes, b.encoded = append(b.earlier, b.encoded), b.earlierBytes+size, new(pebble.Batch)
+	}
+	b.set(b.recordKey(key), record)
+}
 
 // Delete implements checkpoint.Batch.
 func (b *Batch) Delete(key []byte) {
@@ -120,7 +130,7 @@ func (b *Batch) deleteSpan(keys span) {
 }
 
 func (b *Batch) hasRoom(n int) bool {
-	if b.err == nil && int64(b.encoded.Len())+int64(n) > maxBatchBytes {
+	if b.err == nil && int64(b.earlierBytes)+int64(b.encoded.Len())+int64(n) > maxBatchBytes {
 		b.err = fmt.Errorf("a checkpoint is limited to %d bytes", int64(maxBatchBytes))
 	}
 	return b.err == nil
@@ -130,6 +140,7 @@ func (b *Batch) hasRoom(n int) bool {
 // batch up. It compresses and may read, so it is no work for the event loop.
 // Any error is final.
 func (s *Store) Apply(b *Batch, position []byte) error {
+	s.joinParts(b)
 	if err := s.encodeBlocks(b); err != nil {
 		return err
 	}
@@ -150,6 +161,17 @@ func (s *Store) Apply(b *Batch, position []byte) error {
 	// Not closed: that would hand the buffer to Pebble's pool as well.
 	*b = Batch{}
 	return s.health.err()
+}
+
+func (s *Store) joinParts(b *Batch) {
+	if len(b.earlier) == 0 || b.err != nil {
+		return
+	}
+	whole := s.db.NewBatchWithSize(b.earlierBytes + b.encoded.Len() + maxPartBytes) // with room for the blocks
+	for _, part := range append(b.earlier, b.encoded) {
+		b.err = cmp.Or(b.err, whole.Apply(part, nil))
+	}
+	b.encoded, b.earlier, b.earlierBytes = whole, nil, 0
 }
 
 // recycleBuffer offers the last batch's buffer to the next, unless an iterator

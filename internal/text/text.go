@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"math"
 	"unsafe"
 
 	"github.com/millrace/millrace/internal/checkpoint"
@@ -28,7 +29,7 @@ type Text struct {
 
 // storedPages describes the pages that the last Save left in the checkpoint.
 type storedPages struct {
-	length int    // of the string that they make up
+	length int    // of the string that they make up, while it is being loaded
 	stale  []bool // for each of them, whether it has changed since
 }
 
@@ -97,26 +98,42 @@ func (t *Text) Save(head *codec.Writer, parts checkpoint.Parts) {
 		head.Bool(false).Bytes(t.data)
 	}
 
-	var stale []bool
-	if t.stored != nil {
-		stale = t.stored.stale
+	if t.SaveSlice(parts, math.MaxInt); t.stored == nil {
+		return
 	}
-	var part codec.Writer
-	for page := range pages {
-		if page >= len(stale) || stale[page] {
-			content := t.data[page*pageBytes : min((page+1)*pageBytes, len(t.data))]
-			part.Buf = part.Buf[:0]
-			parts.Put(pageKey(page), part.Bytes(bytes.TrimRight(content, "\x00")).Buf)
-		}
-	}
-	for page := pages; page < len(stale); page++ {
+	for page := pages; page < len(t.stored.stale); page++ {
 		parts.Delete(pageKey(page))
 	}
-
-	t.stored = nil
-	if pages > 0 {
-		t.stored = &storedPages{length: len(t.data), stale: make([]bool, pages)}
+	if t.stored.stale = t.stored.stale[:pages]; pages == 0 {
+		t.stored = nil
 	}
+}
+
+// SaveSlice implements checkpoint.SlicedValue.
+func (t *Text) SaveSlice(parts checkpoint.Parts, budget int) (more bool) {
+	if len(t.data) <= pageBytes {
+		return false
+	}
+	if t.stored == nil {
+		t.stored = &storedPages{}
+	}
+	var part codec.Writer
+	for page := range pageCount(len(t.data)) {
+		if page == len(t.stored.stale) {
+			t.stored.stale = append(t.stored.stale, true)
+		}
+		if !t.stored.stale[page] {
+			continue
+		}
+		if budget <= 0 {
+			return true
+		}
+		content := t.data[page*pageBytes : min((page+1)*pageBytes, len(t.data))]
+		part.Buf = part.Buf[:0]
+		parts.Put(pageKey(page), part.Bytes(bytes.TrimRight(content, "\x00")).Buf)
+		t.stored.stale[page], budget = false, budget-pageBytes
+	}
+	return false
 }
 
 // Load implements checkpoint.Value.
