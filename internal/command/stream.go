@@ -86,6 +86,7 @@ var streamCommands = []Command{
 
 // streamScratch is memory that each stream command reuses.
 type streamScratch struct {
+	victims    []stream.Victim
 	plan       stream.Plan
 	cursor     stream.Cursor
 	entries    entryWriter

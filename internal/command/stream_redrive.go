@@ -19,16 +19,21 @@ type deadLetter struct {
 // trailerArgs is the number of names and values that a dead letter adds to its original's.
 const trailerArgs = 8
 
-// XREDRIVE passes over only so much that is no dead letter. Otherwise, naming
-// the queue by mistake would hold the server while all of it is read.
+// defaultRedriveCount keeps other clients from waiting long for an XREDRIVE without COUNT.
+const defaultRedriveCount = 10_000
+
+// XREDRIVE passes over only so much that it cannot send back. Otherwise, naming the
+// queue by mistake, or the letters of a group that is gone, would hold the server
+// at every call while all of it is read.
 const (
 	maxStrayBytes    = 16 << 20
 	strayOverhead    = 256
 	errNoDeadLetters = resp.Error("ERR the stream begins with too many entries that are not dead letters")
+	errOrphans       = resp.Error("ERR the stream begins with too many dead letters whose stream or group is gone")
 )
 
 func xredrive(c *Call) error {
-	count, err := parseCountOption(c.Args[2:], 1, stream.NoLimit)
+	count, err := parseCountOption(c.Args[2:], 1, defaultRedriveCount)
 	if err != nil {
 		return err
 	}
@@ -77,23 +82,25 @@ func (c *Call) surveyDeadLetters(dead keyspace.Stream, count int) (letters []dea
 	strays := 0
 	for cursor.Select(stream.After(stream.ID{}, stream.NoLimit)); len(letters) < count && room > 0 && cursor.Next(); {
 		pairs = cursor.Fields().AppendPairs(pairs[:0])
-		key, group, id, ok := parseTrailer(pairs)
-		if !ok {
-			if strays += strayOverhead + argsSize(pairs); strays <= maxStrayBytes {
+		key, group, id, isLetter := parseTrailer(pairs)
+		refusal := errNoDeadLetters
+		if isLetter {
+			if err := c.authorizeKey(key, acl.Writes); err != nil {
+				return nil, err
+			}
+			source, _ := c.DB.Stream(key) // a key of another type is a stream that is gone
+			if g := source.Group(group); g.Exists() && source != dead {
+				letters = append(letters, deadLetter{cursor.ID(), id, source, g})
+				room -= argsSize(pairs)
 				continue
 			}
+			refusal = errOrphans
+		}
+		if strays += strayOverhead + argsSize(pairs); strays > maxStrayBytes {
 			if len(letters) == 0 {
-				return nil, errNoDeadLetters
+				return nil, refusal
 			}
 			break
-		}
-		if err := c.authorizeKey(key, acl.Writes); err != nil {
-			return nil, err
-		}
-		source, _ := c.DB.Stream(key) // a key of another type is a stream that is gone
-		if g := source.Group(group); g.Exists() && source != dead {
-			letters = append(letters, deadLetter{cursor.ID(), id, source, g})
-			room -= argsSize(pairs)
 		}
 	}
 	return letters, nil

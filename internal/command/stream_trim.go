@@ -111,16 +111,44 @@ func (o *trimOptions) needsEntries() bool {
 	return o.strategy != noTrim && (o.mindsGroups() || (o.strategy == byID && !o.approximate))
 }
 
-// plan lists the blocks at the two ends of what the trim may remove.
+// plan lists the blocks that the trim will look into, as far as can be told without reading any.
 func (o *trimOptions) plan(c *Call, s keyspace.Stream) *stream.Plan {
-	plan := c.newPlan()
+	plan, n, upTo := c.newPlan(), limitOf(o.limit), stream.MaxID
 	if o.strategy == byID {
 		s.Plan(plan, stream.Only(o.minID), c.maxInlineBytes(), false)
+		upTo = o.minID
+	} else {
+		n = int(min(int64(n), int64(s.Len())+1-o.maxLen)) // XADD has yet to add its entry
 	}
-	if o.mindsGroups() && len(s.Groups()) > 0 && (o.strategy == byID || int64(s.Len()) >= o.maxLen) {
-		s.Plan(plan, stream.After(stream.ID{}, 1), c.maxInlineBytes(), true)
+	if !o.mindsGroups() || len(s.Groups()) == 0 || n <= 0 {
+		return plan
+	}
+	s.Plan(plan, stream.After(stream.ID{}, 1), c.maxInlineBytes(), true)
+	sparing := o.references == onlyAcknowledged
+	if sparing {
+		upTo = upTo.Min(lowestCursor(s))
+	}
+	for t := range s.Stretches(stream.ID{}, upTo) {
+		reads, goes := !t.Vouched || t.Live >= n, t.Live
+		if sparing {
+			reads, goes = !t.AllPending() && !goesWhole(t, n, upTo), max(t.Live-t.Pending, 0)
+		}
+		if reads {
+			s.Plan(plan, t.IDs, c.maxInlineBytes(), false)
+		}
+		if n -= goes; n <= 0 {
+			break
+		}
 	}
 	return plan
+}
+
+func lowestCursor(s keyspace.Stream) stream.ID {
+	lowest := stream.MaxID
+	for _, g := range s.Groups() {
+		lowest = lowest.Min(g.LastID())
+	}
+	return lowest
 }
 
 // apply trims, and returns how many entries went.
@@ -193,16 +221,16 @@ func (c *Call) trimOldest(s keyspace.Stream, n int) {
 // leadingUnneeded counts the entries from first, the oldest, up to an ID that come
 // before any that a group needs. It also lowers that ID to the lowest cursor.
 func leadingUnneeded(s keyspace.Stream, first, upTo stream.ID) (int, stream.ID) {
+	upTo = upTo.Min(lowestCursor(s))
 	unneeded := upTo
 	for _, g := range s.Groups() {
-		upTo = upTo.Min(g.LastID())
 		for p := range g.PendingFrom(first, nil) {
 			before, _ := p.ID.Prev()
 			unneeded = unneeded.Min(before)
 			break
 		}
 	}
-	return s.CountUpTo(unneeded.Min(upTo)), upTo
+	return s.CountUpTo(unneeded), upTo
 }
 
 // trimAcknowledged removes up to n of the oldest entries that no group needs
@@ -213,34 +241,43 @@ func (c *Call) trimAcknowledged(s keyspace.Stream, n int, upTo stream.ID) {
 	leading, upTo := leadingUnneeded(s, first, upTo)
 	leading = min(n, leading)
 	s.Trim(leading)
-	for n -= leading; n > 0; n-- {
-		cursor := c.cursor(s)
-		if !findUnneeded(s, cursor, first, upTo) {
+	if n -= leading; n == 0 {
+		return
+	}
+	n = min(n, c.engine.roomToWrite()/effectOverhead) // the others take an effect each
+	for t := range s.Stretches(first, upTo) {
+		victims := c.listUnneeded(s, t, n, upTo)
+		s.DeleteEntries(victims)
+		if n -= len(victims); n == 0 {
 			return
 		}
-		first = cursor.ID()
-		s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values))
 	}
 }
 
-// findUnneeded moves to the oldest entry from first to last that no group needs.
-// A long pending list does not make it read its entries' cold blocks.
-func findUnneeded(s keyspace.Stream, cursor *stream.Cursor, first, last stream.ID) bool {
-	for cursor.Select(stream.Range{First: first, Last: last, Limit: stream.NoLimit}); cursor.Next(); {
-		id := cursor.ID()
-		if !isNeeded(s, id) {
-			return true
-		}
-		if cursor.EndsBlock() {
-			for _, g := range s.Groups() {
-				id = s.SkipPending(g, id)
+// goesWhole reports whether a trim of n more entries, up to an ID, takes all of t.
+func goesWhole(t stream.Stretch, n int, upTo stream.ID) bool {
+	return t.Pending == 0 && t.Live <= n && !upTo.Less(t.IDs.Last)
+}
+
+// listUnneeded returns up to n entries of t that no group needs. It reads the
+// block only if part of it stays.
+func (c *Call) listUnneeded(s keyspace.Stream, t stream.Stretch, n int, upTo stream.ID) []stream.Victim {
+	victims := c.engine.streams.victims[:0]
+	switch {
+	case t.AllPending():
+	case goesWhole(t, n, upTo):
+		victims = s.AppendVictims(victims, t)
+	default:
+		cursor := c.cursor(s)
+		t.IDs.Last = t.IDs.Last.Min(upTo)
+		for cursor.Select(t.IDs); len(victims) < n && cursor.Next(); {
+			if !isNeeded(s, cursor.ID()) {
+				victims = append(victims, stream.Victim{Position: cursor.Position(), Size: len(cursor.Fields().Values)})
 			}
-			rest := stream.After(id, stream.NoLimit)
-			rest.Last = last
-			cursor.Select(rest)
 		}
 	}
-	return false
+	c.engine.streams.victims = victims
+	return victims
 }
 
 // isNeeded reports whether some group has yet to read or acknowledge the entry.

@@ -110,6 +110,16 @@ func (s Stream) DeleteEntry(pos stream.Position, size int) bool {
 	return s.Stream.DeleteEntry(pos, size)
 }
 
+// DeleteEntries is DeleteEntry for any number of live entries of one block.
+func (s Stream) DeleteEntries(victims []stream.Victim) {
+	for _, v := range victims {
+		s.record(opStreamDelete).Uint(v.Position).Size(v.Size)
+	}
+	if len(victims) > 0 {
+		s.Stream.DeleteEntries(victims)
+	}
+}
+
 // MarkDeleted raises the greatest deleted ID to id.
 func (s Stream) MarkDeleted(id stream.ID) {
 	id.Encode(s.record(opStreamMarkDeleted), s.Counters().MaxDeletedID)

@@ -202,26 +202,38 @@ func (s *Stream) DeleteEntry(pos Position, size int) bool {
 	if !x.valid(p) || !x.isLive(p, pos) {
 		return false
 	}
+	s.deleteIn(p, []Victim{{pos, size}})
+	return true
+}
+
+// DeleteEntries removes one or more live entries, which are all in one block.
+func (s *Stream) DeleteEntries(victims []Victim) {
+	s.deleteIn(s.index.findPosition(victims[0].Position), victims)
+}
+
+func (s *Stream) deleteIn(p place, victims []Victim) {
+	x := &s.index
 	s.vouched = Range{}
-	b := x.adjustLive(p, -1)
+	b := x.adjustLive(p, -len(victims))
 	if b.live == 0 {
 		s.removeBlock(p)
-		return true
+		return
 	}
 	h, had := x.pages[p.page].holes[b.start]
 	if !had {
 		s.extraMemory += holesOverhead
 	}
-	freed := min(uint32(size), b.bytes)
-	b.bytes -= freed
-	s.bytes -= int64(freed)
-	h.unreclaimed += freed
-	h.deleted.set(int(pos - b.start))
+	for _, v := range victims {
+		freed := min(uint32(v.Size), b.bytes)
+		b.bytes -= freed
+		s.bytes -= int64(freed)
+		h.unreclaimed += freed
+		h.deleted.set(int(v.Position - b.start))
+	}
 	x.pages[p.page].setHoles(b.start, h)
 	if !s.isOpen(p) {
 		s.reclaim(p)
 	}
-	return true
 }
 
 // reclaim has a closed block rewritten once half of it is waste, so that all
@@ -324,27 +336,6 @@ func (s *Stream) Vouches(pending ID) bool {
 	}
 	s.vouched = Range{First: pending, Last: x.at(p).last, Limit: NoLimit}
 	return true
-}
-
-// SkipPending passes the blocks, after the one that ends in id, whose entries are
-// all pending in g, and returns the ID where they end. It reads none of them.
-func (s *Stream) SkipPending(g *Group, id ID) ID {
-	x := &s.index
-	for p := x.after(x.findID(id)); x.valid(p); p = x.after(p) {
-		b, pending := x.at(p), 0
-		first, _ := id.Next()
-		for entry := range g.PendingFrom(first, nil) {
-			if b.last.Less(entry.ID) || !s.Vouches(entry.ID) {
-				break
-			}
-			pending++
-		}
-		if pending != int(b.live) {
-			break
-		}
-		id = b.last
-	}
-	return id
 }
 
 // NoLimit is the Limit of a Range that has none.

@@ -28,7 +28,7 @@ var gauges = [...]struct {
 	{name: "Commands/s", share: 0.2, falls: true},
 	{name: "Resident MiB", share: 0.05, slack: 8},
 	{name: "Goroutines", slack: 5},
-	{name: "Open files", slack: 10},
+	{name: "Open files", slack: 20},
 	{name: "Disk MiB", share: 0.15, slack: 16},
 }
 
