@@ -90,20 +90,22 @@ func medians(samples []sample) (middle sample) {
 	return middle
 }
 
+func tableRow(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
+
 func tableHead() string {
-	head := "| Until | Kills | Checkpoints |"
+	names := []string{"Until", "Kills", "Checkpoints"}
 	for _, gauge := range gauges {
-		head += " " + gauge.name + " |"
+		names = append(names, gauge.name)
 	}
-	return head + "\n|" + strings.Repeat("---:|", 3+len(gauges)) + "\n"
+	return tableRow(names) + tableRow(slices.Repeat([]string{"---:"}, len(names)))
 }
 
 func (p period) row(end time.Duration) string {
-	row := fmt.Sprintf("| %v | %d | %d |", end, p.kills, p.checkpoints)
+	cells := []string{end.String(), fmt.Sprint(p.kills), fmt.Sprint(p.checkpoints)}
 	for _, value := range medians(p.samples) {
-		row += fmt.Sprintf(" %.0f |", value)
+		cells = append(cells, fmt.Sprintf("%.0f", value))
 	}
-	return row + "\n"
+	return tableRow(cells)
 }
 
 // checkLevels compares each window of the plan with every earlier one. That finds

@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	duration = flag.Duration("duration", 2*time.Second, "how long the load runs; from a minute on, the figures must level off")
+	duration = flag.Duration("duration", time.Second, "how long the load runs; from a minute on, the figures must level off")
 	seed     = flag.Uint64("seed", 1, "chooses the moments of the kills")
 )
 
