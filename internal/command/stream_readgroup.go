@@ -31,6 +31,10 @@ func xreadgroup(c *Call) error {
 		return err
 	}
 	reads, err := g.lookUp(c)
+	if err == nil && len(reads) > 1 {
+		const effectsPerStream = 4 // that name the group, and most of them the consumer
+		err = c.engine.checkWriteSize(len(reads) * effectsPerStream * (len(g.group) + len(g.consumer)))
+	}
 	if err != nil {
 		return err
 	}

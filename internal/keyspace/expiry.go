@@ -55,9 +55,10 @@ func (o *Object) reschedule() {
 // ExpireDue works through at most budget objects whose deadlines have passed.
 // It returns the time after which there will be more to do, or 0 for never.
 func (k *Keyspace) ExpireDue(budget int) int64 {
-	for ; k.deadlines.Len() > 0 && !k.suspended; budget-- {
+	const maxBytes = 8 << 20 // of effects, which hold the keys' names
+	for start := k.EffectBytes(); k.deadlines.Len() > 0 && !k.suspended; budget-- {
 		due, o := k.deadlines.Min()
-		if due >= k.now || budget == 0 {
+		if due >= k.now || budget == 0 || k.EffectBytes()-start > maxBytes {
 			return due
 		}
 		if o.expireIfDue() {

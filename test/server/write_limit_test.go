@@ -31,6 +31,7 @@ func TestAWritePastTheLimitChangesNothing(t *testing.T) {
 		"ZUNIONSTORE kept 1 zset", "ZINTERSTORE kept 2 zset set", "ZDIFFSTORE kept 1 zset", "ZRANGESTORE kept zset 0 -1",
 		"SORT set ALPHA STORE kept", "BITOP NOT kept text", "COPY set kept REPLACE",
 		"XACKDEL stream " + kilobyte + manyIDs, "XDELEX stream DELREF" + manyIDs, "XNACK stream " + kilobyte + " FAIL" + manyIDs,
+		"XREADGROUP GROUP " + kilobyte + " c STREAMS" + strings.Repeat(" stream", 100) + strings.Repeat(" >", 100),
 	} {
 		say(t, conn, line, writeTooBig)
 	}
