@@ -17,13 +17,14 @@ const (
 // A budget paces the checks that a long script undergoes. A short one never
 // runs out of its first fuel, and so pays for none.
 type budget struct {
-	fuel       int
+	fuel       int // left until the next poll
+	spent      int // before the last poll
 	polled     bool
 	heapLimit  int // the heap's size at the first poll, plus the script's allowance
 	collectsAt int
 }
 
-// tick is the hook at the top of every loop and function.
+// tick is the hook at the top of every function, and of loops that may call nothing.
 func (e *Engine) tick(state *lua.LState) int {
 	state.Panic = panicWithoutTrace // each protected call resets it
 	frame{e, state}.spend(1)
@@ -61,6 +62,7 @@ func (f frame) checkSize(size int) {
 func (e *Engine) maxString() int { return e.memoryLimit / 4 }
 
 func (f frame) poll() {
+	f.budget.spent += fuelPerPoll - f.budget.fuel
 	f.budget.fuel = fuelPerPoll
 	var killed error
 	f.inHost(func() { killed = f.host.Poll() })

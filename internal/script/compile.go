@@ -24,17 +24,18 @@ const (
 
 // A chunk is compiled source.
 type chunk struct {
-	name  string // as Lua spells it: "@file", "=label" or the source itself
-	sites []site
-	setup *lua.FunctionProto // returns main
-	hooks []hookUse
-	main  *lua.LFunction // once linked
+	name     string // as Lua spells it: "@file", "=label" or the source itself
+	sites    []site
+	setup    *lua.FunctionProto // returns main
+	standIns []standInUse
+	main     *lua.LFunction // once linked
 }
 
-// A hookUse is a constant that has to be replaced with a hook.
-type hookUse struct {
+// A standInUse is a constant that has to be replaced with a function.
+type standInUse struct {
 	constant *lua.LValue
 	hook     hookID
+	builtin  string // its path, if hook is hookCount
 }
 
 // A syntaxError is what the rewriter panics with.
@@ -74,7 +75,7 @@ func compile(source, name string, id int) (compiled *chunk, err error) {
 		panic(syntaxError{r.sites[problem.Line].line, problem.Message})
 	}
 	c.sites, c.setup = r.sites, proto
-	c.findHooks(proto, r.standIn)
+	c.findStandIns(proto, r.standIn)
 	return c, nil
 }
 
@@ -96,14 +97,14 @@ func parseProblem(err error, source string) syntaxError {
 	return syntaxError{line, fmt.Sprintf("%s near '%.80s'", message, token)}
 }
 
-func (c *chunk) findHooks(proto *lua.FunctionProto, standIn string) {
+func (c *chunk) findStandIns(proto *lua.FunctionProto, standIn string) {
 	for i, constant := range proto.Constants {
 		if text, ok := constant.(lua.LString); ok && strings.HasPrefix(string(text), standIn) {
-			c.hooks = append(c.hooks, hookUse{&proto.Constants[i], hookID(text[len(standIn)])})
+			c.standIns = append(c.standIns, standInUse{&proto.Constants[i], hookID(text[len(standIn)]), string(text[len(standIn)+1:])})
 		}
 	}
 	for _, inner := range proto.FunctionPrototypes {
-		c.findHooks(inner, standIn)
+		c.findStandIns(inner, standIn)
 	}
 }
 
@@ -114,14 +115,26 @@ func (f frame) link(c *chunk) *lua.LFunction {
 	if c.main != nil && c.main.Env == f.globals {
 		return c.main
 	}
-	for _, use := range c.hooks {
-		*use.constant = f.hooks[use.hook]
+	for _, use := range c.standIns {
+		*use.constant = f.standsFor(use)
 	}
 	f.stack.Push(&lua.LFunction{Proto: c.setup, Env: f.globals})
 	f.stack.Call(0, 1)
 	c.main = f.stack.ToFunction(-1)
 	f.stack.Pop(1)
 	return c.main
+}
+
+func (e *Engine) standsFor(use standInUse) lua.LValue {
+	if use.hook < hookCount {
+		return e.hooks[use.hook]
+	}
+	global, member, isMember := strings.Cut(use.builtin, ".")
+	value := e.globals.RawGetString(global)
+	if isMember {
+		return value.(*lua.LTable).RawGetString(member)
+	}
+	return value
 }
 
 // shortName is the name that error messages start with.

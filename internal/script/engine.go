@@ -16,6 +16,7 @@ package script
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -47,6 +48,7 @@ type Engine struct {
 	hooks      [hookCount]lua.LValue
 	readOnly   *lua.LTable // the hidden metatable that marks a shared table
 	globalMeta *lua.LTable // marks globals likewise, and reports missing names
+	untouched  *lua.LTable // the hidden metatable that marks a table which may be lent again
 	stringMeta *lua.LTable // what scripts see as the metatable of strings
 	jsonNull   lua.LValue
 	jsonArray  *lua.LTable // the metatable of arrays that cjson marks
@@ -58,8 +60,8 @@ type Engine struct {
 	scratch []byte
 	args    [][]byte
 	reply   resp.Writer
-	okay    []*lua.LTable // see okReply
 
+	lender lender
 	chunks []*chunk // of the current run, by chunkID
 	run
 }
@@ -74,7 +76,6 @@ type run struct {
 	callbacks int             // calls from Go into Lua under way in this coroutine
 	running   *coroutine
 	transfer  []lua.LValue // the values passing in or out of a coroutine
-	okayUsed  int
 	json      jsonSettings
 }
 
@@ -97,8 +98,8 @@ func (e *Engine) Run(s *Script, host Host, keys, args [][]byte, out *resp.Writer
 	e.reply.RESP3 = false
 	e.chunks[scriptChunk] = s.chunk
 	defer e.release()
-	e.globals.RawSetString("KEYS", e.stringList(keys))
-	e.globals.RawSetString("ARGV", e.stringList(args))
+	setField(e.globals, "KEYS", e.stringList(keys))
+	setField(e.globals, "ARGV", e.stringList(args))
 
 	state := e.state(0)
 	state.Push(frame{e, state}.link(s.chunk))
@@ -114,30 +115,38 @@ func (e *Engine) Run(s *Script, host Host, keys, args [][]byte, out *resp.Writer
 	return e.writeResult(out, result)
 }
 
-// stringList makes a table of strings that share one allocation.
+// stringList makes a table of strings. Those that it does not hold from an
+// earlier run share one allocation.
 func (e *Engine) stringList(items [][]byte) *lua.LTable {
-	e.scratch = e.scratch[:0]
-	for _, item := range items {
-		e.scratch = append(e.scratch, item...)
-	}
-	text, list := string(e.scratch), newTable(len(items), 0)
+	list, size := e.blankList(len(items)), 0
 	for i, item := range items {
-		list.RawSetInt(i+1, lua.LString(text[:len(item)]))
-		text = text[len(item):]
+		if !isText(list.RawGetInt(i+1), item) {
+			size += len(item)
+		}
+	}
+	e.budget.spent += len(items)/valuesPerFuel + size/bytesPerFuel
+	var text strings.Builder
+	text.Grow(size)
+	for i, item := range items {
+		if !isText(list.RawGetInt(i+1), item) {
+			text.Write(item)
+			list.RawSetInt(i+1, lua.LString(text.String()[text.Len()-len(item):]))
+		}
 	}
 	return list
 }
 
 // release drops what a large run would otherwise pin until the next one.
 func (e *Engine) release() {
-	const keptBytes, keptStates = 64 << 10, 2
-	if cap(e.scratch) > keptBytes || cap(e.reply.Buf) > keptBytes || e.budget.polled {
+	const keptBytes, keptStates = 1 << 20, 2
+	fuel := e.budget.spent + fuelPerPoll - e.budget.fuel
+	e.lender.endRun(fuel)
+	if cap(e.scratch) > keptBytes || cap(e.reply.Buf) > keptBytes || fuel > keptBytes/bytesPerFuel {
 		e.scratch, e.args, e.reply.Buf = nil, nil, nil
 		e.globals.RawSetString("KEYS", lua.LNil)
 		e.globals.RawSetString("ARGV", lua.LNil)
 	}
 	if e.budget.polled {
-		e.okay = nil
 		e.states = slices.Delete(e.states, min(len(e.states), keptStates), len(e.states))
 	}
 	clear(e.chunks[scriptChunk:])

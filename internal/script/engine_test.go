@@ -72,6 +72,13 @@ func TestRunawayScriptsCanBeKilled(t *testing.T) {
 		"repeat until false",
 		"for i = 1, 1/0 do end",
 		"for _ in math.abs, 1 do end",
+		"local n while true do n = 1 end",
+		"while true do local n = 1, math.abs(1) end",
+		"while true do local n = false and type(1) or 1 or type(1) end",
+		"while true do if false then type(1) elseif true then else type(1) end end",
+		"while true do local function f() type(1) end end",
+		"while true do while false do type(1) end for i = 1, 0 do type(1) end end",
+		"while true do local _ = {} end",
 		"local function f() return f() end f()",
 		"local function f(n) return n > 0 and f(n - 1) == f(n - 1) end f(100)",
 		"while true do pcall(function() while true do end end) end",
@@ -169,6 +176,33 @@ func TestNothingCarriesOverBetweenRuns(t *testing.T) {
 		eval(e, &fakeHost{}, change)
 		if got := eval(e, &fakeHost{}, observe); got != want {
 			t.Errorf("after %s\ngot  %q\nwant %q", change, got, want)
+		}
+	}
+}
+
+func TestLentTablesShowNothingOfEarlierRuns(t *testing.T) {
+	sources := []string{
+		`cjson.decode('[1,2,3]')`, `cjson.decode('[4,"x",[]]')`, `cjson.decode('{}')`, `cjson.decode('[{"a":1},{"a":2}]')`,
+		`cjson.decode('{"a":0,"b":2}')`, `cjson.decode('{"a":-0,"b":"x"}')`, `cjson.decode('{"b":1,"a":2}')`,
+		`cjson.decode('{"a":1,"b":2,"a":3}')`, `cjson.decode('{"ab":1}')`, `redis.call('set')`, `redis.status_reply('x')`, `ARGV`,
+		`cmsgpack.unpack('\147\1\192\192')`, `cmsgpack.unpack('\130\161a\192\161b\1')`,
+		`cmsgpack.unpack('\131\161a\192\161b\1\161a\2')`, `cmsgpack.unpack('\131\161a\1\161b\1\7\7')`,
+	}
+	e := New(testMemoryLimit)
+	for _, source := range sources {
+		observe := fmt.Sprintf(`local t, twin = %s, %[1]s t.y, t.x = 1, 2
+			return {cjson.encode(t), cjson.encode(twin), #twin, type(getmetatable(twin))}`, source)
+		want := eval(New(testMemoryLimit), &fakeHost{}, observe)
+		if !strings.HasPrefix(want, "*4") || !strings.HasSuffix(want, "nil\r\n") {
+			t.Fatalf("%s: got %q", source, want)
+		}
+		for _, earlier := range sources {
+			for _, change := range []string{"", "t.x = 1 t.x = nil", "table.insert(t, 1)", "table.remove(t, 1)", "rawset(t, 0, 1)"} {
+				eval(e, &fakeHost{}, fmt.Sprintf("for _, t in ipairs{%s, %[1]s} do %s end", earlier, change))
+				if got := eval(e, &fakeHost{}, observe); got != want {
+					t.Errorf("%s, after %q on %s\ngot  %q\nwant %q", source, change, earlier, got, want)
+				}
+			}
 		}
 	}
 }

@@ -49,7 +49,7 @@ func (f frame) fail(format string, args ...any) {
 }
 
 // failReply raises an error that reaches the client as it is, code included.
-func (f frame) failReply(message string) { f.raise(errorTable(message)) }
+func (f frame) failReply(message string) { f.raise(f.errorTable(message)) }
 
 func (f frame) raise(value lua.LValue) { f.rethrow(&failure{value, f.caller(1)}) }
 
@@ -57,7 +57,7 @@ func (f frame) rethrow(failed *failure) { f.stack.Error(failed, 0) }
 
 // stop ends the script.
 func (f frame) stop(message string) {
-	f.abort = &failure{errorTable(message), f.caller(1)}
+	f.abort = &failure{f.errorTable(message), f.caller(1)}
 	f.rethrow(f.abort)
 }
 

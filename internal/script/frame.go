@@ -15,7 +15,7 @@ type frame struct {
 
 func (f frame) argCount() int        { return f.stack.GetTop() }
 func (f frame) arg(n int) lua.LValue { return f.stack.Get(n) }
-func (f frame) given(n int) bool     { return f.arg(n) != lua.LNil }
+func (f frame) given(n int) bool     { return !isNil(f.arg(n)) }
 
 func (f frame) anyArg(n int) lua.LValue {
 	if n > f.argCount() {
@@ -139,6 +139,14 @@ func (e *Engine) integer(n int) lua.LValue {
 		return e.smallInts[n]
 	}
 	return lua.LNumber(n)
+}
+
+// number is integer for a value that may have a fraction.
+func (e *Engine) number(x float64) lua.LValue {
+	if n := int(x); n > 0 && n < len(e.smallInts) && float64(n) == x {
+		return e.smallInts[n]
+	}
+	return lua.LNumber(x)
 }
 
 func typeName(value lua.LValue) string { return value.Type().String() }

@@ -30,6 +30,10 @@ const (
 	invalidNumber jsonToken = "invalid number"
 )
 
+var jsonPunctuation = [256]jsonToken{
+	'{': tokenObjectBegin, '}': tokenObjectEnd, '[': tokenArrayBegin, ']': tokenArrayEnd, ':': tokenColon, ',': tokenComma,
+}
+
 // A jsonDecoder accepts what cjson does, which is more than JSON: any byte in a
 // string, and by default whatever C reads as a number.
 type jsonDecoder struct {
@@ -39,7 +43,8 @@ type jsonDecoder struct {
 
 	token      jsonToken
 	start, end int        // of token
-	scalar     lua.LValue // its value, if it has one
+	string     string     // the value of a tokenString
+	scalar     lua.LValue // that of any other token that has one
 }
 
 func decodeJSON(f frame, settings *jsonSettings) int {
@@ -70,6 +75,9 @@ func (j *jsonDecoder) unexpected(wanted string) {
 func (j *jsonDecoder) value(depth int) lua.LValue {
 	j.spend(1)
 	token, scalar := j.token, j.scalar
+	if token == tokenString {
+		scalar = lua.LString(j.string)
+	}
 	if scalar != nil {
 		j.advance()
 		return scalar
@@ -87,47 +95,50 @@ func (j *jsonDecoder) value(depth int) lua.LValue {
 }
 
 func (j *jsonDecoder) array(depth int) lua.LValue {
-	array := newTable(4, 0)
+	items := make([]lua.LValue, 0, usualSize)
+	for j.token != tokenArrayEnd {
+		if len(items) > 0 {
+			j.expect(tokenComma, "comma or array end")
+		}
+		items = append(items, j.value(depth))
+	}
+	j.advance()
+	array := j.list(items)
 	if j.settings.markArrays == switchOn {
 		array.Metatable = j.jsonArray
 	}
-	for i := 1; j.token != tokenArrayEnd; i++ {
-		if i > 1 {
-			j.expect(tokenComma, "comma or array end")
-		}
-		array.RawSetInt(i, j.value(depth))
-	}
-	j.advance()
 	return array
 }
 
 func (j *jsonDecoder) object(depth int) lua.LValue {
-	object := newTable(0, 1)
-	for first := true; j.token != tokenObjectEnd; first = false {
-		if !first {
+	members := make([]field, 0, usualSize)
+	for j.token != tokenObjectEnd {
+		if len(members) > 0 {
 			j.expect(tokenComma, "comma or object end")
 		}
-		key := j.scalar
+		name := j.string
 		j.expect(tokenString, "object key string")
 		j.expect(tokenColon, "colon")
-		object.RawSetH(key, j.value(depth))
+		members = append(members, field{name, j.value(depth)})
 	}
 	j.advance()
-	return object
+	return j.record(members...)
 }
 
 func (j *jsonDecoder) advance() {
-	rest := strings.TrimLeft(j.text[j.end:], " \t\r\n")
+	rest := j.text[j.end:]
+	if rest != "" && rest[0] <= ' ' {
+		rest = strings.TrimLeft(rest, " \t\r\n")
+	}
 	j.start, j.scalar = len(j.text)-len(rest), nil
 	if rest == "" {
 		j.token = tokenEnd
 		return
 	}
 	j.end = j.start + 1
-	punctuation := [...]jsonToken{tokenObjectBegin, tokenObjectEnd, tokenArrayBegin, tokenArrayEnd, tokenColon, tokenComma}
-	switch mark := strings.IndexByte("{}[]:,", rest[0]); {
-	case mark >= 0:
-		j.token = punctuation[mark]
+	switch mark := jsonPunctuation[rest[0]]; {
+	case mark != "":
+		j.token = mark
 	case rest[0] == '"':
 		j.scanString()
 	case strings.HasPrefix(rest, "true"):
@@ -146,7 +157,7 @@ func (j *jsonDecoder) scanNumber(rest string) {
 	number, ok := parseNumber(rest[:length])
 	switch {
 	case ok && rest[0] != '.' && (standard || j.settings.decodeInvalid == switchOn):
-		j.token, j.scalar, j.end = tokenNumber, lua.LNumber(number), j.start+length
+		j.token, j.scalar, j.end = tokenNumber, j.number(number), j.start+length
 	case rest[0] == '-' || isDigit(rest[0]) || (rest[0] == '+' && j.settings.decodeInvalid == switchOn):
 		j.token = invalidNumber
 	default:
@@ -194,8 +205,11 @@ func (j *jsonDecoder) scanString() {
 	var unescaped []byte
 	for {
 		rest := j.text[j.end:]
-		stop := strings.IndexAny(rest, `"\`)
-		if stop < 0 {
+		stop := 0
+		for stop < len(rest) && rest[stop] != '"' && rest[stop] != '\\' {
+			stop++
+		}
+		if stop == len(rest) {
 			j.token, j.start = "unexpected end of string", len(j.text)
 			return
 		}
@@ -204,7 +218,7 @@ func (j *jsonDecoder) scanString() {
 			if unescaped != nil {
 				text = string(append(unescaped, text...))
 			}
-			j.token, j.scalar = tokenString, lua.LString(text)
+			j.token, j.string = tokenString, text
 			return
 		}
 		character, length, problem := unescapeJSON(rest[stop+1:])

@@ -81,10 +81,10 @@ func getMetatable(f frame) int {
 	case lua.LString:
 		return f.results(f.stringMeta)
 	case *lua.LTable:
-		if shown := metamethod(value, "__metatable"); shown != lua.LNil {
+		if shown := metamethod(value, "__metatable"); !isNil(shown) {
 			return f.results(shown)
 		}
-		if value.Metatable != f.readOnly {
+		if !hasMetatable(value, f.readOnly) && !hasMetatable(value, f.untouched) {
 			return f.results(value.Metatable)
 		}
 	}
@@ -93,7 +93,7 @@ func getMetatable(f frame) int {
 
 func setMetatable(f frame) int {
 	table, meta := f.tableArg(), f.arg(2)
-	if f.argCount() < 2 || (meta != lua.LNil && meta.Type() != lua.LTTable) {
+	if f.argCount() < 2 || (!isNil(meta) && meta.Type() != lua.LTTable) {
 		f.badArg(2, "nil or table expected")
 	}
 	if metamethod(table, "__metatable") != lua.LNil {
@@ -105,7 +105,7 @@ func setMetatable(f frame) int {
 
 func next(f frame) int {
 	key, value := nextField(f.tableArg(), f.arg(2))
-	if key == lua.LNil {
+	if isNil(key) {
 		return f.results(lua.LNil)
 	}
 	return f.results(key, value)
@@ -113,7 +113,7 @@ func next(f frame) int {
 
 func nextItem(f frame) int {
 	i := f.intArg(2) + 1
-	if value := rawGetInt(f.tableArg(), i); value != lua.LNil {
+	if value := rawGetInt(f.tableArg(), i); !isNil(value) {
 		return f.results(f.integer(i), value)
 	}
 	return 0
@@ -153,7 +153,7 @@ func convertToString(f frame) int {
 	if value.Type() == lua.LTString {
 		return f.results(value)
 	}
-	if method := metamethod(value, "__tostring"); method != lua.LNil {
+	if method := metamethod(value, "__tostring"); !isNil(method) {
 		return f.results(f.call(method, value))
 	}
 	return f.stringResult(describe(value))
@@ -166,7 +166,7 @@ func convertToNumber(f frame) int {
 			return f.results(f.arg(1))
 		}
 		if number, ok := toNumber(f.arg(1)); ok {
-			return f.results(lua.LNumber(number))
+			return f.results(f.number(number))
 		}
 		return f.results(lua.LNil)
 	}
@@ -197,7 +197,7 @@ func load(f frame) int {
 	for source.Len() <= maxSourceSize {
 		value := f.call(reader)
 		piece, ok := toString(value)
-		if !ok && value != lua.LNil {
+		if !ok && !isNil(value) {
 			return f.results(lua.LNil, lua.LString(f.caller(1).prefix()+"reader function must return a string"))
 		}
 		if piece == "" {

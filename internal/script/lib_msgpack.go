@@ -158,6 +158,7 @@ func (u *unpacker) take(n int) string {
 	if n > len(u.rest) {
 		u.fail("Missing bytes in input.")
 	}
+	u.spend(n / bytesPerFuel)
 	taken := u.rest[:n]
 	u.rest = u.rest[n:]
 	return taken
@@ -166,7 +167,9 @@ func (u *unpacker) take(n int) string {
 func (u *unpacker) unsigned(width int) uint64 { return readInteger(u.take(width), true) }
 
 func (u *unpacker) value(depth int) lua.LValue {
-	u.spend(1)
+	if text, ok := u.text(); ok {
+		return lua.LString(text)
+	}
 	switch kind := int(u.take(1)[0]); {
 	case kind < packFixMap || kind >= packNegative:
 		return u.integer(int(int8(kind)))
@@ -174,17 +177,28 @@ func (u *unpacker) value(depth int) lua.LValue {
 		return u.pairs(kind-packFixMap, depth)
 	case kind < packFixStr:
 		return u.items(kind-packFixArray, depth)
-	case kind < packNil:
-		return lua.LString(u.take(kind - packFixStr))
 	case kind >= packMap16:
 		return u.pairs(int(u.unsigned(2<<(kind-packMap16))), depth)
 	case kind >= packArray16:
 		return u.items(int(u.unsigned(2<<(kind-packArray16))), depth)
-	case kind >= packStr8:
-		return lua.LString(u.take(int(u.unsigned(1 << (kind - packStr8)))))
 	default:
 		return u.scalar(kind)
 	}
+}
+
+// text takes the next value if it is a string.
+func (u *unpacker) text() (string, bool) {
+	if u.spend(1); u.rest == "" {
+		return "", false
+	}
+	switch kind := int(u.rest[0]); {
+	case kind >= packFixStr && kind < packNil:
+		return u.take(1 + kind - packFixStr)[1:], true
+	case kind >= packStr8 && kind < packArray16:
+		u.take(1)
+		return u.take(int(u.unsigned(1 << (kind - packStr8)))), true
+	}
+	return "", false
 }
 
 func (u *unpacker) scalar(kind int) lua.LValue {
@@ -207,17 +221,15 @@ func (u *unpacker) scalar(kind int) lua.LValue {
 	return nil
 }
 
-// room is the capacity to start a table with. The input's own count is not
-// trusted with more than a little.
-func (u *unpacker) room(count, depth int) int {
+func (u *unpacker) checkDepth(depth int) {
 	if depth >= maxDataDepth {
 		u.fail("stack overflow (in function mp_decode_to_lua_array)")
 	}
-	return min(count, 64)
 }
 
 func (u *unpacker) items(count, depth int) lua.LValue {
-	list := newTable(u.room(count, depth), 0)
+	u.checkDepth(depth)
+	list := u.blankList(min(count, 2*maxLentSize)) // the input's count is not trusted with more
 	for i := range count {
 		list.RawSetInt(i+1, u.value(depth+1))
 	}
@@ -225,8 +237,17 @@ func (u *unpacker) items(count, depth int) lua.LValue {
 }
 
 func (u *unpacker) pairs(count, depth int) lua.LValue {
-	table := newTable(0, u.room(count, depth))
-	for range count {
+	u.checkDepth(depth)
+	named := make([]field, 0, usualSize)
+	for len(named) < count {
+		name, ok := u.text()
+		if !ok {
+			break
+		}
+		named = append(named, field{name, u.value(depth + 1)})
+	}
+	table := u.record(named...)
+	for range count - len(named) {
 		u.rawSet(table, u.value(depth+1), u.value(depth+1))
 	}
 	return table

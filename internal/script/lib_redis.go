@@ -53,7 +53,9 @@ func redisLibrary() library {
 	}
 }
 
-func errorTable(message string) *lua.LTable { return singleton("err", lua.LString(message)) }
+func (e *Engine) errorTable(message string) *lua.LTable {
+	return e.record(field{"err", lua.LString(message)})
+}
 
 func redisCall(f frame) int {
 	reply, ok := f.command()
@@ -66,7 +68,7 @@ func redisCall(f frame) int {
 // command runs the frame's arguments as a command, and tells if it succeeded.
 func (f frame) command() (reply lua.LValue, ok bool) {
 	if problem := f.gatherArgs(); problem != "" {
-		return errorTable(problem), false
+		return f.errorTable(problem), false
 	}
 	f.spend(fuelPerCommand + len(f.scratch)/bytesPerFuel)
 	f.reply.Truncate(0)
@@ -114,20 +116,20 @@ const badReplyArgs = "ERR wrong number or type of arguments"
 func errorReply(f frame) int {
 	text, ok := f.arg(1).(lua.LString)
 	if !ok || f.argCount() != 1 {
-		return f.results(errorTable(badReplyArgs))
+		return f.results(f.errorTable(badReplyArgs))
 	}
 	code, message, hasCode := strings.Cut(strings.TrimPrefix(untilNUL(string(text)), "-"), " ")
 	if !hasCode {
 		code, message = "ERR", code
 	}
-	return f.results(errorTable(code + " " + strings.Trim(message, "\r\n")))
+	return f.results(f.errorTable(code + " " + strings.Trim(message, "\r\n")))
 }
 
 func statusReply(f frame) int {
 	if f.argCount() != 1 || f.arg(1).Type() != lua.LTString {
-		return f.results(errorTable(badReplyArgs))
+		return f.results(f.errorTable(badReplyArgs))
 	}
-	return f.results(singleton("ok", f.arg(1)))
+	return f.results(f.record(field{"ok", f.arg(1)}))
 }
 
 func sha1Hex(f frame) int {

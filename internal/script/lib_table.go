@@ -88,9 +88,9 @@ func tableRemove(f frame) int {
 		return 0
 	}
 	f.spend((length - position) / valuesPerFuel)
-	removed := table.RawGetInt(position)
+	removed := f.writable(table).RawGetInt(position)
 	for i := position; i < length; i++ {
-		table.RawSetInt(i, table.RawGetInt(i+1)) // no shared table has items
+		table.RawSetInt(i, table.RawGetInt(i+1))
 	}
 	f.rawSetInt(table, length, lua.LNil)
 	return f.results(removed)

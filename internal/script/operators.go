@@ -61,10 +61,10 @@ func (f frame) index(object, key lua.LValue) lua.LValue {
 			object = f.stringMeta.RawGetString("__index")
 			continue
 		}
-		if value := rawGet(table, key); value != lua.LNil {
+		if value := rawGet(table, key); !isNil(value) {
 			return value
 		}
-		if object = metamethod(table, "__index"); object == lua.LNil {
+		if object = metamethod(table, "__index"); isNil(object) {
 			return lua.LNil
 		}
 		if object.Type() == lua.LTFunction {
@@ -86,7 +86,7 @@ func store(f frame) int {
 			f.fail(readOnlyTable)
 		}
 		object = metamethod(table, "__newindex")
-		if object == lua.LNil || rawGet(table, key) != lua.LNil {
+		if isNil(object) || !isNil(rawGet(table, key)) {
 			if problem := checkKey(key); problem != "" {
 				f.fail("%s", problem)
 			}
@@ -152,7 +152,7 @@ func concatPairwise(f frame) int {
 		case leftOK && rightOK:
 			f.reserve(len(leftText) + len(rightText))
 			right = lua.LString(leftText + rightText)
-		case method != lua.LNil:
+		case !isNil(method):
 			right = f.call(method, left, right)
 		case leftOK:
 			f.failMisuse("concatenate", i, right)
@@ -164,7 +164,7 @@ func concatPairwise(f frame) int {
 }
 
 func eitherMetamethod(left, right lua.LValue, event string) lua.LValue {
-	if method := metamethod(left, event); method != lua.LNil {
+	if method := metamethod(left, event); !isNil(method) {
 		return method
 	}
 	return metamethod(right, event)
@@ -211,10 +211,10 @@ func arithmeticHook(event string, operate func(a, b float64) float64) builtin {
 		a, leftOK := toNumber(left)
 		b, rightOK := toNumber(right)
 		if leftOK && rightOK {
-			return f.results(lua.LNumber(operate(a, b)))
+			return f.results(f.number(operate(a, b)))
 		}
 		method := eitherMetamethod(left, right, event)
-		if method == lua.LNil {
+		if isNil(method) {
 			if leftOK {
 				f.failMisuse(arithmetic, 1, right)
 			}

@@ -16,35 +16,13 @@ func (f frame) convertReply(reply []byte) lua.LValue {
 		n, _ := resp.ParseInt(reply[1 : len(reply)-2])
 		return f.integer(int(n))
 	case string(reply) == "+OK\r\n":
-		return f.okReply()
+		return f.record(field{"ok", lua.LString("OK")})
 	case string(reply) == "$-1\r\n":
 		return lua.LFalse
 	}
 	f.spend(len(reply) / bytesPerFuel)
 	reader := replyReader{f, string(reply)}
 	return reader.value()
-}
-
-// okReply returns a table {ok = "OK"} that the script does not hold yet. The
-// machine takes six allocations to make one, and most are never looked at, so
-// those that earlier scripts left untouched are handed out again.
-func (f frame) okReply() lua.LValue {
-	const maxKept = 16
-	const name, status = lua.LString("ok"), lua.LString("OK")
-	if f.okayUsed == maxKept {
-		return singleton("ok", status)
-	}
-	if f.okayUsed == len(f.okay) {
-		f.okay = append(f.okay, singleton("ok", status))
-	}
-	table := f.okay[f.okayUsed]
-	first, value := table.Next(lua.LNil)
-	if second, _ := table.Next(name); first != name || value != status || second != lua.LNil || table.Metatable != lua.LNil {
-		table = singleton("ok", status)
-		f.okay[f.okayUsed] = table
-	}
-	f.okayUsed++
-	return table
 }
 
 // A replyReader makes strings that are slices of one copy of the reply.
@@ -54,25 +32,26 @@ type replyReader struct {
 }
 
 func (r *replyReader) value() lua.LValue {
-	end := strings.IndexByte(r.rest, '\r')
+	end := 1
+	for r.rest[end] != '\r' { // most lines are too short for IndexByte to pay
+		end++
+	}
 	kind, line := r.rest[0], r.rest[1:end]
 	r.rest = r.rest[end+2:]
 	switch kind {
 	case '+':
-		return singleton("ok", lua.LString(line))
+		return r.record(field{"ok", lua.LString(line)})
 	case '-':
-		table := errorTable(line)
-		table.RawSetString("ignore_error_stats_update", lua.LTrue)
-		return table
+		return r.record(field{"err", lua.LString(line)}, field{"ignore_error_stats_update", lua.LTrue})
 	case '_':
 		return lua.LNil
 	case '#':
 		return lua.LBool(line == "t")
 	case ',':
 		number, _ := parseNumber(line)
-		return singleton("double", lua.LNumber(number))
+		return r.record(field{"double", lua.LNumber(number)})
 	case '(':
-		return singleton("big_number", lua.LString(line))
+		return r.record(field{"big_number", lua.LString(line)})
 	}
 	n, _ := strconv.Atoi(line)
 	switch {
@@ -84,9 +63,8 @@ func (r *replyReader) value() lua.LValue {
 		return lua.LString(r.bulk(n))
 	case kind == '=':
 		format, text, _ := strings.Cut(r.bulk(n), ":")
-		verbatim := singleton("format", lua.LString(format))
-		verbatim.RawSetString("string", lua.LString(text))
-		return singleton("verbatim_string", verbatim)
+		verbatim := r.record(field{"format", lua.LString(format)}, field{"string", lua.LString(text)})
+		return r.record(field{"verbatim_string", verbatim})
 	}
 	return r.aggregate(kind, n)
 }
@@ -105,15 +83,15 @@ func (r *replyReader) aggregate(kind byte, n int) lua.LValue {
 		for range n {
 			r.rawSet(table, r.value(), r.value())
 		}
-		return singleton("map", table)
+		return r.record(field{"map", table})
 	case '~':
 		table := newTable(0, n)
 		for range n {
 			r.rawSet(table, r.value(), lua.LTrue)
 		}
-		return singleton("set", table)
+		return r.record(field{"set", table})
 	}
-	list := newTable(n, 0)
+	list := r.blankList(n)
 	for i := range n {
 		list.RawSetInt(i+1, r.value())
 	}

@@ -10,20 +10,21 @@ import (
 // A rewriter turns a syntax tree into one that gopher-lua compiles and runs as
 // Lua 5.1 would the original. It has three jobs:
 //
-//   - It calls a hook for each operation that needs a check: loops and functions
+//   - It calls a hook for each operation that needs a check: functions and loops
 //     tick, and concatenation, table writes and computed indexing are calls.
 //   - It avoids forms that the compiler gets wrong. Each is noted where it is
 //     handled, and has a case in the tests.
 //   - It replaces line numbers with sites.
 type rewriter struct {
 	hoister
-	standIn  string // followed by a hookID, the string constant that becomes the hook
+	standIn  string // starts each string constant that link replaces; see standInUse
 	sites    []site
 	function *functionScope
 	depth    int
 	lookups  int // how many comparisons the compiler may need to place constants
 	closures int // met so far, as are breaks
 	breaks   int
+	calls    int // each of which spends fuel; those that may be skipped do not count
 }
 
 type functionScope struct {
@@ -83,6 +84,7 @@ func (r *rewriter) declare(site int, names ...string) {
 }
 
 func (r *rewriter) callHook(site int, hook hookID, args ...ast.Expr) *ast.FuncCallExpr {
+	r.calls++
 	callee := stringAt(site, r.standIn+string(rune(hook)))
 	return at(site, &ast.FuncCallExpr{Func: callee, Args: args, AdjustRet: true})
 }
@@ -115,18 +117,31 @@ func (r *rewriter) block(statements []ast.Stmt) {
 	r.function.locals = r.function.locals[:scope]
 }
 
-func (r *rewriter) statements(statements []ast.Stmt) {
+// statements rewrites a list in place.
+func (r *rewriter) statements(statements []ast.Stmt) []ast.Stmt {
 	for i, statement := range statements {
 		r.descend(statement)
 		statements[i] = r.statement(statement)
 		r.depth--
 	}
+	return statements
 }
 
-// tickingBlock leaves the block's locals in scope, for the caller to drop.
-func (r *rewriter) tickingBlock(statements []ast.Stmt, site int) []ast.Stmt {
-	r.statements(statements)
-	return append([]ast.Stmt{r.hookStatement(site, hookTick)}, statements...)
+// loopBody adds a tick unless every turn spends fuel anyway. It leaves the
+// body's locals in scope, for the caller to drop.
+func (r *rewriter) loopBody(statements []ast.Stmt, site int) []ast.Stmt {
+	calls := r.calls
+	if r.statements(statements); r.calls > calls {
+		return statements
+	}
+	return slices.Insert(statements, 0, r.hookStatement(site, hookTick))
+}
+
+// optional rewrites code that may not run.
+func (r *rewriter) optional(rewrite func()) {
+	calls := r.calls
+	rewrite()
+	r.calls = calls
 }
 
 func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
@@ -144,8 +159,7 @@ func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
 		r.block(s.Stmts)
 	case *ast.IfStmt:
 		s.Condition = r.expression(s.Condition)
-		r.block(s.Then)
-		r.block(s.Else)
+		r.optional(func() { r.block(s.Then); r.block(s.Else) })
 	case *ast.ReturnStmt:
 		r.expressions(s.Exprs)
 	case *ast.BreakStmt:
@@ -153,7 +167,7 @@ func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
 			panic(syntaxError{r.sites[site].line, "no loop to break"})
 		}
 	case *ast.WhileStmt, *ast.RepeatStmt, *ast.NumberForStmt, *ast.GenericForStmt:
-		return r.loop(site, s)
+		r.optional(func() { statement = r.loop(site, s) })
 	default: // goto and labels, which came after Lua 5.1
 		panic(syntaxError{r.sites[site].line, "unexpected symbol near 'goto'"})
 	}
@@ -208,8 +222,9 @@ func (r *rewriter) assignment(site int, targets, values []ast.Expr) ast.Stmt {
 		case *ast.IdentExpr:
 			r.noteUse(target.Value)
 			r.pinned[target.Value] = true
-			*store = r.hookStatement(site, hookStoreGlobal)
-			if r.variable(target).kind != "global" {
+			if r.variable(target).kind == "global" {
+				*store = r.hookStatement(site, hookStoreGlobal)
+			} else {
 				*store = at(site, &ast.AssignStmt{Lhs: []ast.Expr{at(site, target)}, Rhs: results[i : i+1]})
 			}
 		default:
@@ -227,9 +242,9 @@ func (r *rewriter) loop(site int, loop ast.Stmt) ast.Stmt {
 	switch s := loop.(type) {
 	case *ast.WhileStmt:
 		s.Condition = r.expression(s.Condition)
-		s.Stmts = r.tickingBlock(s.Stmts, site)
+		s.Stmts = r.loopBody(s.Stmts, site)
 	case *ast.RepeatStmt:
-		s.Stmts = r.tickingBlock(s.Stmts, site)
+		s.Stmts = r.loopBody(s.Stmts, site)
 		s.Condition = r.expression(s.Condition)
 	case *ast.NumberForStmt:
 		s.Init, s.Limit = r.loopBound(site, s.Init, "initial value"), r.loopBound(site, s.Limit, "limit")
@@ -237,13 +252,13 @@ func (r *rewriter) loop(site int, loop ast.Stmt) ast.Stmt {
 			s.Step = r.loopBound(site, s.Step, "step")
 		}
 		r.declare(site, s.Name)
-		s.Stmts = r.tickingBlock(s.Stmts, site)
+		s.Stmts = r.loopBody(s.Stmts, site)
 	case *ast.GenericForStmt:
 		// The compiler does not pad a list of fewer than three values with nil.
 		before = make([]ast.Stmt, 1)
 		before[0], s.Exprs = temporaries(site, "iterator", 3, r.expressions(s.Exprs)...)
 		r.declare(site, s.Names...)
-		s.Stmts = r.tickingBlock(s.Stmts, site)
+		r.statements(s.Stmts) // each turn calls the iterator
 	}
 	r.function.loops--
 	r.function.locals = r.function.locals[:scope]

@@ -3,6 +3,7 @@ package script
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/ast"
@@ -28,7 +29,8 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 	case *ast.StringConcatOpExpr:
 		return r.concatenation(x)
 	case *ast.FunctionExpr:
-		return r.closure(x)
+		r.optional(func() { r.closure(x) })
+		return x
 	case *ast.FuncCallExpr:
 		return r.call(x)
 	case *ast.NumberExpr:
@@ -41,7 +43,7 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 	case *ast.Comma3Expr:
 		r.function.usesVarargs = true
 	case *ast.LogicalOpExpr:
-		r.operands(&x.Lhs, &x.Rhs)
+		r.optional(func() { r.operands(&x.Lhs, &x.Rhs) })
 	case *ast.RelationalOpExpr:
 		r.operands(&x.Lhs, &x.Rhs)
 	case *ast.ArithmeticOpExpr:
@@ -106,9 +108,13 @@ func (r *rewriter) number(x *ast.NumberExpr) {
 }
 
 func (r *rewriter) call(x *ast.FuncCallExpr) ast.Expr {
+	r.calls++
 	callee := variable{"method", x.Method}
 	if x.Func != nil {
-		callee = r.operands(&x.Func)[0]
+		path := r.builtinPath(x.Func)
+		if callee = r.operands(&x.Func)[0]; path != "" {
+			x.Func = stringAt(x.Func.Line(), r.standIn+string(rune(hookCount))+path)
+		}
 		r.expressions(x.Args)
 		return at(r.site(x, callee), x)
 	}
@@ -117,6 +123,28 @@ func (r *rewriter) call(x *ast.FuncCallExpr) ast.Expr {
 	r.expressions(x.Args)
 	return at(r.site(x, callee, receiver), x)
 }
+
+// builtinPath returns a name such as "type" or "redis.call" if that is what a
+// callee is, or else "". No script can change those, so they are looked up once.
+func (r *rewriter) builtinPath(callee ast.Expr) string {
+	member, isMember := callee.(*ast.AttrGetExpr)
+	if !isMember {
+		if global := r.variable(callee); global.kind == "global" && slices.Contains(commonFunctions, global.name) {
+			return global.name
+		}
+		return ""
+	}
+	key, named := member.Key.(*ast.StringExpr)
+	if global := r.variable(member.Object); named && global.kind == "global" && slices.Contains(commonLibraries, global.name) {
+		return global.name + "." + key.Value
+	}
+	return ""
+}
+
+var (
+	commonFunctions = strings.Fields("ipairs next pairs pcall select tonumber tostring type unpack")
+	commonLibraries = strings.Fields("bit cjson cmsgpack math redis string struct table")
+)
 
 // index leaves to the machine only the keys that it stores as we do.
 func (r *rewriter) index(x *ast.AttrGetExpr) ast.Expr {
@@ -171,7 +199,7 @@ func oneValue(expression ast.Expr) ast.Expr {
 	return expression
 }
 
-func (r *rewriter) closure(x *ast.FunctionExpr) ast.Expr {
+func (r *rewriter) closure(x *ast.FunctionExpr) {
 	site := r.site(x)
 	r.closures++
 	r.function = &functionScope{outer: r.function, constants: map[string]struct{}{}}
@@ -179,12 +207,12 @@ func (r *rewriter) closure(x *ast.FunctionExpr) ast.Expr {
 	if x.ParList.HasVargs {
 		r.declare(site, "arg")
 	}
-	x.Stmts = r.tickingBlock(x.Stmts, site)
+	x.Stmts = slices.Insert(r.statements(x.Stmts), 0, r.hookStatement(site, hookTick))
 	if x.ParList.HasVargs && !r.function.usesVarargs { // then "arg" holds them
 		x.Stmts = slices.Insert(x.Stmts, 1, r.hookStatement(site, hookWeigh, nameAt(site, "arg")))
 	}
 	r.function = r.function.outer
-	return at(site, x)
+	at(site, x)
 }
 
 // constructor leaves short lists and plain records to the compiler, which

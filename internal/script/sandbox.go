@@ -11,7 +11,7 @@ type library map[string]builtin
 
 // buildSandbox makes everything that scripts share.
 func (e *Engine) buildSandbox() {
-	e.globals, e.readOnly = newTable(0, 0), newTable(0, 0)
+	e.globals, e.readOnly, e.untouched = newTable(0, 0), newTable(0, 0), newTable(0, 0)
 	e.jsonNull = &lua.LUserData{Metatable: lua.LNil}
 	e.jsonArray = e.sharedTable(nil, constants{"__is_cjson_array": lua.LTrue})
 	for id, hook := range hookFunctions() {
@@ -66,12 +66,20 @@ func (e *Engine) function(call builtin) *lua.LFunction {
 // hook makes a function that stands for an operator. Having no environment
 // marks it as such, and errors are placed as if it were not on the stack.
 func (e *Engine) hook(call builtin) *lua.LFunction {
-	return &lua.LFunction{IsG: true, GFunction: func(state *lua.LState) int { return call(frame{e, state}) }}
+	return &lua.LFunction{IsG: true, GFunction: func(state *lua.LState) int {
+		f := frame{e, state}
+		f.spend(1)
+		return call(f)
+	}}
 }
 
 func (e *Engine) isShared(table *lua.LTable) bool {
-	meta, _ := table.Metatable.(*lua.LTable)
-	return meta != nil && (meta == e.readOnly || meta == e.globalMeta)
+	return hasMetatable(table, e.readOnly) || hasMetatable(table, e.globalMeta)
+}
+
+func hasMetatable(table, meta *lua.LTable) bool {
+	own, _ := table.Metatable.(*lua.LTable)
+	return own == meta
 }
 
 func missingGlobal(f frame) int {

@@ -29,11 +29,10 @@ func newTable(items, fields int) *lua.LTable {
 	return (*lua.LState)(nil).CreateTable(items, fields) // needs nothing of a state
 }
 
-// singleton makes a table of one field.
-func singleton(name string, value lua.LValue) *lua.LTable {
-	table := newTable(0, 1)
-	table.RawSetString(name, value)
-	return table
+// isNil is much faster than a comparison with lua.LNil that holds.
+func isNil(value lua.LValue) bool {
+	_, ok := value.(*lua.LNilType)
+	return ok
 }
 
 func wholeKey(key lua.LValue) (int, bool) {
@@ -52,7 +51,7 @@ func rawGet(table *lua.LTable, key lua.LValue) lua.LValue {
 }
 
 func rawGetInt(table *lua.LTable, n int) lua.LValue {
-	if value := table.RawGetInt(n); value != lua.LNil || (n > 0 && n <= denseIndexes) {
+	if value := table.RawGetInt(n); !isNil(value) || (n > 0 && n <= denseIndexes) {
 		return value
 	}
 	if n < 0 || n >= lua.MaxArrayIndex {
@@ -69,15 +68,18 @@ func checkKey(key lua.LValue) string {
 	if number, ok := key.(lua.LNumber); ok && math.IsNaN(float64(number)) {
 		return "table index is NaN"
 	}
-	if key == lua.LNil {
+	if isNil(key) {
 		return "table index is nil"
 	}
 	return ""
 }
 
-// writable fails if a table is shared between scripts.
+// writable precedes every change to a table. It fails for one that scripts
+// share, and keeps any other from being lent again.
 func (f frame) writable(table *lua.LTable) *lua.LTable {
-	if f.isShared(table) {
+	if hasMetatable(table, f.untouched) {
+		table.Metatable = lua.LNil
+	} else if f.isShared(table) {
 		f.raise(lua.LString(readOnlyTable))
 	}
 	return table
@@ -104,16 +106,16 @@ func (f frame) rawSetInt(table *lua.LTable, n int, value lua.LValue) {
 		for range length - table.Len() {
 			table.Remove(-1)
 		}
-	case value == lua.LNil:
-		if table.RawGetH(sparseKey(n)) != lua.LNil {
+	case isNil(value):
+		if !isNil(table.RawGetH(sparseKey(n))) {
 			table.RawSetH(sparseKey(n), erased)
 		}
 	case n == 0 || n > max(length+1, denseIndexes):
 		table.RawSetH(sparseKey(n), value)
 	default:
-		for ; value != lua.LNil && n < lua.MaxArrayIndex; n++ {
+		for ; !isNil(value) && n < lua.MaxArrayIndex; n++ {
 			table.RawSetInt(n, value)
-			if n > denseIndexes && table.RawGetH(sparseKey(n)) != lua.LNil {
+			if n > denseIndexes && !isNil(table.RawGetH(sparseKey(n))) {
 				table.RawSetH(sparseKey(n), lua.LNil)
 			}
 			value = rawGetInt(table, n+1)
@@ -123,8 +125,8 @@ func (f frame) rawSetInt(table *lua.LTable, n int, value lua.LValue) {
 
 // nextField is Lua's next: the array in order, then the rest as it was inserted.
 func nextField(table *lua.LTable, key lua.LValue) (nextKey, value lua.LValue) {
-	if n, ok := wholeKey(key); ok && table.RawGetInt(n) == lua.LNil {
-		if table.RawGetH(sparseKey(n)) != lua.LNil {
+	if n, ok := wholeKey(key); ok && isNil(table.RawGetInt(n)) {
+		if !isNil(table.RawGetH(sparseKey(n))) {
 			key = sparseKey(n)
 		} else if length := table.Len(); length == 0 {
 			key = lua.LNil
@@ -144,7 +146,7 @@ func nextField(table *lua.LTable, key lua.LValue) (nextKey, value lua.LValue) {
 func fields(table *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
 	return func(yield func(key, value lua.LValue) bool) {
 		key, value := nextField(table, lua.LNil)
-		for key != lua.LNil && yield(key, value) {
+		for !isNil(key) && yield(key, value) {
 			key, value = nextField(table, key)
 		}
 	}
