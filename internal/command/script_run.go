@@ -83,7 +83,7 @@ func (c *Call) admitScript(flags script.Flags) error {
 // Call implements script.Host.
 func (r *scriptRun) Call(args [][]byte, reply *resp.Writer) {
 	e := r.outer.engine
-	command, err := e.table.resolve(args, nil)
+	command, err := e.table.resolve(args, r.inner.Command)
 	switch {
 	case command == nil:
 		err = resp.Error("ERR Unknown Redis command called from script")

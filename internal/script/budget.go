@@ -12,6 +12,7 @@ const (
 	fuelPerPoll   = 2000
 	bytesPerFuel  = 64
 	valuesPerFuel = 4
+	prepaidTurns  = 32 // what a loop that may call nothing pays for at once
 )
 
 // A budget paces the checks that a long script undergoes. A short one never
@@ -24,7 +25,7 @@ type budget struct {
 	collectsAt int
 }
 
-// tick is the hook at the top of every function, and of loops that may call nothing.
+// tick is the hook at the top of every function.
 func (e *Engine) tick(state *lua.LState) int {
 	state.Panic = panicWithoutTrace // each protected call resets it
 	frame{e, state}.spend(1)

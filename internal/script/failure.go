@@ -53,7 +53,10 @@ func (f frame) failReply(message string) { f.raise(f.errorTable(message)) }
 
 func (f frame) raise(value lua.LValue) { f.rethrow(&failure{value, f.caller(1)}) }
 
-func (f frame) rethrow(failed *failure) { f.stack.Error(failed, 0) }
+func (f frame) rethrow(failed *failure) {
+	f.stack.Panic = panicWithoutTrace // no tick has set it if pcall was given a builtin
+	f.stack.Error(failed, 0)
+}
 
 // stop ends the script.
 func (f frame) stop(message string) {

@@ -36,7 +36,9 @@ func stringFormat(f frame) int {
 
 func (f frame) cutConversion(format string) (c conversion, rest string) {
 	const flags = "-+ #0"
-	rest = strings.TrimLeft(format, flags)
+	if rest = format; rest != "" && rest[0] <= '0' && rest[0] != '.' {
+		rest = strings.TrimLeft(rest, flags)
+	}
 	if c.flags = format[:len(format)-len(rest)]; len(c.flags) > len(flags) {
 		f.fail("invalid format (repeated flags)")
 	}
@@ -65,7 +67,7 @@ func (f frame) appendConverted(dst []byte, c conversion, arg int) []byte {
 	switch c.verb {
 	case 'd', 'i':
 		n := truncate(f.numberArg(arg))
-		if c.flags == "" && c.width == 0 && c.precision < 0 {
+		if c.isBare() && c.precision < 0 {
 			return strconv.AppendInt(dst, n, 10)
 		}
 		if n == 0 && c.precision == 0 { // no digits, and fmt would drop the sign too
@@ -96,6 +98,9 @@ func (f frame) appendConverted(dst []byte, c conversion, arg int) []byte {
 }
 
 func (c conversion) has(flag string) bool { return strings.Contains(c.flags, flag) }
+
+// isBare tells whether strconv can do the work, which is much faster than fmt.
+func (c conversion) isBare() bool { return c.flags == "" && c.width == 0 }
 
 // plusSign is what precedes a number that is not negative.
 func (c conversion) plusSign() string {
@@ -142,6 +147,9 @@ func (c conversion) appendFloat(dst []byte, number float64) []byte {
 		if c.precision < 0 {
 			c.precision = 6
 		}
+		if c.isBare() {
+			return strconv.AppendFloat(dst, number, c.verb, c.precision, 64)
+		}
 		return fmt.Appendf(dst, c.goFormat(c.verb), number)
 	}
 	text := nonFinite(number)
@@ -156,7 +164,10 @@ func (c conversion) appendFloat(dst []byte, number float64) []byte {
 
 // appendPadded counts bytes, where fmt would count characters.
 func (c conversion) appendPadded(dst []byte, text string) []byte {
-	padding := strings.Repeat(" ", max(c.width-len(text), 0))
+	if len(text) >= c.width {
+		return append(dst, text...)
+	}
+	padding := strings.Repeat(" ", c.width-len(text))
 	if c.has("-") {
 		return append(append(dst, text...), padding...)
 	}

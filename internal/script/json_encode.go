@@ -47,12 +47,13 @@ func (j *jsonEncoder) value(value lua.LValue, depth int) {
 
 func (j *jsonEncoder) string(text string) {
 	j.text = append(j.text, '"')
+	copied := 0
 	for i := range len(text) {
 		b := text[i]
 		if b >= ' ' && b != '"' && b != '\\' && b != '/' && b != 0x7f {
-			j.text = append(j.text, b)
 			continue
 		}
+		j.text, copied = append(j.text, text[copied:i]...), i+1
 		if short := strings.IndexByte(jsonEscaped, b); short >= 0 {
 			j.text = append(j.text, '\\', jsonEscapes[short])
 		} else {
@@ -61,7 +62,7 @@ func (j *jsonEncoder) string(text string) {
 		j.spend(1)
 		j.checkSize(len(j.text))
 	}
-	j.text = append(j.text, '"')
+	j.text = append(append(j.text, text[copied:]...), '"')
 }
 
 func (j *jsonEncoder) number(number float64) {
@@ -102,7 +103,10 @@ func (j *jsonEncoder) arrayLength(table *lua.LTable) (length int, isArray bool) 
 	if lua.LVAsBool(metamethod(table, "__is_cjson_array")) {
 		return table.Len(), true
 	}
-	count, highest := arrayShape(table)
+	count, highest, ok := arrayShape(table)
+	if !ok {
+		return 0, false
+	}
 	if s := j.settings; s.sparseRatio > 0 && highest > count*s.sparseRatio && highest > s.sparseSafe {
 		if s.convertSparse == switchOff {
 			j.fail("Cannot serialise table: excessively sparse array")

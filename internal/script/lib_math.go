@@ -39,7 +39,7 @@ func mathLibrary() library {
 		"deg": func(x float64) float64 { return x / radiansPerDegree },
 		"rad": func(x float64) float64 { return x * radiansPerDegree },
 	} {
-		functions[name] = func(f frame) int { return f.results(lua.LNumber(compute(f.numberArg(1)))) }
+		functions[name] = func(f frame) int { return f.results(f.number(compute(f.numberArg(1)))) }
 	}
 	for name, compute := range map[string]func(a, b float64) float64{
 		"atan2": math.Atan2, "fmod": math.Mod, "mod": math.Mod, "pow": math.Pow,

@@ -3,6 +3,7 @@ package script
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 )
@@ -75,19 +76,22 @@ func (f frame) appendPacked(dst []byte, value lua.LValue, depth int) []byte {
 }
 
 func (f frame) appendPackedTable(dst []byte, table *lua.LTable, depth int) []byte {
-	count, highest := arrayShape(table)
-	if count == highest {
+	if count, highest, ok := arrayShape(table); ok && count == highest {
 		dst = appendPackedLength(dst, count, 16, packFixArray, packArray16)
 		for i := range count {
 			dst = f.appendPacked(dst, rawGetInt(table, i+1), depth)
 		}
 		return dst
 	}
-	dst = appendPackedLength(dst, count, 16, packFixMap, packMap16)
+	// The header comes last, since a pass to count the fields costs as much as packing them.
+	start, count := len(dst), 0
+	dst = append(dst, packFixMap)
 	for key, value := range fields(table) {
 		dst = f.appendPacked(f.appendPacked(dst, key, depth), value, depth)
+		count++
 	}
-	return dst
+	var header [5]byte
+	return slices.Replace(dst, start, start+1, appendPackedLength(header[:0], count, 16, packFixMap, packMap16)...)
 }
 
 func appendPackedLength(dst []byte, n, fixLimit int, fix, wide byte) []byte {

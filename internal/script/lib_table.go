@@ -115,7 +115,7 @@ func tableSort(f frame) int {
 	for i := range items {
 		items[i] = table.RawGetInt(i + 1)
 	}
-	less := func(i, j int) bool { f.spend(1); return f.stack.LessThan(items[i], items[j]) }
+	less := func(i, j int) bool { return f.less(items[i], items[j]) }
 	if f.given(2) {
 		compare := f.functionArg(2)
 		less = func(i, j int) bool { return lua.LVAsBool(f.call(compare, items[i], items[j])) }
@@ -125,4 +125,14 @@ func tableSort(f frame) int {
 		f.rawSetInt(table, i+1, item)
 	}
 	return 0
+}
+
+func (f frame) less(a, b lua.LValue) bool {
+	f.spend(1)
+	if a, ok := a.(lua.LString); ok {
+		if b, ok := b.(lua.LString); ok {
+			return a < b // the machine goes byte by byte
+		}
+	}
+	return f.stack.LessThan(a, b)
 }

@@ -11,6 +11,7 @@ type hookID byte
 
 const (
 	hookTick hookID = iota
+	hookTurns
 	hookWeigh
 	hookIndex
 	hookStore
@@ -25,6 +26,7 @@ const (
 
 func hookFunctions() map[hookID]builtin {
 	return map[hookID]builtin{
+		hookTurns:       func(f frame) int { f.spend(prepaidTurns); return 0 },
 		hookWeigh:       weigh,
 		hookIndex:       func(f frame) int { return f.results(f.index(f.arg(1), f.arg(2))) },
 		hookStore:       store,

@@ -36,13 +36,44 @@ func newMatcher(f frame, text, pattern string) matcher {
 
 // search finds the first match that starts at or after from.
 func (m *matcher) search(from int) bool {
+	if from > len(m.text) {
+		return false
+	}
+	first := m.firstClass()
 	for m.start = from; m.start <= len(m.text); m.start++ {
+		if first != "" {
+			m.start += m.span(m.start, len(m.text), first, false)
+		}
 		m.captureCount, m.depth = 0, 0
 		if m.end = m.match(m.start, m.pattern); m.end != noMatch || m.anchored {
 			return m.end != noMatch
 		}
 	}
 	return false
+}
+
+// firstClass returns the class that a search can skip ahead to, if there is one.
+func (m *matcher) firstClass() string {
+	if m.anchored || m.pattern == "" || !startsWithClass(m.pattern) {
+		return ""
+	}
+	class, rest := m.cutClass(m.pattern)
+	if rest != "" && (rest[0] == '?' || rest[0] == '*' || rest[0] == '-') {
+		return ""
+	}
+	return class
+}
+
+func startsWithClass(pattern string) bool {
+	switch pattern[0] {
+	case '(', ')':
+		return false
+	case '$':
+		return len(pattern) > 1
+	case '%':
+		return len(pattern) == 1 || (pattern[1] != 'b' && pattern[1] != 'f' && !isDigit(pattern[1]))
+	}
+	return true
 }
 
 // capture returns a capture, or the whole match for a pattern that has none.
@@ -87,6 +118,8 @@ func (m *matcher) match(position int, pattern string) int {
 // An item that may have to backtrack matches all the rest too.
 func (m *matcher) step(position int, pattern string) (next int, rest string) {
 	switch {
+	case startsWithClass(pattern):
+		return m.repetition(position, pattern)
 	case strings.HasPrefix(pattern, "()"):
 		return m.openCapture(position, pattern[2:], capturePosition), ""
 	case pattern[0] == '(':
@@ -102,22 +135,28 @@ func (m *matcher) step(position int, pattern string) (next int, rest string) {
 		return m.balanced(position, pattern[2], pattern[3]), pattern[4:]
 	case strings.HasPrefix(pattern, "%f"):
 		return m.frontier(position, pattern[2:])
-	case pattern[0] == '%' && len(pattern) > 1 && isDigit(pattern[1]):
-		return m.backReference(position, int(pattern[1])-'1'), pattern[2:]
 	}
+	return m.backReference(position, int(pattern[1])-'1'), pattern[2:]
+}
+
+// repetition is step for a class, which may be followed by how often to match it.
+func (m *matcher) repetition(position int, pattern string) (next int, rest string) {
 	class, rest := m.cutClass(pattern)
-	if rest == "" || !strings.ContainsAny(rest[:1], "?*+-") {
-		return when(m.matchesAt(position, class), position+1), rest
+	var suffix byte
+	if rest != "" {
+		suffix = rest[0]
 	}
-	switch rest[0] {
+	switch suffix {
 	case '?':
 		return m.greedy(position, class, rest[1:], 0, 1), ""
 	case '*':
 		return m.greedy(position, class, rest[1:], 0, len(m.text)), ""
 	case '+':
 		return m.greedy(position, class, rest[1:], 1, len(m.text)), ""
+	case '-':
+		return m.lazy(position, class, rest[1:]), ""
 	}
-	return m.lazy(position, class, rest[1:]), ""
+	return when(m.matchesAt(position, class), position+1), rest
 }
 
 func when(matched bool, position int) int {
@@ -128,11 +167,7 @@ func when(matched bool, position int) int {
 }
 
 func (m *matcher) greedy(position int, class, rest string, least, most int) int {
-	count := 0
-	for count < most && m.matchesAt(position+count, class) {
-		count++
-	}
-	for ; count >= least; count-- {
+	for count := m.span(position, most, class, true); count >= least; count-- {
 		if end := m.match(position+count, rest); end != noMatch {
 			return end
 		}
@@ -247,20 +282,32 @@ func (m *matcher) cutClass(pattern string) (class, rest string) {
 }
 
 func (m *matcher) matchesAt(position int, class string) bool {
-	if position >= len(m.text) {
-		return false
+	return m.span(position, 1, class, true) == 1
+}
+
+// span counts up to most characters from position on that are in class, or that are not.
+func (m *matcher) span(position, most int, class string, inside bool) int {
+	text := m.text[position:min(position+most, len(m.text))]
+	for i := range len(text) {
+		var found bool
+		switch b := text[i]; class[0] {
+		case '.':
+			found = true
+		case '%':
+			found = inClass(b, class[1])
+		case '[':
+			m.spend(1 + len(class)/bytesPerFuel)
+			found = inSet(b, class)
+		default:
+			found = b == class[0]
+		}
+		if found != inside {
+			text = text[:i]
+			break
+		}
 	}
-	m.spend(1 + len(class)/bytesPerFuel)
-	switch b := m.text[position]; class[0] {
-	case '.':
-		return true
-	case '%':
-		return inClass(b, class[1])
-	case '[':
-		return inSet(b, class)
-	default:
-		return b == class[0]
-	}
+	m.spend(len(text) / valuesPerFuel)
+	return len(text)
 }
 
 func inSet(b byte, set string) bool {

@@ -105,7 +105,11 @@ func (w resultWriter) table(table *lua.LTable, depth int) error {
 }
 
 func (w resultWriter) collection(table *lua.LTable, withValues bool, depth int) error {
-	if count, _ := arrayShape(table); withValues {
+	count := 0
+	for range fields(table) {
+		count++
+	}
+	if withValues {
 		w.out.Map(count)
 	} else {
 		w.out.Set(count)

@@ -11,7 +11,7 @@ import (
 // Lua 5.1 would the original. It has three jobs:
 //
 //   - It calls a hook for each operation that needs a check: functions and loops
-//     tick, and concatenation, table writes and computed indexing are calls.
+//     spend fuel, and concatenation, table writes and computed indexing are calls.
 //   - It avoids forms that the compiler gets wrong. Each is noted where it is
 //     handled, and has a case in the tests.
 //   - It replaces line numbers with sites.
@@ -127,14 +127,33 @@ func (r *rewriter) statements(statements []ast.Stmt) []ast.Stmt {
 	return statements
 }
 
-// loopBody adds a tick unless every turn spends fuel anyway. It leaves the
-// body's locals in scope, for the caller to drop.
-func (r *rewriter) loopBody(statements []ast.Stmt, site int) []ast.Stmt {
+// loopBody makes every turn spend fuel, if need be with the help of a statement
+// that has to come before the loop. It leaves the body's locals in scope, for
+// the caller to drop.
+func (r *rewriter) loopBody(statements []ast.Stmt, site int) (before, body []ast.Stmt) {
 	calls := r.calls
 	if r.statements(statements); r.calls > calls {
-		return statements
+		return nil, landing(site, statements)
 	}
-	return slices.Insert(statements, 0, r.hookStatement(site, hookTick))
+	// Counting down takes the machine half as long as a call.
+	declare, counter := temporaries(site, "turns", 1, intAt(site, 0))
+	turns := counter[0]
+	set := func(value ast.Expr) ast.Stmt {
+		return at(site, &ast.AssignStmt{Lhs: []ast.Expr{turns}, Rhs: []ast.Expr{value}})
+	}
+	prepay := at(site, &ast.IfStmt{
+		Condition: at(site, &ast.RelationalOpExpr{Operator: "<", Lhs: turns, Rhs: intAt(site, 1)}),
+		Then:      []ast.Stmt{r.hookStatement(site, hookTurns), set(intAt(site, prepaidTurns))},
+	})
+	countDown := set(at(site, &ast.ArithmeticOpExpr{Operator: "-", Lhs: turns, Rhs: intAt(site, 1)}))
+	return []ast.Stmt{declare}, slices.Insert(statements, 0, ast.Stmt(prepay), countDown)
+}
+
+// landing starts a loop's body with a harmless instruction. The compiler goes
+// astray if it jumps back to a jump, as in "if false", or to a nil local.
+func landing(site int, body []ast.Stmt) []ast.Stmt {
+	declare, _ := temporaries(site, "landing", 1, intAt(site, 0))
+	return slices.Insert(body, 0, doAt(site, declare))
 }
 
 // optional rewrites code that may not run.
@@ -242,9 +261,9 @@ func (r *rewriter) loop(site int, loop ast.Stmt) ast.Stmt {
 	switch s := loop.(type) {
 	case *ast.WhileStmt:
 		s.Condition = r.expression(s.Condition)
-		s.Stmts = r.loopBody(s.Stmts, site)
+		before, s.Stmts = r.loopBody(s.Stmts, site)
 	case *ast.RepeatStmt:
-		s.Stmts = r.loopBody(s.Stmts, site)
+		before, s.Stmts = r.loopBody(s.Stmts, site)
 		s.Condition = r.expression(s.Condition)
 	case *ast.NumberForStmt:
 		s.Init, s.Limit = r.loopBound(site, s.Init, "initial value"), r.loopBound(site, s.Limit, "limit")
@@ -252,13 +271,13 @@ func (r *rewriter) loop(site int, loop ast.Stmt) ast.Stmt {
 			s.Step = r.loopBound(site, s.Step, "step")
 		}
 		r.declare(site, s.Name)
-		s.Stmts = r.loopBody(s.Stmts, site)
+		before, s.Stmts = r.loopBody(s.Stmts, site)
 	case *ast.GenericForStmt:
 		// The compiler does not pad a list of fewer than three values with nil.
 		before = make([]ast.Stmt, 1)
 		before[0], s.Exprs = temporaries(site, "iterator", 3, r.expressions(s.Exprs)...)
 		r.declare(site, s.Names...)
-		r.statements(s.Stmts) // each turn calls the iterator
+		s.Stmts = landing(site, r.statements(s.Stmts)) // each turn calls the iterator
 	}
 	r.function.loops--
 	r.function.locals = r.function.locals[:scope]

@@ -48,7 +48,7 @@ func (p place) prefix() string {
 	if p.chunk == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s:%d: ", p.chunk.shortName(), p.line)
+	return p.chunk.shortName() + ":" + strconv.Itoa(p.line) + ": "
 }
 
 // place looks up a position as the machine gives it.

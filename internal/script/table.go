@@ -23,6 +23,11 @@ func (sparseKey) Type() lua.LValueType { return lua.LTUserData }
 // which part a key that was cleared during a traversal had been in.
 const erased = sparseKey(0)
 
+func isErased(value lua.LValue) bool {
+	_, ok := value.(sparseKey)
+	return ok
+}
+
 const readOnlyTable = "Attempt to modify a readonly table"
 
 func newTable(items, fields int) *lua.LTable {
@@ -57,7 +62,7 @@ func rawGetInt(table *lua.LTable, n int) lua.LValue {
 	if n < 0 || n >= lua.MaxArrayIndex {
 		return table.RawGetH(lua.LNumber(n))
 	}
-	if value := table.RawGetH(sparseKey(n)); value != erased {
+	if value := table.RawGetH(sparseKey(n)); !isErased(value) {
 		return value
 	}
 	return lua.LNil
@@ -100,6 +105,8 @@ func (f frame) rawSetInt(table *lua.LTable, n int, value lua.LValue) {
 	switch length := f.writable(table).Len(); {
 	case n < 0 || n >= lua.MaxArrayIndex:
 		table.RawSetH(lua.LNumber(n), value)
+	case n > 0 && n <= length && !isNil(value):
+		table.RawSetInt(n, value)
 	case n > 0 && n <= length:
 		table.RawSetInt(n, value)
 		// Len searches back through trailing nils, so they must not pile up.
@@ -134,7 +141,7 @@ func nextField(table *lua.LTable, key lua.LValue) (nextKey, value lua.LValue) {
 			key = lua.LNumber(length)
 		}
 	}
-	for key, value = table.Next(key); value == erased; {
+	for key, value = table.Next(key); isErased(value); {
 		key, value = table.Next(key)
 	}
 	if n, ok := key.(sparseKey); ok {
@@ -152,17 +159,22 @@ func fields(table *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
 	}
 }
 
-// arrayShape counts a table's fields. If every key is a whole number from 1
-// up, it also returns the highest, and otherwise -1.
-func arrayShape(table *lua.LTable) (count, highest int) {
-	for key := range fields(table) {
+// arrayShape returns the number of a table's keys and the highest, if each is a
+// whole number from 1 up.
+func arrayShape(table *lua.LTable) (count, highest int, ok bool) {
+	for !isNil(table.RawGetInt(count + 1)) {
 		count++
+	}
+	key := lua.LNil
+	if highest = count; count > 0 {
+		key = lua.LNumber(count)
+	}
+	for key, _ = nextField(table, key); !isNil(key); key, _ = nextField(table, key) {
 		number, ok := key.(lua.LNumber)
 		if !ok || number < 1 || number != lua.LNumber(math.Floor(float64(number))) {
-			highest = -1
-		} else if highest >= 0 {
-			highest = max(highest, int(min(number, math.MaxInt32)))
+			return 0, 0, false
 		}
+		count, highest = count+1, max(highest, int(min(number, math.MaxInt32)))
 	}
-	return count, highest
+	return count, highest, true
 }
