@@ -30,23 +30,13 @@ func signIn(t *testing.T, address string) talker {
 
 func (c talker) send(lines ...string) talker {
 	c.t.Helper()
-	if err := c.SendRaw([]byte(strings.Join(lines, "\r\n") + "\r\n")); err != nil && !wire.IsClosed(err) {
-		c.t.Fatal(err)
-	}
+	c.Say(c.t, strings.Join(lines, "\r\n")+"\r\n")
 	return c
 }
 
 func (c talker) next(want string) (reply resp.Reply, matches bool) {
 	c.t.Helper()
-	pattern, err := wire.Parse(want)
-	if err == nil {
-		reply, err = c.Receive()
-	}
-	if wire.IsClosed(err) {
-		reply = wire.Closed
-	} else if err != nil {
-		c.t.Fatalf("waiting for %s: %v", want, err)
-	}
+	reply, pattern := c.Next(c.t, want)
 	return reply, pattern.Matches(reply, 2) || pattern.Matches(reply, 3)
 }
 

@@ -5,7 +5,6 @@ package migration
 import (
 	"bytes"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,25 +80,16 @@ func copyOf(t *testing.T, version string) string {
 	return dir
 }
 
-func run(t *testing.T, succeeds bool, args ...string) string {
-	t.Helper()
-	output, err := exec.CommandContext(t.Context(), servers.Build(t), args...).CombinedOutput()
-	if (err == nil) != succeeds {
-		t.Fatalf("millrace %v: %v\n%s", args, err, output)
-	}
-	return string(output)
-}
-
 func TestKeysBeyondTheDatabasesAreReported(t *testing.T) {
 	dir := t.TempDir()
-	run(t, true, "import", "testdata/redis-8.8/dump.rdb", "--dir", dir)
+	servers.Run(t, 0, "import", "testdata/redis-8.8/dump.rdb", "--dir", dir)
 	server := servers.Millrace(t, "--dir", dir, "--databases", "2")
 	server.Stop()
 	expect(t, server.Log(), "raise databases", "database=3 keys=1")
 }
 
 func TestBothKindsOfFileCallForAChoice(t *testing.T) {
-	expect(t, run(t, false, "--port", "0", "--unixsocket", filepath.Join(t.TempDir(), "s"), "--dir", copyOf(t, "redis-8.8")),
+	expect(t, servers.Run(t, 1, "--port", "0", "--unixsocket", filepath.Join(t.TempDir(), "s"), "--dir", copyOf(t, "redis-8.8")),
 		"dump.rdb", "appendonly.aof.manifest", "--appendonly no", "--appendonly yes")
 }
 
@@ -120,18 +110,18 @@ func TestBadFilesImportNothing(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), c.name)
 		must.Succeed(t, os.WriteFile(path, []byte(c.content), 0o600))
-		expect(t, run(t, false, "import", path, "--dir", dir), path, "offset", c.want)
+		expect(t, servers.Run(t, 1, "import", path, "--dir", dir), path, "offset", c.want)
 	}
-	expect(t, run(t, true, "import", "testdata/unsupported.rdb", "--dir", dir, "--skip-unsupported"),
+	expect(t, servers.Run(t, 0, "import", "testdata/unsupported.rdb", "--dir", dir, "--skip-unsupported"),
 		"function library", `key \"array\" in database 0: an array`, "imported 1 keys")
-	expect(t, run(t, false, "import", "testdata/redis-8.8/dump.rdb", "--dir", dir), "holds data already")
+	expect(t, servers.Run(t, 1, "import", "testdata/redis-8.8/dump.rdb", "--dir", dir), "holds data already")
 }
 
 func TestACutTransactionIsLeftOut(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "appendonly.aof")
 	must.Succeed(t, os.WriteFile(path, []byte("*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*1\r\n$5\r\nMULTI\r\n*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*1\r\n$4\r\nEX"), 0o600))
-	expect(t, run(t, false, "import", path, "--dir", dir, "--aof-load-truncated", "no"), "cut short")
+	expect(t, servers.Run(t, 1, "import", path, "--dir", dir, "--aof-load-truncated", "no"), "cut short")
 	server := servers.Millrace(t, "--dir", dir)
 	expect(t, wire.Connect(t, server.Addr()).Ask(t, "GET k"), `"1"`)
 	expect(t, server.Log(), "offset=21")
@@ -145,7 +135,7 @@ func TestExportNamesWhatItLeavesOut(t *testing.T) {
 		"XNACK s h FATAL IDS 1 1-1 FORCE", "XGROUP CONFIG s h DEADLETTER 0", "XREDRIVE d", "DEL d"), "+OK\n1\n1")
 	server.Kill()
 	file := filepath.Join(t.TempDir(), "out.rdb")
-	expect(t, run(t, true, "export", file, "--dir", dir), `the policy of the group \"g\"`, `due again in the group \"h\"`, "exported 1 keys")
-	expect(t, run(t, false, "export", file, "--dir", dir), "exists")
-	expect(t, run(t, true, "import", file, "--dir", t.TempDir()), "imported 1 keys")
+	expect(t, servers.Run(t, 0, "export", file, "--dir", dir), `the policy of the group \"g\"`, `due again in the group \"h\"`, "exported 1 keys")
+	expect(t, servers.Run(t, 1, "export", file, "--dir", dir), "exists")
+	expect(t, servers.Run(t, 0, "import", file, "--dir", t.TempDir()), "imported 1 keys")
 }

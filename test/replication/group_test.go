@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/sim"
 )
 
@@ -34,13 +35,6 @@ func wantError(t *testing.T, err error, part string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), part) {
 		t.Errorf("got the error %v, want one with %q", err, part)
-	}
-}
-
-func succeed(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -107,7 +101,7 @@ func TestWipedServersElectNobodyAndTheSurvivorCanStartOver(t *testing.T) {
 				t.Fatalf("a leader without a majority: %+v", status)
 			}
 		}
-		succeed(t, detach(survivor))
+		must.Succeed(t, detach(survivor))
 		want(t, survivor, "v", "GET", "k")
 		w.AwaitVoters(group...)
 		w.AwaitSameData(group...)
@@ -119,8 +113,8 @@ func TestALoneServerGrowsIntoAGroupWithoutDroppingAClient(t *testing.T) {
 		group := []*sim.Machine{w.Add(), w.Add(), w.Add()}
 		w.Heal()
 		load := startWorkload(t, w, group[:1])
-		succeed(t, addMember(group[0], group[1], false))
-		succeed(t, addMember(group[0], group[2], false))
+		must.Succeed(t, addMember(group[0], group[1], false))
+		must.Succeed(t, addMember(group[0], group[2], false))
 		w.AwaitVoters(group...)
 		load.stop()
 		if i := slices.IndexFunc(load.history, func(op operation) bool { return op.outcome != answered }); i >= 0 {
@@ -137,7 +131,7 @@ func TestAReplicaIsNotWaitedFor(t *testing.T) {
 		primary, replica := w.Add(), w.Add()
 		w.Heal()
 		primary.Must("SET", "k", "1")
-		succeed(t, named(replica, command.Replicator.JoinAsReplica, primary.Address))
+		must.Succeed(t, named(replica, command.Replicator.JoinAsReplica, primary.Address))
 		w.AwaitSameData(primary, replica)
 		replica.Crash(faultfs.Dropped)
 		want(t, primary, "2", "INCR", "k")
@@ -149,7 +143,7 @@ func TestAReplicaIsNotWaitedFor(t *testing.T) {
 		_, err := primary.Do("CONFIG", "SET", "appendfsync", "everysec")
 		wantError(t, err, "appendfsync always")
 
-		succeed(t, detach(replica))
+		must.Succeed(t, detach(replica))
 		want(t, replica, "3", "INCR", "k")
 		replica.Crash(faultfs.Dropped)
 		replica.Start()
@@ -169,16 +163,16 @@ func TestMembersArePromotedAndRemoved(t *testing.T) {
 		w.AwaitSameData(leader, replica)
 		wantError(t, named(leader, command.Replicator.Transfer, replica.Address), "has no vote")
 		time.Sleep(time.Second)
-		succeed(t, named(leader, command.Replicator.PromoteMember, replica.Address))
+		must.Succeed(t, named(leader, command.Replicator.PromoteMember, replica.Address))
 		w.AwaitVoters(w.Machines...)
 
 		down := others(group, leader)[0]
 		down.Crash(faultfs.Killed)
 		time.Sleep(time.Second)
-		succeed(t, named(leader, command.Replicator.RemoveMember, replica.Address))
+		must.Succeed(t, named(leader, command.Replicator.RemoveMember, replica.Address))
 		wantError(t, named(leader, command.Replicator.RemoveMember, leader.Address), "no majority")
-		succeed(t, named(leader, command.Replicator.RemoveMember, down.Address))
-		succeed(t, named(leader, command.Replicator.RemoveMember, leader.Address))
+		must.Succeed(t, named(leader, command.Replicator.RemoveMember, down.Address))
+		must.Succeed(t, named(leader, command.Replicator.RemoveMember, leader.Address))
 		want(t, w.Leader(others(group, leader)...), "v", "GET", "k")
 	})
 }
@@ -188,7 +182,7 @@ func TestAServerOfAnotherGroupIsRefused(t *testing.T) {
 		ours, theirs := w.StartGroup(3), w.StartGroup(3)
 		w.Leader(theirs...).Must("SET", "k", "theirs")
 		w.AwaitSameData(theirs...)
-		succeed(t, errors.Join(ours[2].Stop(), theirs[2].Stop()))
+		must.Succeed(t, errors.Join(ours[2].Stop(), theirs[2].Stop()))
 		ours[2].Disk = theirs[2].Disk
 		ours[2].Start()
 		awaitLog(w, "it belongs to another group")
@@ -200,9 +194,9 @@ func TestALoneServerWithDataDoesNotStartBesideItsPeersGroup(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		group := w.StartGroup(3)
 		stray := others(group, w.Leader(group...))[0]
-		succeed(t, detach(stray))
+		must.Succeed(t, detach(stray))
 		stray.Must("SET", "k", "v")
-		succeed(t, stray.Stop())
+		must.Succeed(t, stray.Stop())
 		wantError(t, stray.TryStart(), "belongs to another group")
 	})
 }
@@ -216,7 +210,7 @@ func TestADeposedLeaderShowsNothingThatItCouldNotCommit(t *testing.T) {
 		var clients []*sim.Client
 		for _, args := range [][]string{{"GET", "k"}, {"SET", "k", "lost"}} {
 			c, err := w.Dial(old.Address)
-			succeed(t, errors.Join(err, c.Send(args...)))
+			must.Succeed(t, errors.Join(err, c.Send(args...)))
 			clients = append(clients, c)
 			time.Sleep(10 * time.Millisecond)
 		}
@@ -250,7 +244,7 @@ func TestStoppingALeaderHandsOverWithoutAnElectionTimeout(t *testing.T) {
 		startWorkload(t, w, group)
 		time.Sleep(time.Second)
 		began := time.Now()
-		succeed(t, w.Leader(group...).Stop())
+		must.Succeed(t, w.Leader(group...).Stop())
 		w.Leader(group...).Must("INCR", "k")
 		if took := time.Since(began); took > 200*time.Millisecond || strings.Contains(w.Log(), "rebuilding") {
 			t.Errorf("it took %v of virtual time, or left changes unconfirmed", took)
@@ -264,7 +258,7 @@ func TestUsersAreReplicatedAndTheLeadersConfigurationWins(t *testing.T) {
 		leader := w.Leader(group...)
 		leader.Must("ACL", "SETUSER", "alice", "on", ">a")
 		odd := others(group, leader)[0]
-		succeed(t, odd.Stop())
+		must.Succeed(t, odd.Stop())
 		odd.Flags = append(odd.Flags, "--user", "bob", "on", ">b")
 		odd.Start()
 		awaitLog(w, "differs from its group's")
@@ -273,7 +267,7 @@ func TestUsersAreReplicatedAndTheLeadersConfigurationWins(t *testing.T) {
 		_, err := odd.Do("AUTH", "bob", "b")
 		wantError(t, err, "WRONGPASS")
 
-		succeed(t, named(leader, command.Replicator.Transfer, odd.Address))
+		must.Succeed(t, named(leader, command.Replicator.Transfer, odd.Address))
 		time.Sleep(time.Second)
 		leader.Must("AUTH", "bob", "b")
 		leader.Must("AUTH", "alice", "a")
@@ -290,7 +284,7 @@ func TestOnlyTheLeaderChangesThePassword(t *testing.T) {
 		awaitLog(w, "the password has not changed")
 		want(t, follower, "PONG", "PING")
 
-		succeed(t, named(leader, command.Replicator.Transfer, follower.Address))
+		must.Succeed(t, named(leader, command.Replicator.Transfer, follower.Address))
 		time.Sleep(time.Second)
 		follower.Must("CONFIG", "SET", "requirepass", "new")
 		time.Sleep(time.Second)
@@ -326,11 +320,11 @@ func TestStartRefusals(t *testing.T) {
 		w.Machines = nil
 
 		member := w.StartGroup(3)[0]
-		succeed(t, member.Stop())
+		must.Succeed(t, member.Stop())
 		member.Flags = []string{"--appendfsync", "everysec"}
 		wantError(t, member.TryStart(), "appendfsync always")
 		member.Flags = nil
-		succeed(t, member.Disk.Remove(sim.DataDir+"/MEMBER"))
+		must.Succeed(t, member.Disk.Remove(sim.DataDir+"/MEMBER"))
 		wantError(t, member.TryStart(), "MEMBER is missing")
 	})
 }
@@ -348,9 +342,9 @@ func TestADamagedLeaderDoesNotSpreadItsDamage(t *testing.T) {
 		}
 		leader.Must("SAVE")
 		files, err := faultfs.Files(leader.Disk, sim.DataDir+"/store")
-		succeed(t, err)
+		must.Succeed(t, err)
 		blob := files[slices.IndexFunc(files, func(name string) bool { return strings.HasSuffix(name, ".blob") })]
-		succeed(t, faultfs.Edit(leader.Disk, blob, func(content []byte) []byte { content[100] ^= 1; return content }))
+		must.Succeed(t, faultfs.Edit(leader.Disk, blob, func(content []byte) []byte { content[100] ^= 1; return content }))
 
 		sound := others(group, leader)
 		sound[0].Wipe()

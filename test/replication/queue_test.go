@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/queuemodel"
 	"github.com/millrace/millrace/test/internal/sim"
 )
@@ -40,7 +41,7 @@ func (q *replicatedQueue) Break() {
 		q.Isolate(old, true) // it goes on with work that can never commit
 		q.Leader(others(q.group, old)...)
 	case 2:
-		succeed(q.t, named(old, command.Replicator.Transfer, ""))
+		must.Succeed(q.t, named(old, command.Replicator.Transfer, ""))
 	default:
 		q.CrashAll(loss)
 	}
@@ -54,7 +55,7 @@ func (q *replicatedQueue) Break() {
 func (q *replicatedQueue) connect() {
 	var err error
 	q.client, err = q.Dial(q.Leader(q.group...).Address)
-	succeed(q.t, err)
+	must.Succeed(q.t, err)
 }
 
 func TestEachEntryEndsOnceAcrossLeaderChanges(t *testing.T) {

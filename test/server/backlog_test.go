@@ -36,7 +36,7 @@ func TestReadOfManyStreams(t *testing.T) {
 		keys += key + " "
 		fill += "XGROUP CREATE " + key + " g 0 MKSTREAM\r\n" + strings.Repeat(command("XADD", key, "1-*", "f", strings.Repeat("x", 200)), entries)
 	}
-	write(t, conn, fill)
+	conn.Say(t, fill)
 	for range streams * (entries + 1) {
 		expect(t, conn, "?")
 	}

@@ -25,7 +25,7 @@ func TestHalfClosedClientGetsAllOfALongReply(t *testing.T) {
 	const size = 16 * mebibyte
 	conn := wire.Connect(t, servers.InProcess(t))
 	conn.Must(t, "XADD", "s", "1-1", "f", strings.Repeat("x", size))
-	write(t, conn, "XRANGE s - +\r\n")
+	conn.Say(t, "XRANGE s - +\r\n")
 	same(t, conn.Conn.(*net.TCPConn).CloseWrite(), nil)
 	reply, err := conn.Receive()
 	same(t, err, nil)
@@ -42,7 +42,7 @@ func TestIdleTimeCountsFromTheReply(t *testing.T) {
 		same(t, err, nil)
 		return wire.Int(info["idle"])
 	}
-	write(t, worker, "BLPOP jobs 0\r\n")
+	worker.Say(t, "BLPOP jobs 0\r\n")
 	_, err := other.AwaitBlocked(worker)
 	same(t, err, nil)
 	same(t, wire.Poll(func() (bool, error) { return idle() >= 1, nil }), nil)
@@ -59,7 +59,7 @@ func TestStrangerCannotPileUpInput(t *testing.T) {
 	server := servers.Millrace(t, "--requirepass", "secret")
 	stranger, other := wire.Connect(t, server.Addr()), wire.Connect(t, server.Addr())
 	other.Must(t, "AUTH", "secret")
-	write(t, stranger, strings.Repeat("PING\r\n", 4*mebibyte))
+	stranger.Say(t, strings.Repeat("PING\r\n", 4*mebibyte))
 	awaitDropped(t, server, other, stranger, "has not signed in")
 }
 
@@ -74,7 +74,7 @@ func TestOutputLimits(t *testing.T) {
 			server := servers.Millrace(t, "--client-output-buffer-limit", limit)
 			slow, other := wire.Connect(t, server.Addr()), wire.Connect(t, server.Addr())
 			other.Must(t, "SET", "large", large)
-			if write(t, slow, request+"\r\n"); request != "GET large" {
+			if slow.Say(t, request+"\r\n"); request != "GET large" {
 				slow.Readable(wire.Patience)
 				other.Must(t, "PUBLISH", "news", large) // and no later message makes the server look again
 			}
@@ -89,7 +89,7 @@ func TestTimeoutClosesAClientThatAbandonsALongReply(t *testing.T) {
 	addr := servers.InProcess(t)
 	slow, other := wire.Connect(t, addr), wire.Connect(t, addr)
 	other.Must(t, "EVAL", "for i = 1, 32 do redis.call('XADD', 's', '*', 'f', string.rep('x', 2^20)) end", "0")
-	write(t, slow, "XRANGE s - +\r\n")
+	slow.Say(t, "XRANGE s - +\r\n")
 	slow.Readable(wire.Patience)
 	other.Must(t, "HELLO", "3")
 	other.Must(t, "SUBSCRIBE", "news") // which exempts it from the timeout

@@ -20,7 +20,7 @@ func TestArgumentLimit(t *testing.T) {
 	conn := wire.Connect(t, addr)
 	conn.Must(t, "XADD", "s", "1", "f", strings.Repeat("x", mebibyte))
 	// The length alone is refused: the bytes need not come.
-	write(t, conn, "*5\r\n$4\r\nXADD\r\n$1\r\ns\r\n$1\r\n2\r\n$1\r\nf\r\n$1048577\r\n")
+	conn.Say(t, "*5\r\n$4\r\nXADD\r\n$1\r\ns\r\n$1\r\n2\r\n$1\r\nf\r\n$1048577\r\n")
 	expect(t, conn, "-ERR Protocol error: invalid bulk length")
 	expect(t, conn, "closed")
 	say(t, wire.Connect(t, addr), "XLEN s", "1")
@@ -40,11 +40,11 @@ func TestCommandAndTransactionLimit(t *testing.T) {
 	large := strings.Repeat("x", mebibyte*3/4)
 
 	conn := wire.Connect(t, addr)
-	write(t, conn, "MULTI\r\n"+strings.Repeat(command("XADD", "s", "*", "f", large), 3)+"EXEC\r\n")
+	conn.Say(t, "MULTI\r\n"+strings.Repeat(command("XADD", "s", "*", "f", large), 3)+"EXEC\r\n")
 	for _, want := range []string{"+OK", "+QUEUED", "+QUEUED", `re"^ERR .*max-command-size"`, `re"^EXECABORT"`} {
 		expect(t, conn, want)
 	}
-	write(t, conn, command("XADD", "s", "*", "a", large, "b", large, "c", large))
+	conn.Say(t, command("XADD", "s", "*", "a", large, "b", large, "c", large))
 	if reply, err := conn.Receive(); reply.Err() == nil && !wire.IsClosed(err) {
 		t.Fatalf("a command past the limit got %s (%v)", wire.Format(reply), err)
 	}
@@ -54,7 +54,7 @@ func TestCommandAndTransactionLimit(t *testing.T) {
 func TestEndlessInlineCommand(t *testing.T) {
 	t.Parallel()
 	conn := wire.Connect(t, servers.InProcess(t))
-	write(t, conn, strings.Repeat("x", 64<<10+1))
+	conn.Say(t, strings.Repeat("x", 64<<10+1))
 	expect(t, conn, "-ERR Protocol error: too big inline request")
 }
 
@@ -78,7 +78,7 @@ func TestMillionCommandsBeforeAnyRead(t *testing.T) {
 		commands /= 10
 	}
 	conn := wire.Connect(t, servers.Millrace(t).Addr())
-	write(t, conn, strings.Repeat(command("XADD", "s", "1-*", "f", "v"), commands))
+	conn.Say(t, strings.Repeat(command("XADD", "s", "1-*", "f", "v"), commands))
 	for i := range commands {
 		if reply, err := conn.Receive(); err != nil || reply.Text != "1-"+strconv.Itoa(i) {
 			t.Fatalf("reply %d is %s (%v)", i, wire.Format(reply), err)
@@ -93,7 +93,7 @@ func TestClientThatDoesNotRead(t *testing.T) {
 	addr := servers.InProcess(t)
 	slow, other := wire.Connect(t, addr), wire.Connect(t, addr)
 	other.Must(t, "SET", "large", strings.Repeat("x", mebibyte))
-	write(t, slow, strings.Repeat("GET large\r\n", reads)+"SET reached end\r\n")
+	slow.Say(t, strings.Repeat("GET large\r\n", reads)+"SET reached end\r\n")
 	slow.Readable(wire.Patience)
 	for range 10 {
 		say(t, other, "EXISTS reached", "0")
@@ -109,7 +109,7 @@ func TestUnreadInputLimit(t *testing.T) {
 	server := servers.Millrace(t, "--client-query-buffer-limit", "2mb")
 	slow, other := wire.Connect(t, server.Addr()), wire.Connect(t, server.Addr())
 	other.Must(t, "SET", "large", strings.Repeat("x", mebibyte))
-	write(t, slow, strings.Repeat("GET large\r\n", mebibyte))
+	slow.Say(t, strings.Repeat("GET large\r\n", mebibyte))
 	same(t, wire.Poll(func() (bool, error) {
 		info, err := other.Describe(slow)
 		return info == nil && strings.Contains(server.Log(), "client-query-buffer-limit"), err

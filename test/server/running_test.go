@@ -40,7 +40,7 @@ func stopsCleanly(t *testing.T, program string) {
 		func(conn *wire.Conn) { say(t, conn, "SHUTDOWN NOSAVE", "closed") },
 	} {
 		conn, waiter := wire.Connect(t, server.Addr()), wire.Connect(t, server.Addr())
-		write(t, waiter, "XREAD BLOCK 0 STREAMS quiet $\r\n")
+		waiter.Say(t, "XREAD BLOCK 0 STREAMS quiet $\r\n")
 		say(t, conn, "XADD s * f v", "?string")
 		stop(conn)
 		same(t, server.Wait(), 0)

@@ -123,7 +123,7 @@ func TestClientsCannotTakeTheLogsDescriptors(t *testing.T) {
 	}
 
 	// The crowd comes while the loop is busy, and so can't refuse anyone.
-	write(t, conn, "EVAL \"for i = 1, 1e7 do end\" 0\r\n")
+	conn.Say(t, "EVAL \"for i = 1, 1e7 do end\" 0\r\n")
 	for range 600 {
 		wire.Connect(t, "127.0.0.1:"+s.port)
 	}

@@ -35,7 +35,7 @@ func TestAWritePastTheLimitChangesNothing(t *testing.T) {
 	} {
 		say(t, conn, line, writeTooBig)
 	}
-	write(t, conn, command("SET", "kept", strings.Repeat(kilobyte, 70)))
+	conn.Say(t, command("SET", "kept", strings.Repeat(kilobyte, 70)))
 	expect(t, conn, writeTooBig)
 	say(t, conn, "ZRANGESTORE part zset 0 49", "50")
 	if popped := conn.Must(t, "SPOP", "set", "10").Elements; len(popped) != 10 {
@@ -43,7 +43,7 @@ func TestAWritePastTheLimitChangesNothing(t *testing.T) {
 	}
 
 	// The limit is for a transaction or script as a whole.
-	write(t, conn, "MULTI\r\nZRANGESTORE first zset 0 49\r\nZRANGESTORE kept zset 0 49\r\nINCR n\r\nEXEC\r\n")
+	conn.Say(t, "MULTI\r\nZRANGESTORE first zset 0 49\r\nZRANGESTORE kept zset 0 49\r\nINCR n\r\nEXEC\r\n")
 	for _, want := range []string{"+OK", "+QUEUED", "+QUEUED", "+QUEUED", "[50, " + writeTooBig + ", 1]"} {
 		expect(t, conn, want)
 	}
@@ -75,7 +75,7 @@ func TestLargeWritesDoNotShareALogEntry(t *testing.T) {
 
 	conn.Must(t, "SADD", "set", large)
 	expectCommits("pipelined writes", func() {
-		write(t, conn, strings.Repeat("SUNIONSTORE copy set\r\n", writers))
+		conn.Say(t, strings.Repeat("SUNIONSTORE copy set\r\n", writers))
 		for range writers {
 			expect(t, conn, "1")
 		}
@@ -84,7 +84,7 @@ func TestLargeWritesDoNotShareALogEntry(t *testing.T) {
 	var movers []*wire.Conn
 	for range writers {
 		mover := wire.Connect(t, addr)
-		write(t, mover, "BLMOVE ring ring LEFT RIGHT 0\r\n")
+		mover.Say(t, "BLMOVE ring ring LEFT RIGHT 0\r\n")
 		if blocked, err := conn.AwaitBlocked(mover); !blocked {
 			t.Fatal("BLMOVE did not block:", err)
 		}

@@ -3,12 +3,9 @@
 package storage
 
 import (
-	"errors"
-	"os/exec"
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/must"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -26,12 +23,7 @@ func expect(t *testing.T, conn *wire.Conn, line, want string) {
 // millrace runs the program to its end, and checks its exit status and output.
 func millrace(t *testing.T, wantStatus int, wantText string, args ...string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), servers.Build(t), args...)
-	output, err := cmd.CombinedOutput()
-	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
-		must.Succeed(t, err)
-	}
-	if cmd.ProcessState.ExitCode() != wantStatus || !strings.Contains(string(output), wantText) {
-		t.Fatalf("millrace %v: %v, want status %d and %q in:\n%s", args, err, wantStatus, wantText, output)
+	if output := servers.Run(t, wantStatus, args...); !strings.Contains(output, wantText) {
+		t.Fatalf("millrace %v: want %q in:\n%s", args, wantText, output)
 	}
 }

@@ -40,6 +40,17 @@ func Build(t testing.TB) string {
 	return filepath.Join(built.dir, "millrace")
 }
 
+// Run runs the program to its end, checks its exit status, and returns its output.
+func Run(t testing.TB, wantStatus int, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), Build(t), args...)
+	output, err := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != wantStatus {
+		t.Fatalf("millrace %v: %v, want status %d:\n%s", args, err, wantStatus, output)
+	}
+	return string(output)
+}
+
 // Program starts an executable from Build.
 func Program(t testing.TB, path string, flags ...string) *Process {
 	t.Helper()

@@ -99,6 +99,28 @@ func (c *Conn) Ask(t testing.TB, lines ...string) string {
 	return strings.Join(replies, "\n")
 }
 
+// Say sends raw text. It tolerates a server that has hung up, which the next read will show.
+func (c *Conn) Say(t testing.TB, text string) {
+	t.Helper()
+	if err := c.SendRaw([]byte(text)); !IsClosed(err) {
+		must.Succeed(t, err)
+	}
+}
+
+// Next reads the next reply, or Closed, and returns it with want as a pattern.
+func (c *Conn) Next(t testing.TB, want string) (resp.Reply, Pattern) {
+	t.Helper()
+	pattern, err := Parse(want)
+	must.Succeed(t, err)
+	reply, err := c.Receive()
+	if IsClosed(err) {
+		return Closed, pattern
+	} else if err != nil {
+		t.Fatalf("waiting for %s: %v", want, err)
+	}
+	return reply, pattern
+}
+
 // Readable reports whether a reply, or the end of the connection, arrives within the given time.
 func (c *Conn) Readable(within time.Duration) bool {
 	if err := c.SetReadDeadline(time.Now().Add(within)); err != nil {
