@@ -106,9 +106,6 @@ func (c *Cursor) ID() ID { return c.entries[c.pos-c.runStart].id }
 // Position returns the current entry's position.
 func (c *Cursor) Position() Position { return c.pos }
 
-// EndsBlock reports whether the current entry is the last that its block ever had.
-func (c *Cursor) EndsBlock() bool { return c.pos+1 == c.end }
-
 // Fields returns the current entry's fields.
 func (c *Cursor) Fields() Fields {
 	e, r := &c.entries[c.pos-c.runStart], c.contents.data[c.runOffset:]
