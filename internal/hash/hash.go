@@ -67,6 +67,9 @@ func (h *Hash) Memory() int { return int(unsafe.Sizeof(*h)) + h.layout().memory(
 // At returns the field with index i, where 0 <= i < Len.
 func (h *Hash) At(i int) (field, value []byte) { return h.layout().at(i) }
 
+// ExpiryOf returns the time at which the field with index i expires.
+func (h *Hash) ExpiryOf(i int) int64 { return h.layout().expiryAt(i) }
+
 // Get returns the value of a field.
 func (h *Hash) Get(field []byte) (value []byte, found bool) {
 	i := h.layout().index(field)

@@ -3,6 +3,7 @@ package keyspace
 import (
 	"iter"
 
+	"github.com/millrace/millrace/internal/codec"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/dict"
 	"github.com/millrace/millrace/internal/resp"
@@ -119,7 +120,7 @@ func (db *DB) create(key []byte, kind Kind) *Object {
 	if old != nil {
 		old.Delete()
 	}
-	k.record(opCreate).Size(db.index).Bytes(key).Byte(byte(kind))
+	writeCreation(k.record(opCreate), db, key, kind)
 	o := db.newObject(key, kind)
 	o.value = kind.behavior().empty(o)
 	k.journal.selected = o
@@ -174,4 +175,22 @@ func (db *DB) Flush() {
 		o.discard()
 	}
 	db.keys, db.expiring, db.expirySum = dict.Dict[*Object]{}, 0, 0
+}
+
+// Adopt makes a key, under a free name, from a draft that is not a stream. That
+// must be all that its own keyspace ever held, with the effects still untaken.
+// Both value and effects move here, and the other keyspace is of no more use.
+func (db *DB) Adopt(key []byte, draft *Object) *Object {
+	o := db.create(key, draft.kind)
+	var creation codec.Writer
+	writeCreation(creation.Byte(opCreate), draft.db, []byte(draft.key), draft.kind)
+	j := &db.keyspace.journal
+	j.Buf = append(j.Buf, draft.db.keyspace.journal.Buf[len(creation.Buf):]...)
+	o.value = draft.value
+	o.reschedule()
+	return o
+}
+
+func writeCreation(w *codec.Writer, db *DB, key []byte, kind Kind) {
+	w.Size(db.index).Bytes(key).Byte(byte(kind))
 }

@@ -7,10 +7,6 @@
 //   - A stream passes through one node at a time, in both directions.
 package rdb
 
-import (
-	"hash/crc64"
-)
-
 // The versions that are read. The newest of Redis's is the one written.
 const (
 	oldestVersion = 9
@@ -89,11 +85,6 @@ const (
 
 // idBytes is the size of a stream ID that is written as two big-endian numbers.
 const idBytes = 16
-
-var jonesTable = crc64.MakeTable(0x95ac9329ac4bc9b5)
-
-// checksum continues a CRC-64/Jones, which lacks the inversions that crc64 makes.
-func checksum(sum uint64, data []byte) uint64 { return ^crc64.Update(^sum, jonesTable, data) }
 
 // Begins reports whether data starts as a snapshot does. It needs five bytes.
 func Begins(data []byte) bool {

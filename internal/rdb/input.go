@@ -45,11 +45,11 @@ func attempt(work func()) (err error) {
 // An input reads the format's primitives. It takes no more from its source than
 // it uses, since commands may follow a snapshot.
 type input struct {
-	source  *bufio.Reader
-	window  []byte // what source has buffered
-	used    int    // of window
-	settled int64  // bytes before window
-	sum     uint64 // of those
+	source  *bufio.Reader // nil if window is all that there is
+	window  []byte        // what source has buffered
+	used    int           // of window
+	settled int64         // bytes before window
+	sum     uint64        // of those
 	number  [idBytes]byte
 	pressed []byte
 	// room, unless 0, is the most that one string or one entry's fields may unpack to.
@@ -73,8 +73,11 @@ func (in *input) settle() {
 }
 
 func (in *input) refill() {
-	in.settle()
-	_, err := in.source.Peek(1)
+	err := io.EOF
+	if in.source != nil {
+		in.settle()
+		_, err = in.source.Peek(1)
+	}
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("the data ends too soon: %w", io.ErrUnexpectedEOF)
 	}

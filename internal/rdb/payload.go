@@ -1,11 +1,10 @@
 package rdb
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/millrace/millrace/internal/keyspace"
 )
@@ -19,9 +18,14 @@ var (
 	ErrTooLarge = errors.New("the payload's value is too large")
 )
 
+// dumpers keeps the buffers of Dump, which would take longer to grow than to fill.
+var dumpers = sync.Pool{New: func() any { return new(Writer) }}
+
 // Dump writes what DUMP replies for o.
 func Dump(to io.Writer, o *keyspace.Object) error {
-	w := &Writer{to: to, leftOut: func(string) {}}
+	w, _ := dumpers.Get().(*Writer)
+	defer dumpers.Put(w)
+	*w = Writer{to: to, leftOut: func(string) {}, buffer: w.buffer[:0], entries: packer{body: w.entries.body[:0]}}
 	return w.guard(func() {
 		w.byte(typeOf(o))
 		w.value(o)
@@ -34,6 +38,7 @@ func Dump(to io.Writer, o *keyspace.Object) error {
 type Payload struct {
 	body   []byte
 	valkey bool
+	draft  *keyspace.Object // the value, in a keyspace of its own
 }
 
 // CheckFooter is the quick part of ParsePayload.
@@ -58,11 +63,12 @@ func ParsePayload(data []byte, maxBytes int) (Payload, error) {
 		workPerByte = 4
 	)
 	end := len(data) - payloadFooterBytes
-	p := Payload{data[:end], binary.LittleEndian.Uint16(data[end:]) == valkeyVersion}
-	trial, logged, work := keyspace.New(nil, keyspace.Options{CacheBytes: maxBytes, BlockBytes: blockBytes}), 0, 0
-	_, err := p.build(trial.DB(0), nil, maxBytes, func() error {
-		logged, work = logged+len(trial.TakeEffects()), work+pauseBytes
-		if _, entries := trial.Unsaved(); max(logged, entries, work/workPerByte) > maxBytes {
+	p := Payload{body: data[:end], valkey: binary.LittleEndian.Uint16(data[end:]) == valkeyVersion}
+	trial, work := keyspace.New(nil, keyspace.Options{CacheBytes: maxBytes, BlockBytes: blockBytes}), 0
+	var err error
+	p.draft, err = p.build(trial.DB(0), nil, maxBytes, func() error {
+		work += pauseBytes
+		if _, entries := trial.Unsaved(); max(trial.EffectBytes(), entries, work/workPerByte) > maxBytes {
 			return ErrTooLarge
 		}
 		return nil
@@ -70,8 +76,11 @@ func ParsePayload(data []byte, maxBytes int) (Payload, error) {
 	return p, err
 }
 
-// Restore makes the value under a name that is free in db.
+// Restore makes the value under a name that is free in db. It uses p up.
 func (p Payload) Restore(db *keyspace.DB, key []byte) *keyspace.Object {
+	if p.draft.Kind() != keyspace.KindStream { // whose blocks belong to the other keyspace's cache
+		return db.Adopt(key, p.draft)
+	}
 	o, err := p.build(db, key, 0, nil)
 	if err != nil {
 		panic("rdb: a payload that was checked failed to load: " + err.Error())
@@ -80,8 +89,7 @@ func (p Payload) Restore(db *keyspace.DB, key []byte) *keyspace.Object {
 }
 
 func (p Payload) build(db *keyspace.DB, key []byte, room int, pause func() error) (o *keyspace.Object, _ error) {
-	l := &loader{input: input{room: uint64(room)}, Options: Options{Pause: pause}, valkey: p.valkey, db: db, key: key}
-	l.source = bufio.NewReaderSize(bytes.NewReader(p.body), min(len(p.body), flushBytes))
+	l := &loader{input: input{window: p.body, room: uint64(room)}, Options: Options{Pause: pause}, valkey: p.valkey, db: db, key: key}
 	err := attempt(func() {
 		if o = l.value(l.byte()); !o.Exists() {
 			failf("the value is empty")

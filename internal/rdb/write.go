@@ -73,7 +73,8 @@ func (w *Writer) guard(write func()) (err error) {
 
 func (w *Writer) seal() {
 	w.int64(int64(checksum(w.sum, w.buffer)))
-	w.flush()
+	_, err := w.to.Write(w.buffer)
+	check(err)
 }
 
 func (w *Writer) flush() {
@@ -160,7 +161,7 @@ func (w *Writer) hash(h keyspace.Hash) {
 	w.size(h.Len())
 	for i := range h.Len() {
 		field, value := h.At(i)
-		if expiry, _ := h.Expiry(field); expiry != 0 {
+		if expiry := h.ExpiryOf(i); expiry != 0 {
 			w.length(uint64(expiry - earliest + 1))
 		} else if earliest != 0 {
 			w.length(0)
