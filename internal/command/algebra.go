@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/members"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/internal/set"
 	"github.com/millrace/millrace/internal/zset"
@@ -60,16 +61,13 @@ func (o operand) score(member []byte) (float64, bool) {
 	return 1, o.plain.Has(member)
 }
 
-func (o operand) all() iter.Seq2[[]byte, float64] {
+// all yields each member and its score.
+func (o operand) all(yield func([]byte, float64) bool) {
 	if o.sorted != nil {
-		return o.sorted.All()
+		o.sorted.All()(yield)
+		return
 	}
-	return func(yield func([]byte, float64) bool) {
-		for member := range o.plain.All() {
-			if !yield(member, 1) {
-				return
-			}
-		}
+	for i, n := 0, o.plain.Len(); i < n && yield(o.plain.At(i), 1); i++ {
 	}
 }
 
@@ -135,15 +133,18 @@ func (op setOperation) apply(operands []operand, a aggregate) []scoredMember {
 
 func unite(operands []operand, a aggregate) []scoredMember {
 	sortBySize(operands)
-	least := operands[len(operands)-1].size()
-	result, places := make([]scoredMember, 0, least), make(map[string]int, least)
+	likely := 0 // the two largest: many operands mostly overlap
+	for _, o := range operands[max(len(operands)-2, 0):] {
+		likely += o.size()
+	}
+	result, places := make([]scoredMember, 0, likely), make(map[string]int, likely)
 	for _, o := range operands {
-		for member, score := range o.all() {
+		for member, score := range o.all {
 			score = zeroIfNaN(a.weigh(o, score))
 			if i, seen := places[string(member)]; seen {
 				result[i].score = a.combine(result[i].score, score)
 			} else {
-				places[string(member)] = len(result)
+				places[members.Borrow(member)] = len(result)
 				result = append(result, scoredMember{member, score})
 			}
 		}
@@ -155,7 +156,7 @@ func intersect(operands []operand, a aggregate) iter.Seq[scoredMember] {
 	sortBySize(operands)
 	return func(yield func(scoredMember) bool) {
 	candidates:
-		for member, score := range operands[0].all() {
+		for member, score := range operands[0].all {
 			total := zeroIfNaN(a.weigh(operands[0], score))
 			for _, o := range operands[1:] {
 				score, found := o.score(member)
@@ -181,17 +182,17 @@ func subtract(first operand, others []operand) []scoredMember {
 			probed = append(probed, o)
 			continue
 		}
-		for member := range o.all() {
-			excluded[string(member)] = true
+		for member := range o.all {
+			excluded[members.Borrow(member)] = true
 		}
 	}
-	var result []scoredMember
-	for member, score := range first.all() {
+	result := make([]scoredMember, 0, first.size())
+	for member, score := range first.all {
 		holds := func(o operand) bool {
 			_, found := o.score(member)
 			return found
 		}
-		if !excluded[string(member)] && !slices.ContainsFunc(probed, holds) {
+		if (len(excluded) == 0 || !excluded[string(member)]) && !slices.ContainsFunc(probed, holds) {
 			result = append(result, scoredMember{member, score})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/members"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -128,6 +129,14 @@ func distinctIndexes(count, size int) iter.Seq[int] {
 			}
 			return
 		}
+		if count > size/16 { // then all the indexes cost less than a map of some
+			for _, i := range rand.Perm(size)[:count] {
+				if !yield(i) {
+					return
+				}
+			}
+			return
+		}
 		// A Fisher-Yates shuffle of 0..size-1 that stores only what has moved.
 		moved := map[int]int{}
 		at := func(i int) int {
@@ -156,7 +165,7 @@ type memberScan struct {
 
 // offer adds a member to the reply if it matches, and reports whether it does.
 func (s *memberScan) offer(member []byte) bool {
-	matches := s.matches(string(member))
+	matches := s.matches(members.Borrow(member))
 	if matches {
 		s.write(member)
 	}

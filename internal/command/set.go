@@ -228,7 +228,7 @@ func storeSets(op setOperation) func(*Call) error {
 		}
 		s := c.DB.CreateSet(c.Args[1])
 		for _, m := range result {
-			s.Add(m.member)
+			s.AddAbsent(m.member)
 		}
 		c.changed(s.Object, config.EventSet, c.Command.Name)
 		c.Out.Int(s.Len())

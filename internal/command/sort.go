@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"slices"
 
 	"github.com/millrace/millrace/internal/acl"
@@ -63,7 +64,7 @@ func parseSortPattern(arg []byte) sortPattern {
 }
 
 // lookup treats a key of another type as missing.
-func (p sortPattern) lookup(db *keyspace.DB, element []byte) (value []byte, found bool) {
+func (p *sortPattern) lookup(db *keyspace.DB, element []byte) (value []byte, found bool) {
 	if p.itself {
 		return element, true
 	}
@@ -138,7 +139,7 @@ func sortKey(c *Call) error {
 		opts.unsorted, opts.alpha, opts.by = false, true, elementItself
 	}
 	if !opts.unsorted {
-		if err := opts.sort(c.DB, elements); err != nil {
+		if elements, err = opts.sort(c.DB, elements); err != nil {
 			return err
 		}
 	} else if opts.desc && !isSet {
@@ -160,12 +161,14 @@ func sortableElements(o *keyspace.Object) (elements [][]byte, err error) {
 	switch {
 	case !o.Exists():
 	case o.Kind() == keyspace.KindList:
+		elements = make([][]byte, 0, o.AsList().Len())
 		for _, element := range o.AsList().Walk(list.Left, 0) {
 			elements = append(elements, element)
 		}
 	case o.Kind() == keyspace.KindSet:
-		elements = slices.Collect(o.AsSet().All())
+		elements = slices.AppendSeq(make([][]byte, 0, o.AsSet().Len()), o.AsSet().All())
 	case o.Kind() == keyspace.KindZSet:
+		elements = make([][]byte, 0, o.AsZSet().Len())
 		for member := range o.AsZSet().All() {
 			elements = append(elements, member)
 		}
@@ -175,45 +178,81 @@ func sortableElements(o *keyspace.Object) (elements [][]byte, err error) {
 	return elements, err
 }
 
-// A weighted is an element with what it is sorted by.
+// A weighted stands for an element while it is sorted.
 type weighted struct {
-	element []byte
-	score   float64 // under ALPHA, 1 if there is a name and otherwise 0
-	name    []byte  // decides between equal scores
+	score float64 // under ALPHA, from the start of its name
+	index int
 }
 
-func (opts *sortOptions) sort(db *keyspace.DB, elements [][]byte) (err error) {
-	items := make([]weighted, len(elements))
+// sort returns the elements in order, as far as LIMIT reaches.
+func (opts *sortOptions) sort(db *keyspace.DB, elements [][]byte) ([][]byte, error) {
+	items, names, err := opts.weigh(db, elements)
+	if err != nil {
+		return nil, err
+	}
+	direction, wanted := 1, len(items)
+	if opts.desc {
+		direction = -1
+	}
+	if n := int64(wanted); opts.count >= 0 {
+		wanted = int(min(min(max(opts.offset, 0), n)+min(opts.count, n), n))
+	}
+	items = sortFirst(items, wanted, func(a, b weighted) int {
+		switch {
+		case a.score < b.score:
+			return -direction
+		case a.score > b.score:
+			return direction
+		}
+		return cmp.Or(direction*bytes.Compare(names[a.index], names[b.index]), a.index-b.index)
+	})
+	sorted := make([][]byte, len(items))
+	for i, item := range items {
+		sorted[i] = elements[item.index]
+	}
+	return sorted, nil
+}
+
+// weigh returns the elements' scores, and the names that decide between equal ones.
+func (opts *sortOptions) weigh(db *keyspace.DB, elements [][]byte) (items []weighted, names [][]byte, err error) {
+	items, names = make([]weighted, len(elements)), elements
+	if opts.alpha && !opts.by.itself {
+		names = make([][]byte, len(elements))
+	}
 	for i, element := range elements {
-		items[i] = weighted{element: element, name: element}
+		items[i].index = i
 		switch weight, found := opts.by.lookup(db, element); {
-		case opts.alpha && found:
-			items[i].score, items[i].name = 1, weight
+		case found && opts.alpha:
+			var start [8]byte // six bytes fit a float exactly
+			copy(start[2:], weight)
+			items[i].score, names[i] = float64(1+binary.BigEndian.Uint64(start[:])), weight
 		case found:
 			var ok bool
 			if items[i].score, ok = resp.ParseFloat(weight); !ok {
 				err = resp.Error("ERR One or more scores can't be converted into double")
 			}
-		case opts.alpha:
-			items[i].name = nil
 		}
 	}
-	if err != nil {
-		return err
+	return items, names, err
+}
+
+// sortFirst returns the first n items in order, and spoils the rest. It sorts only
+// those that come before the last of the best n so far.
+func sortFirst(items []weighted, n int, compare func(a, b weighted) int) []weighted {
+	if n == 0 || 4*n > len(items) {
+		slices.SortFunc(items, compare)
+		return items[:n]
 	}
-	slices.SortStableFunc(items, func(a, b weighted) int {
-		if opts.desc {
-			a, b = b, a
+	best := sortFirst(items[:n], n, compare)
+	for _, item := range items[n:] {
+		if compare(item, best[n-1]) > 0 {
+			continue
 		}
-		if a.score != b.score {
-			return cmp.Compare(a.score, b.score)
+		if best = append(best, item); len(best) == 3*n {
+			best = sortFirst(best, n, compare)
 		}
-		return bytes.Compare(a.name, b.name)
-	})
-	for i := range items {
-		elements[i] = items[i].element
 	}
-	return nil
+	return sortFirst(best, n, compare)
 }
 
 func (c *Call) replySorted(elements [][]byte, gets []sortPattern) {

@@ -9,6 +9,7 @@ package dict
 import (
 	"hash/maphash"
 	"iter"
+	"slices"
 	"unsafe"
 )
 
@@ -151,4 +152,13 @@ func (d *Dict[V]) Scan(cursor uint64, count int, visit func(string, V)) uint64 {
 		visit(d.At(unvisited))
 	}
 	return uint64(unvisited)
+}
+
+// Clone returns a copy in which every entry has the same index.
+func (d *Dict[V]) Clone() Dict[V] {
+	clone := Dict[V]{pages: slices.Clone(d.pages), count: d.count, seed: d.seed, slots: d.slots.clone()}
+	for i, page := range d.pages {
+		clone.pages[i] = append(make([]entry[V], 0, cap(page)), page...)
+	}
+	return clone
 }

@@ -1,5 +1,7 @@
 package dict
 
+import "slices"
+
 const (
 	minSlots = 8
 	// maxSlots bounds the work of any one insertion or deletion.
@@ -135,4 +137,16 @@ func (d *directory) refill(old *segment) {
 			d.segmentOf(s.hash).put(s)
 		}
 	}
+}
+
+func (d *directory) clone() directory {
+	clone := directory{slices.Clone(d.segments), d.depth}
+	for i, g := range d.segments {
+		if i > 0 && g == d.segments[i-1] {
+			clone.segments[i] = clone.segments[i-1]
+		} else {
+			clone.segments[i] = &segment{slices.Clone(g.slots), g.taken, g.depth}
+		}
+	}
+	return clone
 }

@@ -66,11 +66,12 @@ func (l List) Insert(i int, element []byte) {
 // Remove takes out the matches that are nearest to one end, up to limit of
 // them, and returns how many there were. Without a match it has no effect.
 func (l List) Remove(target []byte, from list.End, limit int) int {
-	if l.Index(target, from) < 0 {
+	nearest := l.Index(target, from)
+	if nearest < 0 {
 		return 0
 	}
 	l.record(opListRemove).Bool(from == list.Right).Size(limit).Bytes(target)
-	return l.List.Remove(target, from, limit)
+	return l.List.Remove(target, from, nearest, limit)
 }
 
 type listBehavior struct{}

@@ -49,8 +49,14 @@ func (s Set) Add(member []byte) bool {
 	if s.Has(member) {
 		return false
 	}
+	s.AddAbsent(member)
+	return true
+}
+
+// AddAbsent adds a member that is known to be new.
+func (s Set) AddAbsent(member []byte) {
 	s.record(opSetAdd).Bytes(member)
-	return s.Set.Add(member)
+	s.Set.AddAbsent(member)
 }
 
 // Remove removes a member, and reports whether there was one.

@@ -96,12 +96,18 @@ func (c *chunk) offset(i int) int {
 	return offset
 }
 
+// equal looks at the last byte first, since elements tend to share a prefix.
+func equal(a, b []byte) bool {
+	n := len(a)
+	return n == len(b) && (n == 0 || a[n-1] == b[n-1]) && bytes.Equal(a, b)
+}
+
 // matches counts the elements that equal target.
 func (c *chunk) matches(target []byte) (n int) {
 	entries := c.entries.items()
 	for offset := 0; offset < len(entries); {
 		var element []byte
-		if element, offset = entryAt(entries, offset); bytes.Equal(element, target) {
+		if element, offset = entryAt(entries, offset); equal(element, target) {
 			n++
 		}
 	}
@@ -115,7 +121,7 @@ func (c *chunk) remove(target []byte, spared, n int) {
 	read, kept := 0, 0
 	for n > 0 {
 		element, end := entryAt(entries, read)
-		match := bytes.Equal(element, target)
+		match := equal(element, target)
 		if match && spared == 0 {
 			n--
 		} else {

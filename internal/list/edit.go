@@ -61,15 +61,14 @@ func (l *List) put(k, within, replaced int, element []byte) {
 }
 
 // Remove takes out the matches that are nearest to one end, up to limit of
-// them, and returns how many there were.
-func (l *List) Remove(target []byte, from End, limit int) (removed int) {
-	chunks := l.chunks.items()
+// them, and returns how many there were. nearest is what Index found.
+func (l *List) Remove(target []byte, from End, nearest, limit int) (removed int) {
+	chunks, step := l.chunks.items(), 1
+	if from == Right {
+		step = -1
+	}
 	first, last := len(chunks), -1 // the chunks that lost elements
-	for visited := 0; visited < len(chunks) && removed < limit; visited++ {
-		k := visited
-		if from == Right {
-			k = len(chunks) - 1 - visited
-		}
+	for k, _ := l.locate(nearest); 0 <= k && k < len(chunks) && removed < limit; k += step {
 		c := chunks[k]
 		matches := c.matches(target)
 		if matches == 0 {

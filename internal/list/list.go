@@ -130,7 +130,7 @@ func (l *List) walkLeft(i int, yield func(int, []byte) bool) {
 // Index returns the index of the match that is nearest to one end, or -1.
 func (l *List) Index(target []byte, from End) int {
 	for i, element := range l.Walk(from, 0) {
-		if bytes.Equal(element, target) {
+		if equal(element, target) {
 			return i
 		}
 	}

@@ -103,7 +103,11 @@ func (tr *trial) remove(target []byte, from End, limit int) {
 	if from == Right {
 		slices.Reverse(tr.model)
 	}
-	if got := tr.list.Remove(target, from, limit); got != want {
+	got := 0
+	if nearest := tr.list.Index(target, from); nearest >= 0 {
+		got = tr.list.Remove(target, from, nearest, limit)
+	}
+	if got != want {
 		tr.Fatalf("removed %d, want %d", got, want)
 	}
 }
@@ -183,7 +187,7 @@ func TestCheckpointWritesOnlyWhatChanged(t *testing.T) {
 		"pop":                          func(l *List) { l.Drop(Left, 1) },
 		"insert":                       func(l *List) { l.Insert(20_000, []byte("a longer element")) },
 		"set":                          func(l *List) { l.Set(20_000, nil) },
-		"remove":                       func(l *List) { l.Remove([]byte("job-00020000"), Right, math.MaxInt) },
+		"remove":                       func(l *List) { l.Remove([]byte("job-00020000"), Right, 20000, math.MaxInt) },
 	}
 	for name, change := range changes {
 		var store checkpointtest.Store

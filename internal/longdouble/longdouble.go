@@ -47,6 +47,9 @@ func Parse(text []byte) (Float, bool) {
 	if len(text) > maxTextLen {
 		return Float{}, false
 	}
+	if f, ok := parsePlain(text); ok {
+		return f, true
+	}
 	groups := syntax.FindSubmatch(text)
 	if groups == nil {
 		return Float{}, false
@@ -73,6 +76,26 @@ func Parse(text []byte) (Float, bool) {
 	value := new(big.Float).SetPrec(precision).SetRat(exact)
 	power := value.MantExp(nil)
 	return Float{value}, minExponent <= power && power <= maxExponent
+}
+
+// parsePlain is the quick way for a short decimal without an exponent.
+func parsePlain(text []byte) (Float, bool) {
+	const maxWhole, maxFraction = 40, 19
+	whole, fraction, _ := bytes.Cut(text, []byte("."))
+	if len(whole) > maxWhole || len(fraction) > maxFraction {
+		return Float{}, false
+	}
+	scale := uint64(1)
+	for _, digit := range fraction {
+		if scale *= 10; digit-'0' > 9 {
+			return Float{}, false
+		}
+	}
+	digits, ok := new(big.Int).SetString(string(whole)+string(fraction), 10)
+	if !ok {
+		return Float{}, false
+	}
+	return Float{new(big.Float).SetPrec(precision).Quo(new(big.Float).SetInt(digits), new(big.Float).SetUint64(scale))}, true
 }
 
 // IsInf reports whether f is an infinity.

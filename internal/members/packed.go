@@ -58,6 +58,10 @@ func (p *Packed) Append(s []byte) {
 
 // Insert adds s at index i.
 func (p *Packed) Insert(i int, s []byte) {
+	if i == p.Len() {
+		p.Append(s)
+		return
+	}
 	p.ends = slices.Insert(p.ends, i, uint32(p.start(i)))
 	p.Replace(i, s)
 }

@@ -23,6 +23,11 @@ func View(s string) []byte {
 	return unsafe.Slice(unsafe.StringData(s), len(s)) // read-only by contract
 }
 
+// Borrow returns b as a string without copying. It lasts only while b is unchanged.
+func Borrow(b []byte) string {
+	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // unchanged by contract
+}
+
 // A Table maps members to values, and is checkpointed by changed member.
 //
 // Each member is one part, keyed by its index. That keeps keys short however
@@ -90,9 +95,9 @@ func (t *Table[V]) touch(i int) {
 
 // Clone returns a table with the same members and values, never saved.
 func (t *Table[V]) Clone() *Table[V] {
-	clone := new(Table[V])
-	for member, value := range t.entries.All() {
-		clone.Add(member, value)
+	clone := &Table[V]{entries: t.entries.Clone(), memberBytes: t.memberBytes}
+	for i := range t.Len() {
+		clone.touch(i)
 	}
 	return clone
 }

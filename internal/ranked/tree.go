@@ -135,6 +135,9 @@ func (t *Tree) Find(member []byte) (Entry, bool) {
 // after returns the position of the first of n's entries that is after e.
 func (n *node) after(e Entry) int {
 	low, high := 0, len(n.entries)
+	if high > 0 && !e.Before(n.entries[high-1]) { // times rise, and stored results come in order
+		return high
+	}
 	for low < high {
 		if middle := (low + high) / 2; e.Before(n.entries[middle]) {
 			high = middle
@@ -272,4 +275,15 @@ func removeAt[T any](s []T, i int) []T {
 	}
 	clear(s[:1])
 	return s[1:]
+}
+
+// Clone returns an independent copy.
+func (t *Tree) Clone() Tree { return Tree{*t.root.clone(), t.size} }
+
+func (n *node) clone() *node {
+	clone := &node{slices.Clone(n.entries), slices.Clone(n.children)}
+	for i, c := range n.children {
+		clone.children[i].node = c.clone()
+	}
+	return clone
 }

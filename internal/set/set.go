@@ -8,10 +8,7 @@
 package set
 
 import (
-	"bytes"
-	"cmp"
 	"iter"
-	"sort"
 	"unsafe"
 
 	"github.com/millrace/millrace/internal/checkpoint"
@@ -38,6 +35,7 @@ const (
 // A Set is an unordered collection of distinct strings. The zero value is empty.
 type Set struct {
 	layout layout
+	near   uint16 // where the last search among integers ended
 	packed members.Packed
 	table  *members.Table[struct{}] // once hashed
 }
@@ -105,7 +103,7 @@ func (s *Set) Has(member []byte) bool {
 func (s *Set) find(member []byte) (i int, found bool) {
 	switch s.layout {
 	case integers:
-		return sort.Find(s.Len(), func(i int) int { return compareIntegers(member, s.packed.At(i)) })
+		return s.findInteger(member)
 	case listed:
 		i = s.packed.Index(member, 1)
 	case hashed:
@@ -114,12 +112,34 @@ func (s *Set) find(member []byte) (i int, found bool) {
 	return i, i >= 0
 }
 
+// findInteger is a binary search that first looks where the last one ended, since
+// algebra and loading come with ascending members.
+func (s *Set) findInteger(member []byte) (i int, found bool) {
+	low, high := 0, s.packed.Len()
+	for i, guesses := min(int(s.near), high-1), 2; low < high; guesses-- {
+		switch order := compareIntegers(member, s.packed.At(i)); {
+		case order == 0:
+			s.near = uint16(i)
+			return i, true
+		case order < 0:
+			high, i = i, i-1
+		default:
+			low, i = i+1, i+1
+		}
+		if guesses <= 0 {
+			i = (low + high) / 2
+		}
+	}
+	s.near = uint16(low)
+	return low, false
+}
+
 // compareIntegers orders canonical decimal integers without parsing them. For
 // any text, it returns 0 only if a and b are the same.
 func compareIntegers(a, b []byte) int {
-	order := cmp.Compare(len(a), len(b))
-	if order == 0 {
-		order = bytes.Compare(a, b)
+	order := len(a) - len(b)
+	for i := 0; order == 0 && i < len(a); i++ {
+		order = int(a[i]) - int(b[i])
 	}
 	switch aNegative, bNegative := len(a) > 0 && a[0] == '-', len(b) > 0 && b[0] == '-'; {
 	case aNegative && bNegative:
@@ -134,12 +154,18 @@ func compareIntegers(a, b []byte) int {
 
 // Add adds a member and reports whether it is new.
 func (s *Set) Add(member []byte) bool {
-	i, found := s.find(member)
-	if found {
+	if s.Has(member) {
 		return false
 	}
+	s.AddAbsent(member)
+	return true
+}
+
+// AddAbsent adds a member that is known to be new.
+func (s *Set) AddAbsent(member []byte) {
 	switch _, isInteger := resp.ParseInt(member); {
 	case s.layout == integers && isInteger && s.Len() < maxIntegers:
+		i, _ := s.findInteger(member)
 		s.packed.Insert(i, member)
 	case s.layout != hashed && s.Len() < maxCompactMembers && len(member) <= maxCompactLen:
 		s.layout = listed
@@ -148,7 +174,6 @@ func (s *Set) Add(member []byte) bool {
 		s.unpack()
 		s.table.Add(string(member), struct{}{})
 	}
-	return true
 }
 
 func (s *Set) unpack() {

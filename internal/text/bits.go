@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"crypto/subtle"
 	"encoding/binary"
 	"math/bits"
@@ -16,8 +17,13 @@ func Bit(data []byte, i int64) bool {
 func CountBits(data []byte, first, last int64) int64 {
 	data = data[first/8 : last/8+1]
 	count := -bits.OnesCount8(data[0]>>(8-first%8)) - bits.OnesCount8(data[len(data)-1]<<(last%8+1))
+	ones := func(word []byte) int { return bits.OnesCount64(binary.LittleEndian.Uint64(word)) }
+	for ; len(data) > 64; data = data[64:] {
+		count += ones(data) + ones(data[8:]) + ones(data[16:]) + ones(data[24:]) +
+			ones(data[32:]) + ones(data[40:]) + ones(data[48:]) + ones(data[56:])
+	}
 	for ; len(data) >= 8; data = data[8:] {
-		count += bits.OnesCount64(binary.LittleEndian.Uint64(data))
+		count += ones(data)
 	}
 	for _, b := range data {
 		count += bits.OnesCount8(b)
@@ -34,7 +40,7 @@ func FindBit(data []byte, value bool, first, last int64) int64 {
 	for i := first; i <= last; {
 		switch {
 		case i%8 == 0 && last-i >= 64 && binary.LittleEndian.Uint64(data[i/8:]) == withoutValue:
-			i += 64
+			i += 64 + 8*repeats(data[i/8:last/8])
 		case Bit(data, i) == value:
 			return i
 		default:
@@ -42,6 +48,16 @@ func FindBit(data []byte, value bool, first, last int64) int64 {
 		}
 	}
 	return -1
+}
+
+// repeats returns a number of bytes after data's first word that only repeat it.
+// Comparing data with itself, a word later, takes vector instructions.
+func repeats(data []byte) (n int64) {
+	const stride = 1024
+	for ; len(data) >= 8+stride && bytes.Equal(data[:stride], data[8:8+stride]); data = data[stride:] {
+		n += stride
+	}
+	return n
 }
 
 // A BitOp is a way to combine bitmaps.
@@ -72,7 +88,7 @@ func Combine(op BitOp, sources [][]byte) []byte {
 	case And:
 		copy(result, first)
 		for _, source := range rest {
-			merge(result, source, func(a, b uint64) uint64 { return a & b })
+			merge(result, source, keep{both: all})
 			clear(result[len(source):])
 		}
 	case Or:
@@ -82,18 +98,18 @@ func Combine(op BitOp, sources [][]byte) []byte {
 			subtle.XORBytes(result, result, source)
 		}
 	case Not:
-		merge(result, first, func(_, b uint64) uint64 { return ^b })
+		subtle.XORBytes(result, first, bytes.Repeat([]byte{0xff}, length))
 	case Diff, AndOr:
 		union(result, rest)
 		if op == Diff {
-			merge(result, first, func(a, b uint64) uint64 { return b &^ a })
+			merge(result, first, keep{source: all})
 		} else {
-			merge(result, first, func(a, b uint64) uint64 { return a & b })
+			merge(result, first, keep{both: all})
 		}
 		clear(result[len(first):])
 	case Diff1:
 		union(result, rest)
-		merge(result, first, func(a, b uint64) uint64 { return a &^ b })
+		merge(result, first, keep{result: all})
 	case One:
 		seen := make([]byte, len(result))
 		for _, source := range sources {
@@ -105,7 +121,7 @@ func Combine(op BitOp, sources [][]byte) []byte {
 
 func union(result []byte, sources [][]byte) {
 	for _, source := range sources {
-		merge(result, source, func(a, b uint64) uint64 { return a | b })
+		merge(result, source, keep{all, all, all})
 	}
 }
 
@@ -118,10 +134,22 @@ func keepSingles(once, seen, source []byte) {
 	}
 }
 
+// A keep says which bits a merge leaves set, by where they were set. Each field is 0 or all.
+type keep struct{ both, result, source uint64 }
+
+const all = 1<<64 - 1
+
+func (k keep) of(result, source uint64) uint64 {
+	return result&source&k.both | result&^source&k.result | source&^result&k.source
+}
+
 // merge combines each word of source into the matching word of result.
-func merge(result, source []byte, op func(result, source uint64) uint64) {
-	for i := 0; i < len(source); i += 8 {
-		binary.LittleEndian.PutUint64(result[i:], op(wordAt(result, i), wordAt(source, i)))
+func merge(result, source []byte, k keep) {
+	for ; len(source) > 8 && len(result) > 8; result, source = result[8:], source[8:] {
+		binary.LittleEndian.PutUint64(result, k.of(binary.LittleEndian.Uint64(result), binary.LittleEndian.Uint64(source)))
+	}
+	if len(source) > 0 {
+		binary.LittleEndian.PutUint64(result, k.of(wordAt(result, 0), wordAt(source, 0)))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 func randomBitmap(random *rand.Rand) (data []byte) {
 	for range random.IntN(4) {
 		b := []byte{0, 0xff, byte(random.Uint32())}[random.IntN(3)]
-		data = append(data, bytes.Repeat([]byte{b}, 1+random.IntN(20))...)
+		data = append(data, bytes.Repeat([]byte{b}, 1+random.IntN([]int{20, 20, 20, 3000}[random.IntN(4)]))...)
 	}
 	return data
 }

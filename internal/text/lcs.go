@@ -1,6 +1,9 @@
 package text
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
 // A Match is a run of bytes that two strings share.
 type Match struct {
@@ -9,11 +12,10 @@ type Match struct {
 }
 
 // CommonSubsequence returns a longest common subsequence of a and b, and the
-// runs that make it up, last first. It takes len(a)*len(b) steps and bits.
+// runs that make it up, last first. It takes a step and a word for each byte of a and 64 of b.
 func CommonSubsequence(a, b []byte) (common []byte, runs []Match) {
 	dropA := chooseDrops(a, b)
 	for i, j := len(a)-1, len(b)-1; i >= 0 && j >= 0; {
-		cell := i*len(b) + j
 		switch {
 		case a[i] == b[j]:
 			common = append(common, a[i])
@@ -23,7 +25,7 @@ func CommonSubsequence(a, b []byte) (common []byte, runs []Match) {
 				runs = append(runs, Match{i, j, 1})
 			}
 			i, j = i-1, j-1
-		case dropA[cell/64]>>(cell%64)&1 != 0:
+		case dropA[j/64*len(a)+i]>>(j%64)&1 != 0:
 			i--
 		default:
 			j--
@@ -33,22 +35,22 @@ func CommonSubsequence(a, b []byte) (common []byte, runs []Match) {
 	return common, runs
 }
 
-// chooseDrops returns a bit for each pair of prefixes that end differently. It
-// is set if dropping a's last byte leaves more in common than dropping b's.
+// chooseDrops returns a bit for each pair of prefixes: for each 64 of b, a word for each
+// of a. Where the two end differently, it is set if dropping a's last byte leaves more
+// in common than dropping b's, which is when b's last byte adds to what is in common.
+// It works on a word at a time, as Crochemore and others showed (2001).
 func chooseDrops(a, b []byte) []uint64 {
-	dropA := make([]uint64, (len(a)*len(b)+63)/64)
-	lengths := make([]uint32, len(b)) // for the previous prefix of a, and each of b
-	for i, last := range a {
-		var diagonal, left uint32
-		for j, above := range lengths {
-			if last == b[j] {
-				left = diagonal + 1
-			} else if above > left {
-				left = above
-				cell := i*len(b) + j
-				dropA[cell/64] |= 1 << (cell % 64)
-			}
-			lengths[j], diagonal = left, above
+	dropA, carries := make([]uint64, 0, len(a)*((len(b)+63)/64)), make([]uint8, len(a))
+	for strip := range slices.Chunk(b, 64) {
+		var places [256]uint64
+		for j, letter := range strip {
+			places[letter] |= 1 << j
+		}
+		level := ^uint64(0)
+		for i, letter := range a {
+			sum, carry := bits.Add64(level, level&places[letter], uint64(carries[i]))
+			level, carries[i] = sum|level&^places[letter], uint8(carry)
+			dropA = append(dropA, ^level)
 		}
 	}
 	return dropA

@@ -187,10 +187,7 @@ func (s *Set) RemoveSpan(span Span) {
 
 // Clone returns an independent copy that was never saved.
 func (s *Set) Clone() *Set {
-	clone := &Set{compactBytes: s.compactBytes}
-	for e := range s.order.Range(0, s.Len(), false) {
-		clone.order.Insert(e)
-	}
+	clone := &Set{order: s.order.Clone(), compactBytes: s.compactBytes}
 	if !s.Compact() {
 		clone.table = s.table.Clone()
 	}
