@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -149,7 +150,7 @@ func (s *savedArgs) set(args [][]byte) {
 	if size := argsSize(args); size > cap(s.bytes) {
 		s.bytes = make([]byte, 0, size)
 	}
-	s.args, s.bytes = s.args[:0], s.bytes[:0]
+	s.args, s.bytes = slices.Grow(s.args[:0], len(args)), s.bytes[:0]
 	for _, arg := range args {
 		start := len(s.bytes)
 		s.bytes = append(s.bytes, arg...)

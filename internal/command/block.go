@@ -49,7 +49,7 @@ type waitQueue struct {
 // A waiter is a session's place in one waitQueue.
 type waiter struct {
 	session    *Session
-	queue      *waitQueue
+	queue      *waitQueue // or the last one, if it is not in use
 	prev, next *waiter
 }
 
@@ -83,18 +83,15 @@ func (c *Call) block(spec blockSpec) error {
 }
 
 func (e *Engine) joinQueue(s *Session, key []byte) {
-	q := e.waiters[keyName{s.db, string(key)}]
-	if q == nil {
-		q = &waitQueue{name: keyName{s.db, string(key)}}
-		e.waiters[q.name] = q
-	} else if q.last.session == s {
-		return // the key is named twice
-	}
 	b := &s.wait.blocked
 	if b.count == len(b.places) {
 		b.places = append(b.places, &waiter{})
 	}
 	w := b.places[b.count]
+	q := e.queueFor(s.db, key, w.queue)
+	if q.last != nil && q.last.session == s {
+		return // the key is named twice
+	}
 	b.count++
 	*w = waiter{session: s, queue: q, prev: q.last}
 	if q.last == nil {
@@ -106,6 +103,26 @@ func (e *Engine) joinQueue(s *Session, key []byte) {
 	if b.alsoWhenGone {
 		q.alsoWhenGone++
 	}
+}
+
+// queueFor finds or makes a key's queue. A client mostly waits for the same keys
+// as last time, so the queue that it left then spares a search, or a new name.
+func (e *Engine) queueFor(db int, key []byte, left *waitQueue) *waitQueue {
+	var name keyName
+	switch {
+	case left == nil || left.name.db != db || left.name.key != string(key):
+		name = keyName{db, string(key)}
+	case left.first != nil:
+		return left
+	default:
+		name = left.name
+	}
+	q := e.waiters[name]
+	if q == nil {
+		q = &waitQueue{name: name}
+		e.waiters[name] = q
+	}
+	return q
 }
 
 func (e *Engine) leaveQueues(s *Session) {
@@ -128,7 +145,7 @@ func (e *Engine) leaveQueues(s *Session) {
 		if q.first == nil {
 			delete(e.waiters, q.name)
 		}
-		*w = waiter{}
+		*w = waiter{queue: q}
 	}
 	b.count = 0
 	s.releaseConsumers()

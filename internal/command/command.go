@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/synopsis"
 )
 
 // A Command is one row of the command table, from which dispatch, access
@@ -25,12 +26,13 @@ type Command struct {
 	run func(*Call) error
 
 	// The table fills in the rest.
-	FullName string // "xgroup|create"
-	Group    string
-	id       int // dense, for sets of commands
-	parent   *Command
-	locality locality
-	stats    commandStats
+	FullName  string // "xgroup|create"
+	Group     string
+	id        int // dense, for sets of commands
+	parent    *Command
+	locality  locality
+	stats     commandStats
+	arguments []synopsis.Argument // from Syntax, once COMMAND DOCS has asked
 }
 
 type commandStats struct {

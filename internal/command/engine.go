@@ -11,6 +11,7 @@ package command
 
 import (
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/millrace/millrace/internal/acl"
@@ -62,6 +63,8 @@ type Engine struct {
 	host     Host
 	log      *slog.Logger
 	table    *Table
+	settings func() config.View
+	runID    func() string
 
 	standing   Standing
 	upstream   *Upstream // nil unless this server follows Redis
@@ -83,7 +86,7 @@ type Engine struct {
 	waiters   map[keyName]*waitQueue
 	ready     []*waitQueue
 	postponed []*Session
-	watchers  map[keyName]map[*Session]struct{}
+	watchers  map[keyName]watchers
 	fetches   map[checkpoint.BlockKey]*fetch
 	streams   streamScratch
 	upkeep    upkeep
@@ -126,11 +129,13 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 	e := &Engine{
 		keyspace: ks, config: cfg, host: host, log: log, table: NewTable(), leading: true,
 		sessions:  map[int64]*Session{},
+		settings:  sync.OnceValue(cfg.View),
+		runID:     sync.OnceValue(func() string { return host.Info().RunID }),
 		startedAt: host.Now(),
 		stats:     engineStats{errorCodes: map[string]int64{}},
 		tracker:   tracker{sessions: map[*Session]struct{}{}, readers: map[string][]int64{}},
 		waiters:   map[keyName]*waitQueue{},
-		watchers:  map[keyName]map[*Session]struct{}{},
+		watchers:  map[keyName]watchers{},
 		fetches:   map[checkpoint.BlockKey]*fetch{},
 	}
 	e.users = newUsers(e.table)

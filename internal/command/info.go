@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/millrace/millrace/internal/process"
@@ -32,9 +33,11 @@ type HostInfo struct {
 type report struct {
 	strings.Builder
 	*Engine
-	mode     string
-	hostInfo HostInfo
-	clients  clientTotals
+	mode string
+
+	// These are dear, and not every section needs them.
+	hostInfo func() HostInfo
+	clients  func() clientTotals
 }
 
 var infoSections = []struct {
@@ -61,7 +64,7 @@ func info(c *Call) error {
 		return slices.ContainsFunc(c.Args[1:], func(arg []byte) bool { return is(arg, name) })
 	}
 	all, defaults := asked("all") || asked("everything"), len(c.Args) == 1 || asked("default")
-	r := &report{Engine: c.engine, mode: c.session.mode(), hostInfo: c.engine.host.Info(), clients: c.engine.sumClients()}
+	r := &report{Engine: c.engine, mode: c.session.mode(), hostInfo: sync.OnceValue(c.engine.host.Info), clients: sync.OnceValue(c.engine.sumClients)}
 	for _, section := range infoSections {
 		if all || defaults && !section.onRequest || asked(strings.ToLower(section.title)) {
 			if r.Len() > 0 {
@@ -75,7 +78,12 @@ func info(c *Call) error {
 	return nil
 }
 
-func (r *report) text(name, value string)     { r.WriteString(name + ":" + value + "\r\n") }
+func (r *report) text(name, value string) {
+	for _, part := range [...]string{name, ":", value, "\r\n"} {
+		r.WriteString(part)
+	}
+}
+
 func (r *report) number(name string, n int64) { r.text(name, strconv.FormatInt(n, 10)) }
 func (r *report) count(name string, n int)    { r.number(name, int64(n)) }
 func (r *report) flag(name string, set bool)  { r.count(name, countTrue(set)) }
@@ -93,7 +101,7 @@ func (r *report) size(name string, bytes int64) {
 }
 
 func (r *report) writeServer() {
-	p, now := r.hostInfo.Process, r.unixTime()
+	p, now := r.hostInfo().Process, r.unixTime()
 	uptime := int64(r.host.Now().Sub(r.startedAt) / time.Second)
 	r.text("redis_version", version.Redis)
 	r.text("millrace_version", version.Millrace)
@@ -101,8 +109,8 @@ func (r *report) writeServer() {
 	r.text("os", p.OS)
 	r.count("arch_bits", strconv.IntSize)
 	r.count("process_id", p.ID)
-	r.text("process_supervised", cmp.Or(r.hostInfo.Supervisor, "no"))
-	r.text("run_id", r.hostInfo.RunID)
+	r.text("process_supervised", cmp.Or(r.hostInfo().Supervisor, "no"))
+	r.text("run_id", r.runID())
 	r.count("tcp_port", r.config.Port)
 	r.number("server_time_usec", now.Microseconds())
 	r.number("uptime_in_seconds", uptime)
@@ -116,19 +124,19 @@ func (r *report) writeClients() {
 	r.count("connected_clients", len(r.sessions))
 	r.count("cluster_connections", 0)
 	r.count("maxclients", r.config.MaxClients)
-	r.count("client_recent_max_input_buffer", r.clients.maxInput)
-	r.count("client_recent_max_output_buffer", r.clients.maxOutput)
-	r.count("blocked_clients", r.clients.blocked)
+	r.count("client_recent_max_input_buffer", r.clients().maxInput)
+	r.count("client_recent_max_output_buffer", r.clients().maxOutput)
+	r.count("blocked_clients", r.clients().blocked)
 	r.count("tracking_clients", len(r.tracker.sessions))
-	r.count("pubsub_clients", r.clients.subscribed)
-	r.count("watching_clients", r.clients.watching)
-	r.count("clients_in_timeout_table", r.clients.withTimeout)
+	r.count("pubsub_clients", r.clients().subscribed)
+	r.count("watching_clients", r.clients().watching)
+	r.count("clients_in_timeout_table", r.clients().withTimeout)
 	r.count("total_watched_keys", len(r.watchers))
 	r.count("total_blocking_keys", len(r.waiters))
 }
 
 func (r *report) writeMemory() {
-	p, cache := r.hostInfo.Process, r.keyspace.Cache().Stats()
+	p, cache := r.hostInfo().Process, r.keyspace.Cache().Stats()
 	r.stats.peakHeap = max(r.stats.peakHeap, p.Heap)
 	r.size("used_memory", p.Heap)
 	r.size("used_memory_rss", p.Resident)
@@ -138,7 +146,7 @@ func (r *report) writeMemory() {
 	r.size("maxmemory", r.config.DataLimit())
 	r.text("maxmemory_policy", "noeviction")
 	r.text("mem_fragmentation_ratio", fmt.Sprintf("%.2f", float64(p.Resident)/float64(max(p.Heap, 1))))
-	r.count("mem_clients_normal", r.clients.bufferedBytes)
+	r.count("mem_clients_normal", r.clients().bufferedBytes)
 	r.text("mem_allocator", "go")
 	r.number("millrace_rss_peak", p.PeakResident)
 	r.count("millrace_cached_block_bytes", cache.CachedBytes)
@@ -147,7 +155,7 @@ func (r *report) writeMemory() {
 
 // writePersistence presents checkpoints as Redis's snapshots, and the log as its AOF.
 func (r *report) writePersistence() {
-	h, status := r.hostInfo, "ok"
+	h, status := r.hostInfo(), "ok"
 	if h.CheckpointsStalled {
 		status = "err"
 	}
@@ -177,8 +185,8 @@ func (r *report) writeStats() {
 	r.number("total_connections_received", s.connections)
 	r.number("total_commands_processed", s.commands)
 	r.number("instantaneous_ops_per_sec", s.commandRate.perSecond)
-	r.number("total_net_input_bytes", s.bytesIn+r.clients.bytesIn)
-	r.number("total_net_output_bytes", s.bytesOut+r.clients.bytesOut)
+	r.number("total_net_input_bytes", s.bytesIn+r.clients().bytesIn)
+	r.number("total_net_output_bytes", s.bytesOut+r.clients().bytesOut)
 	r.number("rejected_connections", s.refusedConnections)
 	r.number("expired_subkeys", keys.ExpiredFields)
 	r.number("expired_keys", keys.ExpiredKeys)
@@ -197,8 +205,8 @@ func (r *report) writeStats() {
 }
 
 func (r *report) writeCPU() {
-	r.text("used_cpu_sys", fmt.Sprintf("%.6f", r.hostInfo.Process.SystemTime.Seconds()))
-	r.text("used_cpu_user", fmt.Sprintf("%.6f", r.hostInfo.Process.UserTime.Seconds()))
+	r.text("used_cpu_sys", fmt.Sprintf("%.6f", r.hostInfo().Process.SystemTime.Seconds()))
+	r.text("used_cpu_user", fmt.Sprintf("%.6f", r.hostInfo().Process.UserTime.Seconds()))
 }
 
 func (r *report) writeCommandStats() {

@@ -26,10 +26,13 @@ func countTrue(conditions ...bool) int {
 
 // writeDocs writes the command's name and then its documentation.
 func (c *Command) writeDocs(out *resp.Writer) error {
-	arguments, err := synopsis.Parse(c.Syntax)
-	if err != nil {
-		return errorf("the syntax of %s: %v", c.FullName, err)
+	if c.arguments == nil {
+		var err error
+		if c.arguments, err = synopsis.Parse(c.Syntax); err != nil {
+			return errorf("the syntax of %s: %v", c.FullName, err)
+		}
 	}
+	arguments := c.arguments
 	out.Field(c.FullName).Map(2 + countTrue(len(arguments) > 0, len(c.Subcommands) > 0))
 	out.Field("summary").BulkString(c.Summary)
 	out.Field("group").BulkString(c.Group)

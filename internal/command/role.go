@@ -92,7 +92,7 @@ func (r *report) writeReplication() {
 		history, offset = link.History, link.Offset
 	}
 	r.text("master_failover_state", failoverState)
-	r.text("master_replid", cmp.Or(history, r.hostInfo.RunID))
+	r.text("master_replid", cmp.Or(history, r.runID()))
 	r.number("master_repl_offset", offset)
 	if g.GroupID != "" || g.Role != Leader {
 		r.text("millrace_role", g.Role.String())

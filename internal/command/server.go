@@ -46,7 +46,7 @@ var serverCommands = []Command{
 func refuse(reply resp.Error) func(*Call) error { return func(*Call) error { return reply } }
 
 func configGet(c *Call) error {
-	settings := c.engine.config.Get(toStrings(c.Args[2:])...)
+	settings := c.engine.settings().Get(toStrings(c.Args[2:])...)
 	c.Out.Map(len(settings))
 	for _, s := range settings {
 		c.Out.Field(s.Name).BulkString(s.Value)

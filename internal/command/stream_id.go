@@ -17,7 +17,7 @@ const maxIDLen = 127
 func parseID(arg []byte) (stream.ID, error) { return parseIDWithSeq(arg, 0) }
 
 func parseIDWithSeq(arg []byte, defaultSeq uint64) (stream.ID, error) {
-	if id, ok := parsePlainID(arg); ok {
+	if id, ok := parsePlainID(arg, defaultSeq); ok {
 		return id, nil
 	}
 	msText, seqText, hasSeq := bytes.Cut(clip(arg, len(arg)), []byte{'-'})
@@ -32,14 +32,20 @@ func parseIDWithSeq(arg []byte, defaultSeq uint64) (stream.ID, error) {
 	return id, nil
 }
 
-// parsePlainID is the quick way for an ID in the form that replies give.
-func parsePlainID(arg []byte) (id stream.ID, ok bool) {
+// parsePlainID is the quick way for an ID in the form that replies give, or only its time.
+func parsePlainID(arg []byte, defaultSeq uint64) (id stream.ID, ok bool) {
 	const safeDigits = 19
 	dash := 0
 	for ; dash < len(arg) && arg[dash]-'0' <= 9; dash++ {
 		id.Ms = id.Ms*10 + uint64(arg[dash]-'0')
 	}
-	if dash == 0 || dash > safeDigits || dash+1 >= len(arg) || arg[dash] != '-' || len(arg)-dash-1 > safeDigits {
+	if dash == 0 || dash > safeDigits {
+		return id, false
+	}
+	if dash == len(arg) {
+		return stream.ID{Ms: id.Ms, Seq: defaultSeq}, true
+	}
+	if dash+1 == len(arg) || arg[dash] != '-' || len(arg)-dash-1 > safeDigits {
 		return id, false
 	}
 	for _, b := range arg[dash+1:] {

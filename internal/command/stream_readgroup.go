@@ -147,14 +147,24 @@ func (g *groupRead) listHistory(r *streamRead) {
 	}
 }
 
+// noteClaimable notes when a delivery will have been idle long enough.
+func (g *groupRead) noteClaimable(deliveredAt int64) {
+	if wait := milliseconds(g.minIdle - max(g.Now-deliveredAt, 0)); g.nextClaimable == 0 || wait < g.nextClaimable {
+		g.nextClaimable = wait
+	}
+}
+
 func (g *groupRead) listClaimable(r *streamRead) {
+	if latest := g.Now - g.minIdle; latest > 0 && g.minIdle > 0 { // mostly none is idle enough
+		if first := r.group.FirstDelivery(latest); first > latest && first != stream.Never {
+			g.noteClaimable(first)
+			return
+		}
+	}
 	limit, cursor := g.pendingLimit(), g.cursor(r.stream)
 	for p := range r.group.PendingByAge(&g.scratch.byAge) {
 		if !idleEnough(p, g.minIdle, g.Now) {
-			wait := milliseconds(g.minIdle - max(g.Now-p.DeliveredAt, 0))
-			if g.nextClaimable == 0 || wait < g.nextClaimable {
-				g.nextClaimable = wait
-			}
+			g.noteClaimable(p.DeliveredAt)
 			return
 		}
 		if stillThere(r.stream, cursor, p.ID) {

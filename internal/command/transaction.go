@@ -1,6 +1,7 @@
 package command
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/millrace/millrace/internal/resp"
@@ -142,14 +143,12 @@ func watch(c *Call) error {
 	if t.open {
 		return resp.Error("ERR WATCH inside MULTI is not allowed")
 	}
+	t.watched = slices.Grow(t.watched, len(c.Args)-1)
 	for _, key := range c.Args[1:] {
 		c.DB.Peek(key) // a key that has already expired must not break the watch
 		name := keyName{s.db, string(key)}
-		if e.watchers[name] == nil {
-			e.watchers[name] = map[*Session]struct{}{}
-		}
-		if _, watching := e.watchers[name][s]; !watching {
-			e.watchers[name][s] = struct{}{}
+		if w := e.watchers[name]; !w.has(s) {
+			e.watchers[name] = w.with(s)
 			t.watched = append(t.watched, name)
 		}
 	}
@@ -166,8 +165,10 @@ func unwatch(c *Call) error {
 func (s *Session) stopWatching() {
 	e, t := s.engine, &s.transaction
 	for _, name := range t.watched {
-		if delete(e.watchers[name], s); len(e.watchers[name]) == 0 {
+		if w := e.watchers[name].without(s); w.one == nil && len(w.others) == 0 {
 			delete(e.watchers, name)
+		} else {
+			e.watchers[name] = w
 		}
 	}
 	t.watched, t.broken = nil, false
@@ -177,7 +178,38 @@ func (e *Engine) breakWatches(name keyName) {
 	if len(e.watchers) == 0 {
 		return
 	}
-	for s := range e.watchers[name] {
+	w := e.watchers[name]
+	if w.one != nil {
+		w.one.transaction.broken = true
+	}
+	for s := range w.others {
 		s.transaction.broken = true
 	}
+}
+
+// watchers are the sessions that watch a key. Mostly there is one, which needs no map.
+type watchers struct {
+	one    *Session // may be nil though there are others
+	others map[*Session]bool
+}
+
+func (w watchers) has(s *Session) bool { return w.one == s || w.others[s] }
+
+func (w watchers) with(s *Session) watchers {
+	switch {
+	case w.one == nil:
+		w.one = s
+	case w.others == nil:
+		w.others = map[*Session]bool{s: true}
+	default:
+		w.others[s] = true
+	}
+	return w
+}
+
+func (w watchers) without(s *Session) watchers {
+	if delete(w.others, s); w.one == s {
+		w.one = nil
+	}
+	return w
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -96,24 +97,40 @@ func (c *Config) Check() error {
 
 // Get answers CONFIG GET: the settings whose names match any of the patterns,
 // each once. A name given in full comes back spelled as it was given.
-func (c *Config) Get(patterns ...string) []Setting {
+func (c *Config) Get(patterns ...string) []Setting { return c.View().Get(patterns...) }
+
+// A View reads a Config as it is at the time. Making one is most of the cost of Get.
+type View struct {
+	index map[string]directive
+	names []string // sorted
+}
+
+// View returns a view of c.
+func (c *Config) View() View {
+	index := c.index()
+	return View{index, slices.Sorted(maps.Keys(index))}
+}
+
+// Get is Config.Get.
+func (v View) Get(patterns ...string) []Setting {
 	var found []Setting
-	unseen := c.index()
-	take := func(spelling string) {
-		name := strings.ToLower(spelling)
-		if d, ok := unseen[name]; ok && d.traits&hidden == 0 {
+	seen := map[string]bool{}
+	take := func(spelling, name string) {
+		if d, ok := v.index[name]; ok && d.traits&hidden == 0 && !seen[name] {
 			found = append(found, Setting{spelling, d.value.get()})
+			if len(patterns) > 1 {
+				seen[name] = true
+			}
 		}
-		delete(unseen, name)
 	}
 	for _, pattern := range patterns {
 		if glob.IsLiteral(pattern) {
-			take(pattern)
+			take(pattern, strings.ToLower(pattern))
 			continue
 		}
-		for name := range unseen {
+		for _, name := range v.names {
 			if glob.MatchFold(pattern, name) {
-				take(name)
+				take(name, name)
 			}
 		}
 	}

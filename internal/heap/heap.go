@@ -2,6 +2,10 @@
 // container/heap it neither boxes values nor follows pointers to compare them.
 package heap
 
+// fanout keeps the heap shallow: each level that a value moves costs a write to
+// another value's Handle, which is seldom in the processor's cache.
+const fanout = 8
+
 // A Handle remembers where a value is in a Heap, so that it can be moved or
 // removed. The zero Handle is in no heap.
 type Handle struct {
@@ -70,17 +74,21 @@ func (h *Heap[T]) removeAt(i int) {
 
 // settle moves the gap at i up or down until it is the right place for it.
 func (h *Heap[T]) settle(i int, it item[T]) {
-	for ; i > 0 && h.items[(i-1)/2].key > it.key; i = (i - 1) / 2 {
-		h.place(i, h.items[(i-1)/2])
+	for ; i > 0 && h.items[(i-1)/fanout].key > it.key; i = (i - 1) / fanout {
+		h.place(i, h.items[(i-1)/fanout])
 	}
-	for child := 2*i + 1; child < len(h.items); i, child = child, 2*child+1 {
-		if child+1 < len(h.items) && h.items[child+1].key < h.items[child].key {
-			child++
+	for first := fanout*i + 1; first < len(h.items); first = fanout*i + 1 {
+		least, key := i, it.key
+		for child := first; child < min(first+fanout, len(h.items)); child++ {
+			if h.items[child].key < key {
+				least, key = child, h.items[child].key
+			}
 		}
-		if h.items[child].key >= it.key {
+		if least == i {
 			break
 		}
-		h.place(i, h.items[child])
+		h.place(i, h.items[least])
+		i = least
 	}
 	h.place(i, it)
 }

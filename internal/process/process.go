@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/metrics"
+	"sync"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -27,11 +28,13 @@ type Info struct {
 	UserTime, SystemTime time.Duration
 }
 
+var executablePath = sync.OnceValues(os.Executable)
+
 // Describe reads the current figures, without stopping other goroutines.
 func Describe() Info {
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(heap)
-	executable, _ := os.Executable()
+	executable, _ := executablePath()
 	info := Info{
 		ID:           os.Getpid(),
 		Executable:   executable,

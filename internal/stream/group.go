@@ -34,6 +34,7 @@ type Group struct {
 	consumers map[string]*Consumer
 	slots     []*Consumer // slots[noOwner] is nil, as are the free ones
 	freeSlots []uint32
+	byName    []*Consumer // nil until Consumers is next called
 
 	latestMs, latestTie int64 // of the newest delivery
 	sequence            int64 // orders releases, and deliveries dated in the past
@@ -126,7 +127,7 @@ func (g *Group) Destroy() {
 
 func (g *Group) clone(s *Stream) *Group {
 	c := *g
-	c.stream, c.dirty, c.stored, c.dirtySlots = s, true, false, nil
+	c.stream, c.dirty, c.stored, c.dirtySlots, c.byName = s, true, false, nil, nil
 	if g.policy != nil {
 		c.policy = &Enforcement{Policy: g.policy.Policy}
 	}
@@ -169,9 +170,12 @@ func (g *Group) Consumer(name []byte) *Consumer { return g.consumers[string(name
 // ConsumerCount returns the number of consumers.
 func (g *Group) ConsumerCount() int { return len(g.consumers) }
 
-// Consumers returns the consumers in order of name.
+// Consumers returns the consumers in order of name. The slice is read-only.
 func (g *Group) Consumers() []*Consumer {
-	return slices.SortedFunc(maps.Values(g.consumers), func(a, b *Consumer) int { return strings.Compare(a.name, b.name) })
+	if g.byName == nil {
+		g.byName = slices.SortedFunc(maps.Values(g.consumers), func(a, b *Consumer) int { return strings.Compare(a.name, b.name) })
+	}
+	return g.byName
 }
 
 // EachConsumer yields the consumers in no order. The caller may delete them.
@@ -200,7 +204,7 @@ func (g *Group) addConsumer(c *Consumer) {
 	for int(c.slot) >= len(g.slots) {
 		g.slots = append(g.slots, nil)
 	}
-	g.consumers[c.name], g.slots[c.slot] = c, c
+	g.consumers[c.name], g.slots[c.slot], g.byName = c, c, nil
 	g.stream.extraMemory += consumerOverhead + len(c.name)
 }
 
@@ -241,6 +245,7 @@ func (g *Group) DeleteConsumer(c *Consumer) {
 	}
 	g.consumerChanged(c)
 	delete(g.consumers, c.name)
+	g.byName = nil
 	g.slots[c.slot], g.freeSlots = nil, append(g.freeSlots, c.slot)
 	g.stream.extraMemory -= consumerOverhead + len(c.name)
 }

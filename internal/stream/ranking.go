@@ -150,6 +150,9 @@ func (g *Group) NextDue(order Order, now int64) int64 {
 	return Never
 }
 
+// FirstDelivery is NextDue for when the oldest pending entry was delivered.
+func (g *Group) FirstDelivery(upTo int64) int64 { return g.NextDue(byAge, upTo) }
+
 // An AgeQueue is reusable memory for PendingByAge and Due.
 type AgeQueue struct {
 	records heap.Heap[*record]
