@@ -146,9 +146,8 @@ func (l *loop) acceptFrom(from listener) {
 // keepAlive is applied to each connection, since CONFIG SET can change the period.
 func keepAlive(socket net.Conn, seconds int) {
 	if wrapped, ok := socket.(interface{ NetConn() net.Conn }); ok {
-		socket = wrapped.NetConn()
-	}
-	if tcp, ok := socket.(*net.TCPConn); ok && seconds > 0 {
+		keepAlive(wrapped.NetConn(), seconds)
+	} else if tcp, ok := socket.(*net.TCPConn); ok && seconds > 0 {
 		// A connection works without probes, too.
 		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: time.Duration(seconds) * time.Second})
 	}

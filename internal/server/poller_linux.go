@@ -1,6 +1,7 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"math"
@@ -27,6 +28,7 @@ type epoller struct {
 	epoll, bell int
 	ready       []unix.EpollEvent
 	conns       []*conn // by descriptor
+	sealed      []byte  // where TLS links encrypt, one at a time
 
 	spinBackoff, skipSpins int
 }
@@ -116,13 +118,27 @@ func (p *epoller) wait(events []event, timeout time.Duration) (_ []event, woken 
 	return events, woken, nil
 }
 
-// adopt takes a socket over. A plain one leaves Go's poller for ours.
+// adopt takes a socket over. One that is plain, or TLS on a carrier, leaves Go's poller for ours.
 func (p *epoller) adopt(socket net.Conn, c *conn) (link, error) {
-	plain, ok := socket.(syscall.Conn)
-	if !ok {
-		return newPumpedLink(socket, c), nil
+	if plain, ok := socket.(systemSocket); ok {
+		return p.adoptPlain(plain, c)
 	}
-	fd, err := duplicate(plain)
+	if secured, ok := socket.(*tls.Conn); ok {
+		if beneath, ok := secured.NetConn().(*carrier); ok {
+			plain, err := p.adoptPlain(beneath.Conn.(systemSocket), c)
+			return secure(plain, secured, beneath), err
+		}
+	}
+	return newPumpedLink(socket, c), nil
+}
+
+type systemSocket interface {
+	syscall.Conn
+	io.Closer
+}
+
+func (p *epoller) adoptPlain(socket systemSocket, c *conn) (*polledLink, error) {
+	fd, err := duplicate(socket)
 	_ = socket.Close() // the duplicate keeps it open
 	if err != nil {
 		return nil, err

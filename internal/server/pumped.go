@@ -13,7 +13,7 @@ const (
 	lingerTimeout = time.Second
 )
 
-// A pumpedLink makes any net.Conn, such as a TLS one, look non-blocking: a
+// A pumpedLink makes any net.Conn look non-blocking: a
 // goroutine each way moves bytes through a bounded buffer.
 type pumpedLink struct {
 	socket net.Conn

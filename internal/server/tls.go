@@ -102,14 +102,21 @@ func (h *handshaker) admit(ctx context.Context, l *loop, socket net.Conn) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	secured := tls.Server(socket, h.config)
-	err := secured.HandshakeContext(ctx)
+	secured, err := handshake(ctx, socket, h.config)
 	if <-h.slots; err != nil {
 		l.log.Debug("a TLS handshake failed", "client", socket.RemoteAddr(), "error", err)
 		_ = socket.Close() // the alert is already sent
 		return
 	}
 	l.handOver(secured)
+}
+
+func handshake(ctx context.Context, socket net.Conn, settings *tls.Config) (*tls.Conn, error) {
+	beneath := &carrier{Conn: socket, via: &recordReader{Conn: socket}}
+	secured := tls.Server(beneath, settings)
+	err := secured.HandshakeContext(ctx)
+	beneath.via = socket
+	return secured, err
 }
 
 // commonName returns the name in the client's verified certificate, if there is one.

@@ -97,6 +97,8 @@ func (k *counter) answerRead(c *client, args [][]byte) {
 		}
 	case "INFO":
 		out.BulkString("process_id:" + strconv.Itoa(os.Getpid()))
+	case "SCAN":
+		out.Buf = append(out.Buf, "*2\r\n$1\r\n0\r\n*0\r\n"...)
 	case "PING", "XGROUP":
 		out.OK()
 	default:
