@@ -6,7 +6,7 @@
 //
 // Invariants:
 //   - Nothing that a script can change outlives its run. Shared tables are
-//     read-only, and every write to a table passes frame.rawSet.
+//     read-only, and every write to a table passes frame.writable.
 //   - Every loop, call and large allocation is charged to a budget, so Host.Poll
 //     keeps being called, and memory checked, whatever the script does.
 //   - A kill, exhausted memory or a panic in the host ends the run. No pcall or

@@ -96,7 +96,7 @@ func setMetatable(f frame) int {
 	if f.argCount() < 2 || (!isNil(meta) && meta.Type() != lua.LTTable) {
 		f.badArg(2, "nil or table expected")
 	}
-	if metamethod(table, "__metatable") != lua.LNil {
+	if !isNil(metamethod(table, "__metatable")) {
 		f.fail("cannot change a protected metatable")
 	}
 	f.writable(table).Metatable = meta

@@ -42,7 +42,7 @@ func tableConcat(f frame) int {
 func tableForEach(f frame) int {
 	table, visit := f.tableArg(), f.functionArg(2)
 	for key, value := range fields(table) {
-		if result := f.call(visit, key, value); result != lua.LNil {
+		if result := f.call(visit, key, value); !isNil(result) {
 			return f.results(result)
 		}
 	}
@@ -52,7 +52,7 @@ func tableForEach(f frame) int {
 func tableForEachItem(f frame) int {
 	table, visit := f.tableArg(), f.functionArg(2)
 	for i := range table.Len() {
-		if result := f.call(visit, f.integer(i+1), rawGetInt(table, i+1)); result != lua.LNil {
+		if result := f.call(visit, f.integer(i+1), rawGetInt(table, i+1)); !isNil(result) {
 			return f.results(result)
 		}
 	}

@@ -92,7 +92,7 @@ func (w resultWriter) table(table *lua.LTable, depth int) error {
 		return w.collection(members, false, depth)
 	}
 	count := 0
-	for table.RawGetInt(count+1) != lua.LNil {
+	for !isNil(table.RawGetInt(count + 1)) {
 		count++
 	}
 	w.out.Array(count)

@@ -156,6 +156,15 @@ func landing(site int, body []ast.Stmt) []ast.Stmt {
 	return slices.Insert(body, 0, doAt(site, declare))
 }
 
+// landingCondition is landing for the condition that a while loop jumps back to.
+func landingCondition(site int, condition ast.Expr) ast.Expr {
+	if _, endless := condition.(*ast.TrueExpr); endless {
+		return condition
+	}
+	holds := at(site, &ast.RelationalOpExpr{Operator: "<", Lhs: intAt(site, 0), Rhs: intAt(site, 1)})
+	return at(site, &ast.LogicalOpExpr{Operator: "and", Lhs: holds, Rhs: condition})
+}
+
 // optional rewrites code that may not run.
 func (r *rewriter) optional(rewrite func()) {
 	calls := r.calls
@@ -260,7 +269,7 @@ func (r *rewriter) loop(site int, loop ast.Stmt) ast.Stmt {
 	var before []ast.Stmt
 	switch s := loop.(type) {
 	case *ast.WhileStmt:
-		s.Condition = r.expression(s.Condition)
+		s.Condition = landingCondition(site, r.expression(s.Condition))
 		before, s.Stmts = r.loopBody(s.Stmts, site)
 	case *ast.RepeatStmt:
 		before, s.Stmts = r.loopBody(s.Stmts, site)
