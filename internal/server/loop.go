@@ -213,13 +213,16 @@ func (l *loop) commit() bool {
 // sendAll sends what may be sent. During a script that excludes the output of
 // the script's own client, and any that the script may have caused.
 func (l *loop) sendAll(duringScript bool) {
-	l.active = slices.DeleteFunc(l.active, func(c *conn) bool {
-		if duringScript && (c.woken || c.client.Session().Busy()) {
-			return false
-		}
-		c.active = c.send()
-		return !c.active
-	})
+	// Those that asked go first, and send their next requests while the woken are written to.
+	for _, woken := range [...]bool{false, true} {
+		l.active = slices.DeleteFunc(l.active, func(c *conn) bool {
+			if c.woken != woken || duringScript && (c.woken || c.client.Session().Busy()) {
+				return false
+			}
+			c.active = c.send()
+			return !c.active
+		})
+	}
 	l.held = len(l.active)
 }
 

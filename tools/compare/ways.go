@@ -69,7 +69,10 @@ func (via way) takes(w bench.Workload) bool {
 
 // admits reports whether a contender can be reached this way.
 func (via way) admits(who contender) bool {
-	return !(who.isCeiling() && via != plainWay() || who.isPeer() && via.replicated && who.mode != always)
+	if who.isCeiling() {
+		return via == plainWay()
+	}
+	return !via.replicated || !who.isPeer() || who.mode == always
 }
 
 // A deployment is the servers of one contender, set up for one way.

@@ -12,12 +12,8 @@ import (
 	"github.com/millrace/millrace/internal/resp"
 )
 
-const (
-	// spinFor is how long the loop polls before it sleeps, since waking costs a round trip dearly.
-	spinFor = 50 * time.Microsecond
-	// gatherFor is how long it waits for another message that could share the writes to subscribers.
-	gatherFor = 15 * time.Microsecond
-)
+// spinFor is how long the loop polls before it sleeps, since waking costs a round trip dearly.
+const spinFor = 50 * time.Microsecond
 
 type loop struct {
 	listener, epoll int
@@ -30,27 +26,30 @@ type loop struct {
 func (l *loop) run() {
 	l.watch(l.listener)
 	for {
-		if !l.spin(spinFor) {
+		if !l.spin() {
 			l.poll(-1)
-		}
-		for gathering := len(l.subscribers) > 0; gathering; {
-			gathering = l.spin(gatherFor)
 		}
 		if l.wrote {
 			l.poll(0) // what came meanwhile shares the sync
 			l.commit()
 			l.wrote = false
 		}
+		// Publishers go first, and send their next messages while subscribers are written to.
 		for _, c := range l.answered {
+			if !slices.Contains(l.subscribers, c) {
+				c.flush()
+			}
+		}
+		for _, c := range l.subscribers {
 			c.flush()
 		}
 		l.answered = l.answered[:0]
 	}
 }
 
-// spin polls until there was something to do, and reports whether that was within the limit.
-func (l *loop) spin(limit time.Duration) bool {
-	for began := time.Now(); time.Since(began) < limit; {
+// spin polls until there was something to do, and reports whether that came soon.
+func (l *loop) spin() bool {
+	for began := time.Now(); time.Since(began) < spinFor; {
 		if l.poll(0) {
 			return true
 		}
