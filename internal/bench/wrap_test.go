@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/millracetest"
 )
 
 func encoded(commands ...string) (requests []byte) {
@@ -74,6 +75,23 @@ func TestAFailedTransactionFailsTheRun(t *testing.T) {
 	} {
 		if _, err := unwrapped(input, len(input)); !errors.Is(err, want) {
 			t.Errorf("%q: got %v, want %v", input, err, want)
+		}
+	}
+}
+
+func TestEachKindOfActorPassesItsChecksWhenWrapped(t *testing.T) {
+	address := millracetest.Start(t).Addr()
+	for _, how := range []Wrapping{InTransaction, InScript} {
+		for _, name := range []string{"queue-batched", "drain", "xautoclaim", "delivery", "hget", "watch-exec", "lua-queue", "publish"} {
+			for _, resp3 := range []bool{false, true} {
+				session, err := NewSession(Target{Address: address, Wrapping: how, RESP3: resp3}, "")
+				if err == nil {
+					_, err = session.Run(t.Context(), small(t, name))
+				}
+				if err != nil {
+					t.Errorf("%s in wrapping %d, RESP3 %v: %v", name, how, resp3, err)
+				}
+			}
 		}
 	}
 }

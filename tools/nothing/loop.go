@@ -4,6 +4,7 @@ package main
 
 import (
 	"math"
+	"net"
 	"slices"
 	"time"
 
@@ -23,8 +24,15 @@ type loop struct {
 	counter
 }
 
-func (l *loop) run() {
+func newLoop(listener *net.TCPListener) *loop {
+	file := must(listener.File())
+	defer file.Close()
+	l := &loop{listener: must(unix.Dup(int(file.Fd()))), epoll: must(unix.EpollCreate1(0)), clients: map[int]*client{}, commit: func() {}}
 	l.watch(l.listener)
+	return l
+}
+
+func (l *loop) run() {
 	for {
 		if !l.spin() {
 			l.poll(-1)

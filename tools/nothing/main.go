@@ -24,9 +24,7 @@ func main() {
 	flag.Parse()
 
 	listener := must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(must(netip.ParseAddrPort(net.JoinHostPort(*bind, *port))))))
-	file := must(listener.File())
-	defer file.Close()
-	l := loop{listener: int(file.Fd()), epoll: must(unix.EpollCreate1(0)), clients: map[int]*client{}, commit: func() {}}
+	l := newLoop(listener)
 	if *sync {
 		l.commit = syncer(filepath.Join(*dir, "block"))
 	}
