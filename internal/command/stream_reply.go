@@ -2,7 +2,6 @@ package command
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
@@ -20,83 +19,6 @@ const (
 const maxWaitedBlocks = 8 * maxInlineBlocks
 
 func (c *Call) maxInlineBytes() int { return maxInlineBlocks * c.engine.config.BlockSize }
-
-// An entryWriter writes IDs and entries. Neighbours mostly share their
-// milliseconds and their field names, so it keeps those in their wire form.
-type entryWriter struct {
-	ms     uint64
-	idText []byte // "ms-"
-
-	names     []byte
-	nameText  []byte
-	nameEnds  []int
-	nameBytes int // what an entry takes on the wire beside its values' bytes
-}
-
-const maxIDBulkLen = 48
-
-func (w *entryWriter) writeID(out *resp.Writer, id stream.ID) {
-	out.Reserve(maxIDBulkLen)
-	out.Buf = w.appendID(out.Buf, id)
-}
-
-func (w *entryWriter) appendID(dst []byte, id stream.ID) []byte {
-	if id.Ms != w.ms || w.idText == nil {
-		w.ms, w.idText = id.Ms, append(strconv.AppendUint(slices.Grow(w.idText[:0], maxIDBulkLen), id.Ms, 10), '-')
-	}
-	return resp.AppendBulk(dst, resp.AppendUint(w.idText, id.Seq))
-}
-
-// writeEntry starts an array of the entry's ID, its fields, and extra elements
-// that the caller writes.
-func (w *entryWriter) writeEntry(out *resp.Writer, at *stream.Cursor, extra int) {
-	fields := at.Fields()
-	n, pairs := fields.Pairs()
-	if string(fields.Names) != string(w.names) {
-		w.setNames(fields)
-	}
-	out.Reserve(w.nameBytes + len(fields.Values))
-	dst := w.appendID(resp.AppendHeader(out.Buf, '*', 2+extra), at.ID())
-	// This loop is most of any read, so it fills the reserved room directly.
-	end, room, from := len(dst), dst[:cap(dst)], 0
-	for _, to := range w.nameEnds[:n] {
-		value := pairs.Value()
-		end += copy(room[end:], w.nameText[from:to])
-		if size := len(value); size >= 10 && size < 100 {
-			*(*[5]byte)(room[end:]) = [5]byte{'$', byte('0' + size/10), byte('0' + size%10), '\r', '\n'}
-			end += 5
-		} else {
-			end = len(resp.AppendHeader(room[:end], '$', size))
-		}
-		end += copy(room[end:], value)
-		*(*[2]byte)(room[end:]) = [2]byte{'\r', '\n'}
-		end, from = end+2, to
-	}
-	out.Buf = room[:end]
-}
-
-func (w *entryWriter) setNames(fields stream.Fields) {
-	const maxValueFraming = 16
-	n, pairs := fields.Pairs()
-	w.names = append(w.names[:0], fields.Names...)
-	w.nameText, w.nameEnds = resp.AppendHeader(w.nameText[:0], '*', 2*n), w.nameEnds[:0]
-	for range n {
-		w.nameText = resp.AppendBulk(w.nameText, pairs.Name())
-		w.nameEnds = append(w.nameEnds, len(w.nameText))
-	}
-	w.nameBytes = maxIDBulkLen + len(w.nameText) + (n+1)*maxValueFraming
-}
-
-// writeByID writes an entry, or its ID and a null if it is gone.
-func (w *entryWriter) writeByID(out *resp.Writer, cursor *stream.Cursor, id stream.ID) {
-	if cursor.Find(id) {
-		w.writeEntry(out, cursor, 0)
-		return
-	}
-	out.Array(2)
-	w.writeID(out, id)
-	out.NullArray()
-}
 
 func (c *Call) writeID(id stream.ID) { c.engine.streams.entries.writeID(c.Out, id) }
 

@@ -125,6 +125,13 @@ func (f Fields) Pairs() (int, PairReader) {
 	return int(n), PairReader{f.Names[at:], f.Values}
 }
 
+// ValueAt finds the value that is stored from an offset of values on: 0 for the
+// first, and where each ends for the next.
+func ValueAt(values []byte, offset int) (start, size int) {
+	n, start := uvarintAt(values, offset)
+	return start, int(n)
+}
+
 // AppendPairs undoes Pack. The names and values alias f.
 func (f Fields) AppendPairs(dst [][]byte) [][]byte {
 	n, pairs := f.Pairs()

@@ -78,6 +78,11 @@ func (c *Cursor) Next() bool {
 
 // Find moves to the entry with this ID, if there is one.
 func (c *Cursor) Find(id ID) bool {
+	// IDs mostly come in order, so the next entry is worth a look.
+	if next := c.pos + 1 - c.runStart; next < Position(c.runLen) && c.entries[next].id == id && c.isWhole(c.pos+1) {
+		c.pos++
+		return true
+	}
 	p, pos := c.locate(id)
 	c.pos = pos
 	return c.index.valid(p) && pos >= c.first && pos < min(c.end, c.runStart+Position(c.runLen)) &&
@@ -107,9 +112,16 @@ func (c *Cursor) ID() ID { return c.entries[c.pos-c.runStart].id }
 func (c *Cursor) Position() Position { return c.pos }
 
 // Fields returns the current entry's fields.
-func (c *Cursor) Fields() Fields {
-	e, r := &c.entries[c.pos-c.runStart], c.contents.data[c.runOffset:]
-	return Fields{e.names.of(r), e.values.of(r)}
+func (c *Cursor) Fields() Fields { return Fields{c.Names(), c.Values()} }
+
+// Names returns the first half of Fields.
+func (c *Cursor) Names() []byte {
+	return c.entries[c.pos-c.runStart].names.of(c.contents.data[c.runOffset:])
+}
+
+// Values returns the second half of Fields.
+func (c *Cursor) Values() []byte {
+	return c.entries[c.pos-c.runStart].values.of(c.contents.data[c.runOffset:])
 }
 
 func (c *Cursor) countUpTo(id ID) int {
@@ -209,10 +221,14 @@ func (c *Cursor) moveTo(p place, pos Position) {
 	c.pos = pos
 }
 
+// isWhole reports whether pos is live in the current block, and that has no holes.
+func (c *Cursor) isWhole(pos Position) bool {
+	return c.contents.data != nil && c.deleted == nil && pos >= c.first && pos < c.end
+}
+
 // forward moves to the first live entry at or after pos, from block p on.
 func (c *Cursor) forward(p place, pos Position) bool {
-	if p == c.place && c.contents.data != nil && c.deleted == nil &&
-		pos >= c.first && pos < c.end && pos-c.runStart < Position(c.runLen) {
+	if p == c.place && pos-c.runStart < Position(c.runLen) && c.isWhole(pos) {
 		c.pos = pos
 		return true
 	}
