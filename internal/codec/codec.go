@@ -55,9 +55,12 @@ func (w *Writer) Float(f float64) *Writer {
 
 // Bytes appends b behind its length.
 func (w *Writer) Bytes(b []byte) *Writer {
-	w.Buf = append(binary.AppendUvarint(w.Buf, uint64(len(b))), b...)
+	w.Buf = AppendBytes(w.Buf, b)
 	return w
 }
+
+// AppendBytes is Bytes for a loop that keeps its buffer in registers.
+func AppendBytes(dst, b []byte) []byte { return append(binary.AppendUvarint(dst, uint64(len(b))), b...) }
 
 // Text appends s as Bytes would.
 func (w *Writer) Text(s string) *Writer {

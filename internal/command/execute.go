@@ -46,11 +46,10 @@ func (s *Session) advance(args [][]byte, from origin) {
 	case s.transaction.open && !command.has(Immediate):
 		err = s.enqueue(command, args)
 	default:
-		s.call = Call{
-			Args: args, Command: command, Out: &s.Out, Now: e.unixTime().Milliseconds(),
-			engine: e, session: s, origin: from, replyLimit: mark + e.config.MaxReplySize,
-		}
-		if err = e.invoke(&s.call); err == errWaiting { //nolint:errorlint // never wrapped, and this is the hot path
+		c := &s.call // set field by field, which is quicker than copying a literal
+		c.Args, c.Command, c.Out, c.Now = args, command, &s.Out, e.unixTime().Milliseconds()
+		c.engine, c.session, c.origin, c.replyLimit = e, s, from, mark+e.config.MaxReplySize
+		if err = e.invoke(c); err == errWaiting { //nolint:errorlint // never wrapped, and this is the hot path
 			return
 		}
 	}

@@ -2,6 +2,7 @@ package resp
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 )
 
@@ -76,6 +77,11 @@ func (p *Parser) Parse(input []byte, limits Limits) (args [][]byte, length int, 
 func (p *Parser) readArgs(input []byte, limits Limits) error {
 	args, at, left := p.args[:0], p.checked, p.argsLeft
 	for ; left > 0 && at < len(input); left-- {
+		if n, start := shortBulk(input, at); n >= 0 && start+n+2 <= min(len(input), limits.CommandBytes) &&
+			n <= limits.ArgBytes && string(input[start+n:start+n+2]) == "\r\n" {
+			args, at = append(args, input[start:start+n:start+n]), start+n+2
+			continue
+		}
 		n, start, state := readLength(input, at+1)
 		if state == lengthIncomplete {
 			break
@@ -95,6 +101,24 @@ func (p *Parser) readArgs(input []byte, limits Limits) error {
 	}
 	p.args, p.checked, p.argsLeft = args, at, left
 	return nil
+}
+
+// shortBulk is the quick way through the header of a string of under 100 bytes.
+// Its length is negative for anything else.
+func shortBulk(input []byte, at int) (n, start int) {
+	if len(input)-at < 8 {
+		return -1, 0
+	}
+	const oneDigit, twoDigits = '$' | '0'<<8 | '\r'<<16 | '\n'<<24, '$' | '1'<<8 | '0'<<16 | '\r'<<24 | '\n'<<32
+	header := binary.LittleEndian.Uint64(input[at:])
+	if digit := (uint32(header) - oneDigit); digit&^0xf00 == 0 && digit <= 9<<8 {
+		return int(digit >> 8), at + 4
+	}
+	digits := header&(1<<40-1) - twoDigits
+	if tens, ones := digits>>8&0xf, digits>>16&0xf; digits&^0xf0f00 == 0 && tens <= 8 && ones <= 9 {
+		return int(10*tens + 10 + ones), at + 5
+	}
+	return -1, 0
 }
 
 func bulkError(kind byte, n int, state lengthState, limits Limits) error {

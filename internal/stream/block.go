@@ -110,13 +110,11 @@ type Fields struct {
 
 // Pack encodes alternating names and values, reusing f's memory.
 func (f *Fields) Pack(pairs [][]byte) {
-	names, values := codec.Writer{Buf: f.Names[:0]}, codec.Writer{Buf: f.Values[:0]}
-	names.Size(len(pairs) / 2)
-	for i := 0; i < len(pairs); i += 2 {
-		names.Bytes(pairs[i])
-		values.Bytes(pairs[i+1])
+	names, values := binary.AppendUvarint(f.Names[:0], uint64(len(pairs)/2)), f.Values[:0]
+	for i := 0; i+1 < len(pairs); i += 2 {
+		names, values = codec.AppendBytes(names, pairs[i]), codec.AppendBytes(values, pairs[i+1])
 	}
-	f.Names, f.Values = names.Buf, values.Buf
+	f.Names, f.Values = names, values
 }
 
 // Pairs returns the number of fields, and a reader of them.

@@ -4,7 +4,7 @@ import "github.com/millrace/millrace/internal/checkpoint"
 
 const (
 	// maxReadAhead is the most blocks that one reader has fetched ahead of it.
-	maxReadAhead = 16
+	maxReadAhead = 48
 	// maxPlanBytes is where a Plan stops growing, since all its blocks are in memory at once.
 	maxPlanBytes = 64 << 20
 )
@@ -47,7 +47,7 @@ func (s *Stream) Plan(plan *Plan, r Range, maxBytes int, sequential bool) bool {
 		}
 	}
 	if sequential {
-		s.planAhead(plan, w, min(4*blocks, maxReadAhead))
+		s.planAhead(plan, w, min(12*blocks, maxReadAhead))
 	}
 	return true
 }
