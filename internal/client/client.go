@@ -109,7 +109,8 @@ func (c *Client) run(input []byte) (used int, err error) {
 		args, length, err := c.parser.Parse(input[used:], limits)
 		switch {
 		case err != nil && c.Forwarding():
-			c.parser, c.detained = resp.Parser{}, true // the error comes after the replies
+			c.parser.Reset()
+			c.detained = true // the error comes after the replies
 			return used, nil
 		case err != nil:
 			c.session.Fail(err)

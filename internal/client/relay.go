@@ -103,7 +103,8 @@ func (c *Client) EndRelay(refuse bool) {
 		c.relay = &relay{refusals: len(r.lengths) - r.first}
 	}
 	r.requests.Write(c.input.Bytes())
-	c.input, c.parser, c.unparsed = r.requests, resp.Parser{}, true
+	c.parser.Reset()
+	c.input, c.unparsed = r.requests, true
 }
 
 // ReceiveReplies passes the leader's output on to the client, without the marks.

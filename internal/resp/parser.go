@@ -77,14 +77,12 @@ func (p *Parser) Parse(input []byte, limits Limits) (args [][]byte, length int, 
 func (p *Parser) readArgs(input []byte, limits Limits) error {
 	args, at, left := p.args[:0], p.checked, p.argsLeft
 	for ; left > 0 && at < len(input); left-- {
-		if n, start := shortBulk(input, at); n >= 0 && start+n+2 <= min(len(input), limits.CommandBytes) &&
-			n <= limits.ArgBytes && string(input[start+n:start+n+2]) == "\r\n" {
-			args, at = append(args, input[start:start+n:start+n]), start+n+2
-			continue
-		}
-		n, start, state := readLength(input, at+1)
-		if state == lengthIncomplete {
-			break
+		n, start := shortLength(input, at+1)
+		state := lengthValid
+		if n < 0 {
+			if n, start, state = readLength(input, at+1); state == lengthIncomplete {
+				break
+			}
 		}
 		end := start + n
 		if state != lengthValid || input[at] != '$' || uint(n) > uint(limits.ArgBytes) ||
@@ -101,24 +99,6 @@ func (p *Parser) readArgs(input []byte, limits Limits) error {
 	}
 	p.args, p.checked, p.argsLeft = args, at, left
 	return nil
-}
-
-// shortBulk is the quick way through the header of a string of under 100 bytes.
-// Its length is negative for anything else.
-func shortBulk(input []byte, at int) (n, start int) {
-	if len(input)-at < 8 {
-		return -1, 0
-	}
-	const oneDigit, twoDigits = '$' | '0'<<8 | '\r'<<16 | '\n'<<24, '$' | '1'<<8 | '0'<<16 | '\r'<<24 | '\n'<<32
-	header := binary.LittleEndian.Uint64(input[at:])
-	if digit := (uint32(header) - oneDigit); digit&^0xf00 == 0 && digit <= 9<<8 {
-		return int(digit >> 8), at + 4
-	}
-	digits := header&(1<<40-1) - twoDigits
-	if tens, ones := digits>>8&0xf, digits>>16&0xf; digits&^0xf0f00 == 0 && tens <= 8 && ones <= 9 {
-		return int(10*tens + 10 + ones), at + 5
-	}
-	return -1, 0
 }
 
 func bulkError(kind byte, n int, state lengthState, limits Limits) error {
@@ -158,13 +138,8 @@ const (
 // readLength reads the number on the rest of the line, and returns where the
 // next line starts.
 func readLength(input []byte, at int) (n, next int, state lengthState) {
-	if len(input)-at >= 4 {
-		b := input[at : at+4 : at+4]
-		if tens, ones := b[0]-'0', b[1]-'0'; tens <= 9 && b[1] == '\r' && b[2] == '\n' {
-			return int(tens), at + 3, lengthValid
-		} else if tens-1 <= 8 && ones <= 9 && b[2] == '\r' && b[3] == '\n' {
-			return int(tens)*10 + int(ones), at + 4, lengthValid
-		}
+	if n, next := shortLength(input, at); n >= 0 {
+		return n, next, lengthValid
 	}
 	line := input[at:min(len(input), at+maxLineLen)]
 	end := bytes.IndexByte(line, '\r')
@@ -179,4 +154,20 @@ func readLength(input []byte, at int) (n, next int, state lengthState) {
 		return 0, 0, lengthInvalid
 	}
 	return int(value), at + end + 2, lengthValid
+}
+
+// shortLength is readLength for one or two digits, and small enough to inline.
+// For anything else it returns -1.
+func shortLength(input []byte, at int) (n, next int) {
+	if len(input)-at >= 4 {
+		line := binary.LittleEndian.Uint32(input[at:])
+		// What is left is a digit's value only if the rest of the line matches.
+		if n := line&0xffffff - ('0' | '\r'<<8 | '\n'<<16); n <= 9 {
+			return int(n), at + 3
+		}
+		if n := line - ('1' | '0'<<8 | '\r'<<16 | '\n'<<24); n&0xff <= 8 && n>>8 <= 9 {
+			return int(n&0xff*10 + 10 + n>>8), at + 4
+		}
+	}
+	return -1, 0
 }

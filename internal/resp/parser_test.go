@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,4 +87,21 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("%s, encoded again, gives %q", want, again)
 		}
 	})
+}
+
+func TestShortLengthsAreReadAsLongOnesAre(t *testing.T) {
+	for i := range 1 << 16 {
+		a, b := byte(i), byte(i>>8)
+		for _, line := range [][]byte{{a, b, '\r', '\n'}, {a, b, '\n', 'x'}, {'1', '2', a, b}, {'7', a, b, '\n'}} {
+			text, _, ended := bytes.Cut(line, []byte("\r\n"))
+			want, ok := ParseInt(text)
+			wantNext := len(text) + 2
+			if !ended || !ok || want < 0 {
+				want, wantNext = -1, 0
+			}
+			if n, next := shortLength(line, 0); int64(n) != want || next != wantNext {
+				t.Fatalf("%q gave %d and %d, want %d and %d", line, n, next, want, wantNext)
+			}
+		}
+	}
 }
