@@ -108,12 +108,16 @@ func (s *State) advanceCheckpoint(now time.Time, limit time.Duration) (next time
 	}
 	s.noteStall()
 	// Waiting for a full disk would hold up the deletions that could free it.
-	s.behind = s.running != nil && s.stalled == nil &&
-		s.growth(s.cut, max(s.config.CheckpointSize, minOverdueBytes)) >= overdueFactor
+	s.behind = s.running != nil && s.stalled == nil && s.overdue()
 	if wasBehind && !s.behind {
 		return 0, nil
 	}
 	return min(next, limit), nil
+}
+
+// overdue reports whether too much has changed since the last cut.
+func (s *State) overdue() bool {
+	return s.growth(s.cut, max(s.config.CheckpointSize, minOverdueBytes)) >= overdueFactor
 }
 
 func (s *State) checkpointDue(now time.Time) (wait time.Duration, flush bool) {
@@ -148,7 +152,9 @@ func (s *State) beginCheckpoint(now time.Time, flush bool) {
 		began:    now,
 		results:  make(chan error, 2),
 	}
-	s.saves = nil
+	if s.saves = nil; s.overdue() {
+		s.running.batch.Hurry()
+	}
 	s.cut = mark{s.running.position.Index, s.node.LogBytes(), s.keyspace.Stats.Effects}
 	s.cutDue.reset()
 	if s.unflushed = !flush; flush {

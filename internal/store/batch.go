@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/batchrepr"
 
 	"github.com/millrace/millrace/internal/checkpoint"
-	"github.com/millrace/millrace/internal/process"
 )
 
 const (
@@ -20,9 +18,6 @@ const (
 	maxSpareBytes = 32 << 20
 	// maxPartBytes is where the records go on in a new buffer, since growing one is a pause for the loop.
 	maxPartBytes = 16 << 20
-	// Compression yields the processor after yieldBytes, counting pieceCost more for each piece.
-	yieldBytes = 32 << 10
-	pieceCost  = 256
 )
 
 var _ checkpoint.Batch = (*Batch)(nil)
@@ -38,6 +33,7 @@ type Batch struct {
 	err          error
 
 	deletesRecords, deletesBlocks bool
+	hurried                       bool
 }
 
 type blockChange struct {
@@ -45,6 +41,7 @@ type blockChange struct {
 	key    checkpoint.BlockKey
 	bound  uint64 // where an appended piece begins, or a dropped range ends
 	piece  []byte
+	stored []byte // the piece, compressed
 	shrink func(block []byte) []byte
 }
 
@@ -105,6 +102,9 @@ func (b *Batch) DropBlocks(volume, from, to uint64) {
 	key := checkpoint.BlockKey{Volume: volume, Start: from}
 	b.changes = append(b.changes, blockChange{kind: changeDrop, key: key, bound: to})
 }
+
+// Hurry says that writers outrun the store, so that Apply may use two processors.
+func (b *Batch) Hurry() { b.hurried = true }
 
 func (b *Batch) recordKey(key []byte) []byte {
 	b.key = append(append(b.key[:0], recordPrefix), key...)
@@ -183,92 +183,4 @@ func (s *Store) recycleBuffer() {
 	if s.readers.Load() == 0 && len(buffer) >= memTableBytes && cap(buffer) <= maxSpareBytes {
 		s.spare.Store(&buffer)
 	}
-}
-
-func (s *Store) encodeBlocks(b *Batch) error {
-	scratch := s.takeScratch()
-	defer s.returnScratch(scratch)
-	sinceYield := 0
-	setPiece := func(key checkpoint.BlockKey, from uint64, piece []byte) {
-		*scratch = encodePiece(*scratch, piece)
-		b.key = appendPieceKey(b.key[:0], key, from)
-		b.set(b.key, *scratch)
-		if sinceYield += len(piece) + pieceCost; sinceYield >= yieldBytes {
-			sinceYield = 0
-			process.Yield()
-		}
-	}
-	rewrites := gatherRewrites(b.changes)
-	for _, change := range b.changes {
-		switch key := change.key; change.kind {
-		case changeAppend:
-			setPiece(key, change.bound, change.piece)
-		case changeDrop:
-			b.key = appendBlockKey(appendBlockKey(b.key[:0], key.Volume, key.Start), key.Volume, change.bound)
-			b.deleteSpan(span{b.key[:len(b.key)/2], b.key[len(b.key)/2:]})
-		case changeRewrite:
-			block, err := s.shrunkBlock(key, rewrites[key])
-			if err != nil {
-				return err
-			}
-			delete(rewrites, key)
-			if block != nil {
-				b.deleteSpan(piecesSpan(key))
-				setPiece(key, key.Start, block)
-			}
-		}
-	}
-	return nil
-}
-
-type shrinkFunc = func(block []byte) []byte
-
-// gatherRewrites lists each block's rewrites in order, so that they can all be
-// done at its first. It leaves out the blocks that the batch drops.
-func gatherRewrites(changes []blockChange) map[checkpoint.BlockKey][]shrinkFunc {
-	rewrites := map[checkpoint.BlockKey][]shrinkFunc{}
-	starts := map[uint64][]uint64{} // by volume
-	for _, change := range changes {
-		if key := change.key; change.kind == changeRewrite {
-			rewrites[key] = append(rewrites[key], change.shrink)
-			starts[key.Volume] = append(starts[key.Volume], key.Start)
-		}
-	}
-	for _, volume := range starts {
-		slices.Sort(volume)
-	}
-	for _, change := range changes {
-		if change.kind != changeDrop {
-			continue
-		}
-		volume := starts[change.key.Volume]
-		i, _ := slices.BinarySearch(volume, change.key.Start)
-		for ; i < len(volume) && volume[i] < change.bound; i++ {
-			delete(rewrites, checkpoint.BlockKey{Volume: change.key.Volume, Start: volume[i]})
-		}
-	}
-	return rewrites
-}
-
-// shrunkBlock returns what is to replace a block, or nil to leave it as it is.
-func (s *Store) shrunkBlock(key checkpoint.BlockKey, shrinks []shrinkFunc) ([]byte, error) {
-	if len(shrinks) == 0 {
-		return nil, nil
-	}
-	block, err := s.ReadBlock(key)
-	if isDamage(err) {
-		// Its readers get the error. It must not stop every checkpoint.
-		s.health.logger.Error("a damaged block keeps its deleted entries", "error", err.Error())
-		return nil, nil
-	}
-	if block == nil {
-		return nil, err
-	}
-	for _, shrink := range shrinks {
-		block = shrink(block)
-	}
-	if block == nil {
-		block = []byte{}
-	}
-	return block, nil
 }

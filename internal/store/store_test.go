@@ -138,7 +138,9 @@ func TestStoreHoldsWhatBatchesWrote(t *testing.T) {
 	for round := range 80 {
 		snapshot, before := s.Snapshot(), want.clone()
 		b := s.NewBatch()
-		want.change(rng, b, &from)
+		if want.change(rng, b, &from); round%3 == 0 {
+			b.Hurry()
+		}
 		must.Do(s.Apply(b, []byte{byte(round)}))
 		must.Do(want.matches(t, s))
 		if round%2 == 0 {
