@@ -28,3 +28,6 @@ func setDirect(f vfs.File, on bool) error {
 // refusesDirect reports whether a write failed for being direct: some file
 // systems accept the flag and then object to the alignment.
 func refusesDirect(err error) bool { return errors.Is(err, unix.EINVAL) }
+
+// preferHugePages is advice, which the kernel is free to refuse.
+func preferHugePages(buf []byte) { _ = unix.Madvise(buf, unix.MADV_HUGEPAGE) }

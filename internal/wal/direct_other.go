@@ -11,3 +11,5 @@ import (
 func setDirect(vfs.File, bool) error { return errors.ErrUnsupported }
 
 func refusesDirect(error) bool { return false }
+
+func preferHugePages([]byte) {}

@@ -11,7 +11,8 @@ const (
 	// firstSegmentBytes keeps a start quick and an idle server small. Each
 	// segment is twice the one before, up to the full size.
 	firstSegmentBytes = 256 << 10
-	// maxSpares is how many dropped segments are kept for reuse.
+	// maxSpares is how many full segments' worth of dropped ones are kept for reuse.
+	// Removing a file can hold up the syncs of others.
 	maxSpares = 4
 )
 
@@ -27,6 +28,7 @@ type keeper struct {
 	// The rest belongs to the worker.
 	manifest   manifest
 	spares     []uint32
+	spareBytes int64
 	lastNumber uint32
 	nextSize   int
 }
@@ -126,6 +128,7 @@ func (k *keeper) reuseSpare(path string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	k.spareBytes -= info.Size()
 	return int(info.Size()) &^ (blockBytes - 1), k.fs.Rename(spare, path)
 }
 
@@ -153,8 +156,8 @@ func (k *keeper) retire(segments []uint32) error {
 		info, err := k.fs.Stat(path)
 		switch {
 		case err != nil:
-		case len(k.spares) < maxSpares && info.Size() <= int64(k.fullSize):
-			k.spares = append(k.spares, number)
+		case info.Size() <= int64(k.fullSize) && k.spareBytes+info.Size() <= maxSpares*int64(k.fullSize):
+			k.spares, k.spareBytes = append(k.spares, number), k.spareBytes+info.Size()
 		default:
 			err = k.fs.Remove(path)
 		}

@@ -96,7 +96,7 @@ type openSegment struct {
 // never written, because overwriting is what makes a sync cheap.
 func (s *openSegment) format(written int) error {
 	_, _ = rand.Read(s.salt[:]) // documented never to fail
-	buf := alignedBuffer(min(max(s.size-written, blockBytes), zeroFillBytes))
+	buf := alignedBuffer(min(max(s.size-written, blockBytes), zeroFillBytes), blockBytes)
 	s.canDirect = setDirect(s.file, true) == nil
 	s.direct = s.canDirect
 

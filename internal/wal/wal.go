@@ -99,7 +99,7 @@ func Open(opts Options) (*Log, error) {
 		return nil, err
 	}
 	l.syncer = startWorker(&l.failure)
-	l.out.buf = alignedBuffer(min(l.keeper.fullSize, writeBufferBytes))
+	l.out.buf = newWriteBuffer(l.keeper.fullSize)
 	l.keeper.prepare(r.end)
 	if err := l.rotate(); err != nil {
 		return nil, errors.Join(err, l.release())

@@ -7,8 +7,8 @@ import (
 	"github.com/millrace/millrace/internal/codec"
 )
 
-// writeBufferBytes is the largest frame that takes a single write.
-const writeBufferBytes = 1 << 20
+// writeBufferBytes is the largest frame that takes a single write, and the size of a huge page.
+const writeBufferBytes = 2 << 20
 
 // A frameWriter lays frames into the current segment, in whole blocks.
 type frameWriter struct {
@@ -24,11 +24,22 @@ type frameWriter struct {
 	header  [frameHeaderBytes]byte
 }
 
-// alignedBuffer returns size zero bytes at an address fit for direct I/O.
-func alignedBuffer(size int) []byte {
-	b := make([]byte, size+blockBytes)
-	skip := int(-uintptr(unsafe.Pointer(&b[0])) % blockBytes)
+// alignedBuffer returns size zero bytes at a multiple of alignment, as direct I/O needs.
+func alignedBuffer(size int, alignment uintptr) []byte {
+	b := make([]byte, size+int(alignment))
+	skip := int(-uintptr(unsafe.Pointer(&b[0])) % alignment)
 	return b[skip : skip+size : skip+size]
+}
+
+// newWriteBuffer prefers one huge page, which the disk takes as one piece
+// instead of hundreds.
+func newWriteBuffer(segmentBytes int) []byte {
+	if segmentBytes < writeBufferBytes {
+		return alignedBuffer(segmentBytes, blockBytes)
+	}
+	buf := alignedBuffer(writeBufferBytes, writeBufferBytes)
+	preferHugePages(buf)
+	return buf
 }
 
 func (w *frameWriter) start(s *openSegment) {
