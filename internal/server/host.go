@@ -20,7 +20,7 @@ func (l *loop) Background(work, done func()) {
 
 // ServeBusy implements command.Host.
 func (l *loop) ServeBusy() {
-	l.gather(&l.spare, 0, true)
+	l.gather(&l.spare, 0)
 	l.resumeRunnable()
 	if l.commit() {
 		l.sendAll(true)

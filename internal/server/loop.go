@@ -110,7 +110,7 @@ func newLoop(opts Options) (l *loop, err error) {
 func (l *loop) run() error {
 	var sleep time.Duration
 	for !l.stopping {
-		l.gatherLatecomers(l.gather(&l.buffers, sleep, true))
+		l.gatherLatecomers(l.gather(&l.buffers, sleep))
 		l.engine.RunTimers()
 		l.resumeRunnable()
 		// Busy here means that a script was dropped half done. Nobody may see its writes.
@@ -123,10 +123,19 @@ func (l *loop) run() error {
 	return l.fault
 }
 
-// gather waits up to timeout for anything to do, and runs the commands that came.
-// It returns how many connections were ready. Posted tasks run only once for each
-// commit, so that a task can count on what an earlier one changed being committed.
-func (l *loop) gather(buffers *turnBuffers, timeout time.Duration, runTasks bool) int {
+// gather waits up to timeout for anything to do, and runs the tasks and then the
+// commands that came. It returns how many connections were ready.
+func (l *loop) gather(buffers *turnBuffers, timeout time.Duration) int {
+	events := l.poll(buffers, timeout)
+	if l.tasksDue {
+		l.tasksDue = false
+		l.runTasks()
+	}
+	return l.serve(events, buffers.input)
+}
+
+// poll returns the events of the clients that are ready within timeout.
+func (l *loop) poll(buffers *turnBuffers, timeout time.Duration) []event {
 	if buffers.input == nil {
 		buffers.input = make([]byte, readSize)
 	}
@@ -135,7 +144,7 @@ func (l *loop) gather(buffers *turnBuffers, timeout time.Duration, runTasks bool
 		l.fail(err)
 	}
 	if woken {
-		events = l.takeEvents(events)
+		events, l.tasksDue = l.takeEvents(events), true
 	}
 	buffers.events = events
 	l.engine.Tick()
@@ -143,10 +152,11 @@ func (l *loop) gather(buffers *turnBuffers, timeout time.Duration, runTasks bool
 	for _, e := range events {
 		e.forgetIfGone()
 	}
-	if l.tasksDue = l.tasksDue || woken; l.tasksDue && runTasks {
-		l.tasksDue = false
-		l.runTasks()
-	}
+	return events
+}
+
+// serve runs the commands that events bring, and returns how many events there were.
+func (l *loop) serve(events []event, input []byte) int {
 	for _, e := range events {
 		if e.writable {
 			e.conn.activate()
@@ -154,7 +164,7 @@ func (l *loop) gather(buffers *turnBuffers, timeout time.Duration, runTasks bool
 		if e.failed && !e.conn.reading {
 			e.conn.Kill()
 		} else if e.readable && l.hasRoomInTurn() {
-			e.conn.receive(buffers.input)
+			e.conn.receive(input)
 			e.forgetIfGone()
 		}
 	}
@@ -170,7 +180,7 @@ func (l *loop) gatherLatecomers(served int) {
 		if (size == 0 && !fansOut) || size >= maxExtraPollEffects || l.stopping {
 			return
 		}
-		more := l.gather(&l.buffers, 0, false)
+		more := l.serve(l.poll(&l.buffers, 0), l.buffers.input)
 		if served += more; more == 0 {
 			return
 		}
