@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// MaxConnections is the most that one role opens, whatever Items says. It leaves room within a limit of
+// MaxConnections is the most that scaling gives a crowd. It leaves room within a limit of
 // 20,000 open files, and within the ports that one address has.
 const MaxConnections = 19_000
 
@@ -57,10 +57,10 @@ func readingCorners() []Workload {
 			roles:  []role{send(request{"XRANGE @stream {any-id} {same-id}", single})},
 		},
 		{
-			Name: "xread-many-streams", Summary: "readers wait in XREAD on all streams; a producer adds to one", Unit: "deliveries",
-			Params: Params{Clients: 4, Pipeline: 1, Size: entrySize, Items: 1000},
+			Name: "xread-many-streams", Summary: "two clients in turn XADD to one stream, then wait in XREAD on all", Unit: "reads",
+			Params: Params{Size: entrySize, Items: 1000},
 			setup:  []step{perItem("XADD @stream:{each} 1 {entry}")},
-			roles:  []role{broadcast("XADD @stream:{item} {id} {entry}", func(p Params) int { return p.Clients }), watchStreams()},
+			roles:  []role{watchStreams("XADD @stream:{item} {id} {entry}")},
 		},
 	}
 }
@@ -99,19 +99,22 @@ func crowdCorners() []Workload {
 	return []Workload{
 		{
 			Name: "many-groups", Summary: "a producer, and a blocked worker in each of the groups of its stream", Unit: "deliveries",
-			Params: Params{Pipeline: 10, Size: entrySize, Count: 100, Items: 1000},
-			roles:  []role{broadcast(xadd, crowdSize), crowd(member)},
+			Params:  Params{Pipeline: 10, Size: entrySize, Count: 100, Items: 1000},
+			crowded: true,
+			roles:   []role{broadcast(xadd), crowd(member)},
 		},
 		{
 			Name: "many-blocked", Summary: "producers XADD; a crowd of workers waits in XREADGROUP", Unit: "entries",
-			Params: Params{Clients: 25, Pipeline: 1, Size: entrySize, Count: 1, Items: 5000},
-			setup:  []step{once(createGroup)},
-			roles:  []role{crowd(consume(readGroup("BLOCK 0"))), produce(request{xadd, entryID})}, audit: streamHoldsAll,
+			Params:  Params{Clients: 25, Pipeline: 1, Size: entrySize, Count: 1, Items: 5000},
+			setup:   []step{once(createGroup)},
+			crowded: true,
+			roles:   []role{crowd(consume(readGroup("BLOCK 0"))), produce(request{xadd, entryID})}, audit: streamHoldsAll,
 		},
 		{
 			Name: "many-idle", Summary: "XADD beside connections that send nothing", Unit: "entries",
-			Params: Params{Clients: 50, Pipeline: 1, Size: entrySize, Items: 10_000},
-			roles:  []role{crowd(idle()), send(request{xadd, entryID})}, audit: streamHoldsAll,
+			Params:  Params{Clients: 50, Pipeline: 1, Size: entrySize, Items: 10_000},
+			crowded: true,
+			roles:   []role{crowd(idle()), send(request{xadd, entryID})}, audit: streamHoldsAll,
 		},
 	}
 }

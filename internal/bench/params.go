@@ -63,12 +63,16 @@ func (w Workload) With(overrides Params) Workload {
 }
 
 // Scaled returns w with its items multiplied by factor; if it has none, the size of its values.
+// Items that are connections stop at MaxConnections.
 func (w Workload) Scaled(factor float64) Workload {
 	grown := &w.Items
 	if w.Items == 0 {
 		grown = &w.Size
 	}
 	*grown = int(math.Ceil(float64(*grown) * factor))
+	if w.crowded {
+		w.Items = min(w.Items, MaxConnections)
+	}
 	return w
 }
 

@@ -23,6 +23,7 @@ type Workload struct {
 	ReadOnly bool
 
 	transacts bool // it sends MULTI itself, so nothing can enclose its commands
+	crowded   bool // it has a connection for each item
 	scripts   []string
 	setup     []step
 	roles     []role
