@@ -32,7 +32,6 @@ type blockedOn struct {
 	count        int // of places in use
 	kind         keyspace.Kind
 	alsoWhenGone bool
-	rivals       []byte
 	consumers    []*stream.Consumer // that it reads as
 	deadline     time.Duration
 	timeoutReply func(*resp.Writer)
@@ -42,14 +41,25 @@ type blockedOn struct {
 type waitQueue struct {
 	name         keyName
 	first, last  *waiter
+	length       int
 	alsoWhenGone int // how many of them
+	rivalries    map[string]*rivalry
+	servings     uint64 // times that it has been served
 	ready        bool
+}
+
+// A rivalry is the waiters in one queue that have the same blockSpec.rivals.
+type rivalry struct {
+	name      string
+	waiters   int
+	unluckyIn uint64 // the last serving in which one of them found nothing
 }
 
 // A waiter is a session's place in one waitQueue.
 type waiter struct {
 	session    *Session
 	queue      *waitQueue // or the last one, if it is not in use
+	rivalry    *rivalry   // or nil
 	prev, next *waiter
 }
 
@@ -62,13 +72,12 @@ func (c *Call) block(spec blockSpec) error {
 	}
 	e, s, b := c.engine, c.session, &c.session.wait.blocked
 	if c.origin != afterWakeUp { // which keeps its place and its deadline
-		b.kind, b.alsoWhenGone, b.rivals = spec.kind, spec.alsoWhenGone, append(b.rivals[:0], spec.rivals...)
-		b.timeoutReply = spec.timeoutReply
+		b.kind, b.alsoWhenGone, b.timeoutReply = spec.kind, spec.alsoWhenGone, spec.timeoutReply
 		if b.deadline = Never; spec.timeout > 0 {
 			b.deadline = e.elapsed + spec.timeout
 		}
 		for _, key := range spec.keys {
-			e.joinQueue(s, key)
+			e.joinQueue(s, key, spec.rivals)
 		}
 		s.startWaiting(waitingForKeys, c.Command, c.Args)
 	}
@@ -82,7 +91,7 @@ func (c *Call) block(spec blockSpec) error {
 	return errWaiting
 }
 
-func (e *Engine) joinQueue(s *Session, key []byte) {
+func (e *Engine) joinQueue(s *Session, key, rivals []byte) {
 	b := &s.wait.blocked
 	if b.count == len(b.places) {
 		b.places = append(b.places, &waiter{})
@@ -93,7 +102,8 @@ func (e *Engine) joinQueue(s *Session, key []byte) {
 		return // the key is named twice
 	}
 	b.count++
-	*w = waiter{session: s, queue: q, prev: q.last}
+	*w = waiter{session: s, queue: q, rivalry: q.joinRivalry(rivals), prev: q.last}
+	q.length++
 	if q.last == nil {
 		q.first = w
 	} else {
@@ -105,6 +115,30 @@ func (e *Engine) joinQueue(s *Session, key []byte) {
 	}
 }
 
+func (q *waitQueue) joinRivalry(name []byte) *rivalry {
+	if len(name) == 0 {
+		return nil
+	}
+	r := q.rivalries[string(name)]
+	if r == nil {
+		if r = (&rivalry{name: string(name)}); q.rivalries == nil {
+			q.rivalries = map[string]*rivalry{}
+		}
+		q.rivalries[r.name] = r
+	}
+	r.waiters++
+	return r
+}
+
+func (q *waitQueue) leaveRivalry(r *rivalry) {
+	if r == nil {
+		return
+	}
+	if r.waiters--; r.waiters == 0 {
+		delete(q.rivalries, r.name)
+	}
+}
+
 // queueFor finds or makes a key's queue. A client mostly waits for the same keys
 // as last time, so the queue that it left then spares a search, or a new name.
 func (e *Engine) queueFor(db int, key []byte, left *waitQueue) *waitQueue {
@@ -112,7 +146,7 @@ func (e *Engine) queueFor(db int, key []byte, left *waitQueue) *waitQueue {
 	switch {
 	case left == nil || left.name.db != db || left.name.key != string(key):
 		name = keyName{db, string(key)}
-	case left.first != nil:
+	case left.length > 0:
 		return left
 	default:
 		name = left.name
@@ -142,7 +176,8 @@ func (e *Engine) leaveQueues(s *Session) {
 		if b.alsoWhenGone {
 			q.alsoWhenGone--
 		}
-		if q.first == nil {
+		q.leaveRivalry(w.rivalry)
+		if q.length--; q.length == 0 {
 			delete(e.waiters, q.name)
 		}
 		*w = waiter{queue: q}
@@ -176,19 +211,20 @@ func (e *Engine) serveWaiters() {
 func (e *Engine) serveQueue(q *waitQueue) {
 	q.ready = false
 	db := e.keyspace.DB(q.name.db)
-	var unlucky []byte
-	for w, o := q.first, db.PeekString(q.name.key); w != nil && (o != nil || q.alsoWhenGone > 0); {
+	q.servings++
+	unlucky := 0 // waiters whose rival found nothing: once that is all of them, a crowd is not walked
+	for w, o := q.first, db.PeekString(q.name.key); w != nil && unlucky < q.length && (o != nil || q.alsoWhenGone > 0); {
 		if e.turnIsFull() {
 			e.markReady(q.name)
 			return
 		}
-		s, b := w.session, &w.session.wait.blocked
+		s, b, r := w.session, &w.session.wait.blocked, w.rivalry
 		w = w.next
-		if (len(unlucky) > 0 && string(b.rivals) == string(unlucky)) || (!b.alsoWhenGone && (o == nil || o.Kind() != b.kind)) {
+		if (r != nil && r.unluckyIn == q.servings) || (!b.alsoWhenGone && (o == nil || o.Kind() != b.kind)) {
 			continue
 		}
-		if s.dispatch(s.wait.saved.args, afterWakeUp); s.Blocked() {
-			unlucky = b.rivals
+		if s.dispatch(s.wait.saved.args, afterWakeUp); s.Blocked() && r != nil {
+			r.unluckyIn, unlucky = q.servings, unlucky+r.waiters
 		}
 		o = db.PeekString(q.name.key)
 	}
