@@ -46,7 +46,7 @@ func (e *Engine) touchedAll(db *keyspace.DB) {
 			e.breakWatches(name)
 		}
 	}
-	for name := range e.waiters {
+	for name := range e.waiters.byName {
 		if name.db == db.Index() {
 			e.markReady(name)
 		}
@@ -58,7 +58,7 @@ func (e *Engine) touchedEverything() {
 	for name := range e.watchers {
 		e.breakWatches(name)
 	}
-	for name := range e.waiters {
+	for name := range e.waiters.byName {
 		e.markReady(name)
 	}
 	e.invalidateAll()

@@ -81,9 +81,11 @@ type Engine struct {
 	epoch   time.Duration // the Unix time at which elapsed was 0
 	timers  heap.Heap[*timer]
 
+	commandsAtExpiry int64 // stats.commands, when keys last expired
+
 	current   *Session // the one whose request is running, if any
 	atomic    *Session // the one in a transaction or script, if any
-	waiters   map[keyName]*waitQueue
+	waiters   waitQueues
 	ready     []*waitQueue
 	postponed []*Session
 	watchers  map[keyName]watchers
@@ -134,7 +136,7 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 		startedAt: host.Now(),
 		stats:     engineStats{errorCodes: map[string]int64{}},
 		tracker:   tracker{sessions: map[*Session]struct{}{}, readers: map[string][]int64{}},
-		waiters:   map[keyName]*waitQueue{},
+		waiters:   waitQueues{byName: map[keyName]*waitQueue{}},
 		watchers:  map[keyName]watchers{},
 		fetches:   map[checkpoint.BlockKey]*fetch{},
 	}
@@ -149,6 +151,7 @@ func NewEngine(ks *keyspace.Keyspace, cfg *config.Config, host Host, log *slog.L
 // closes the clients whose time over a soft output limit is up.
 func (e *Engine) Sweep() {
 	e.streams = streamScratch{}
+	e.waiters.dropIdle()
 	for _, s := range e.sessions {
 		s.reviewOutput()
 	}

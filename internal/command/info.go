@@ -132,7 +132,7 @@ func (r *report) writeClients() {
 	r.count("watching_clients", r.clients().watching)
 	r.count("clients_in_timeout_table", r.clients().withTimeout)
 	r.count("total_watched_keys", len(r.watchers))
-	r.count("total_blocking_keys", len(r.waiters))
+	r.count("total_blocking_keys", r.waiters.inUse)
 }
 
 func (r *report) writeMemory() {

@@ -169,7 +169,7 @@ func (c *Call) wakeForDue(s keyspace.Stream, g keyspace.Group) int64 {
 	if due := g.NextDue(stream.ForRedelivery, c.Now); due > c.Now {
 		return due
 	}
-	if c.engine.waiters[keyName{c.DB.Index(), s.Key()}] != nil {
+	if c.engine.waiters.find(keyName{c.DB.Index(), s.Key()}) != nil {
 		// A woken reader cannot wait for blocks, so its first ones are fetched here.
 		const warmed = 16
 		cursor := c.cursor(s)

@@ -10,7 +10,8 @@ import (
 // Never is a wait without end, which can still be added to a time.
 const Never = time.Duration(math.MaxInt64 / 2)
 
-// expiryBudget bounds the keys that expire in one turn of the server.
+// expiryBudget bounds the keys that expire in one turn of the server, beside one for
+// each of its commands: long pipelines would otherwise make them faster than they go.
 const expiryBudget = 1000
 
 // A timer calls fire once, between commands.
@@ -54,7 +55,8 @@ func (e *Engine) RunTimers() {
 	}
 	e.keyspace.BeginCommand(e.unixTime().Milliseconds(), 0)
 	e.keyspace.SuspendExpiry(!e.leading || e.pause.mode != notPaused)
-	e.keyspace.ExpireDue(expiryBudget)
+	e.keyspace.ExpireDue(expiryBudget + int(max(e.stats.commands-e.commandsAtExpiry, 0)))
+	e.commandsAtExpiry = e.stats.commands
 	e.evictTracked(evictionBudget)
 	e.broadcastChanges()
 	e.serveWaiters()
