@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A checkpoint is due when this many objects have changed,
+	// A checkpoint is due when this many objects have changed (see objectsDue),
 	maxUnsavedObjects = 64 << 10
 	// or after this many effects, which a recovery would replay one by one,
 	maxUnsavedEffects = 512 << 10
@@ -137,9 +137,16 @@ func (s *State) growth(since mark, checkpointBytes int) float64 {
 	objects, bytes := s.keyspace.Unsaved()
 	return max(
 		float64(max(int64(bytes), s.node.LogBytes()-since.logBytes))/float64(max(1, checkpointBytes)),
-		float64(objects)/maxUnsavedObjects,
+		float64(objects)/float64(s.objectsDue()),
 		float64(s.keyspace.Stats.Effects-since.effects)/maxUnsavedEffects,
 	)
+}
+
+// objectsDue rises with the keys, up to a point: the store merges every few
+// checkpoints into all the records that it has, which small ones would not repay.
+func (s *State) objectsDue() int {
+	const factor = 4
+	return min(max(maxUnsavedObjects, s.keyspace.Keys()/factor), factor*maxUnsavedObjects)
 }
 
 func (s *State) beginCheckpoint(now time.Time, flush bool) {
