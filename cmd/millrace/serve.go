@@ -93,6 +93,9 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready f
 	if os.Getenv("GOGC") == "" {
 		process.PaceCollector()
 	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		process.SpareTheLoop()
+	}
 	// In a container, collect garbage harder rather than be killed. GOMEMLIMIT overrides this.
 	if _, err := memlimit.Set(); err != nil {
 		log.Debug("no memory limit for the garbage collector", "reason", err)
