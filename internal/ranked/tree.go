@@ -123,7 +123,8 @@ func (t *Tree) Find(member []byte) (Entry, bool) {
 	for rank := 0; rank < t.size; {
 		run := t.run(rank)
 		for i := range run {
-			if run[i].Member == string(member) {
+			// Members tend to share a prefix, so the last byte rules out the most.
+			if m, last := run[i].Member, len(member)-1; len(m) == len(member) && (last < 0 || m[last] == member[last]) && m == string(member) {
 				return run[i], true
 			}
 		}
