@@ -9,7 +9,7 @@ import (
 func TestChecksumAgreesWithPackageCRC64AtEveryLengthAndSplit(t *testing.T) {
 	data := make([]byte, 100)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	for end := range len(data) {
+	for end := range data {
 		want := ^crc64.Update(^uint64(0), &jonesTables[0], data[:end])
 		for split := range end {
 			if got := checksum(checksum(0, data[:split]), data[split:end]); got != want {

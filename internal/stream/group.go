@@ -49,6 +49,7 @@ type Consumer struct {
 	slot     uint32
 	blocked  int32 // clients that wait under its name
 	pending  int
+	least    ID // none of those is below it, so a search skips the others' older entries
 	seenAt   int64
 	activeAt int64
 	heardAt  int64
@@ -227,7 +228,10 @@ func (g *Group) DeleteConsumer(c *Consumer) {
 		g.stream.restartSweep()
 	}
 	l := &g.pending
-	for i := len(l.chunks) - 1; i >= 0 && c.pending > 0; i-- {
+	type loss struct{ chunk, records int }
+	var losses []loss
+	first, _ := l.search(c.least)
+	for i := first.chunk; c.pending > 0; i++ {
 		ch := l.chunks[i]
 		if ch.owners&ownerBit(c.slot) == 0 {
 			continue
@@ -240,8 +244,11 @@ func (g *Group) DeleteConsumer(c *Consumer) {
 			return r.owner == c.slot
 		})
 		if c.pending < before {
-			l.shrunk(i, before-c.pending)
+			losses = append(losses, loss{i, before - c.pending})
 		}
+	}
+	for _, lost := range slices.Backward(losses) { // so that dropping a chunk moves only those that stay
+		l.shrunk(lost.chunk, lost.records)
 	}
 	g.consumerChanged(c)
 	delete(g.consumers, c.name)
@@ -305,6 +312,9 @@ func (g *Group) stampAt(ms int64) stamp {
 // count enters a record into the totals that derive from the pending list.
 func (g *Group) count(r record, deliveries int64) {
 	g.adjustTotals(r, 1)
+	if c := g.slots[r.owner]; c != nil && (c.pending == 1 || r.id.Less(c.least)) {
+		c.least = r.id
+	}
 	if r.count == largeCount {
 		if g.largeCounts == nil {
 			g.largeCounts = map[ID]int64{}

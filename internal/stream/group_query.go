@@ -45,7 +45,9 @@ func (g *Group) PendingFrom(first ID, owner *Consumer) iter.Seq[Pending] {
 	return func(yield func(Pending) bool) {
 		unseen := g.pending.length
 		if owner != nil {
-			unseen = owner.pending
+			if unseen = owner.pending; first.Less(owner.least) {
+				first = owner.least
+			}
 		}
 		s, _ := g.pending.search(first)
 		for ; s.chunk < len(g.pending.chunks) && unseen > 0; s = (spot{s.chunk + 1, 0}) {
