@@ -71,12 +71,8 @@ func (p *Packed) Replace(i int, s []byte) {
 	start, end := p.start(i), int(p.ends[i])
 	p.text = slices.Replace(p.text, start, end, s...)
 	if growth := uint32(len(s) - (end - start)); growth != 0 { // wraps around to shrink
-		later := p.ends[i:]
-		for ; len(later) >= 4; later = later[4:] {
-			later[0], later[1], later[2], later[3] = later[0]+growth, later[1]+growth, later[2]+growth, later[3]+growth
-		}
-		for k := range later {
-			later[k] += growth
+		for ; i < len(p.ends); i++ {
+			p.ends[i] += growth
 		}
 	}
 }
