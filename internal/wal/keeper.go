@@ -122,8 +122,9 @@ func (k *keeper) reuseSpare(path string) (int, error) {
 	if len(k.spares) == 0 {
 		return 0, nil
 	}
-	spare := k.path(k.spares[0])
-	k.spares = k.spares[1:]
+	newest := len(k.spares) - 1 // and so the largest, which needs the fewest zeros
+	spare := k.path(k.spares[newest])
+	k.spares = k.spares[:newest]
 	info, err := k.fs.Stat(spare)
 	if err != nil {
 		return 0, err
