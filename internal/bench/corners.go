@@ -15,7 +15,7 @@ const addNumbered = "XADD @stream {id} {entry}"
 // cornerWorkloads are uses that a server tuned for the usual ones may be slow at. What makes each hard
 // is its Items, or its Size if it has none.
 func cornerWorkloads() []Workload {
-	return slices.Concat(addingCorners(), readingCorners(), acknowledgingCorners(), crowdCorners(), keyCorners())
+	return slices.Concat(addingCorners(), readingCorners(), acknowledgingCorners(), crowdCorners(), keyCorners(), computingCorners())
 }
 
 func addingCorners() []Workload {
@@ -42,6 +42,15 @@ func addingCorners() []Workload {
 	}
 }
 
+func pointReads(name, summary string, items int) Workload {
+	return Workload{
+		Name: name, Summary: summary, Unit: "entries", ReadOnly: true,
+		Params: Params{Clients: 16, Pipeline: 16, Size: entrySize, Items: items},
+		setup:  []step{perItem(addNumbered)},
+		roles:  []role{send(request{"XRANGE @stream {any-id} {same-id}", single})},
+	}
+}
+
 func readingCorners() []Workload {
 	return []Workload{
 		{
@@ -50,12 +59,8 @@ func readingCorners() []Workload {
 			setup:  []step{perItem(xadd)},
 			roles:  []role{walk("XREVRANGE @stream {cursor} - COUNT {count}")},
 		},
-		{
-			Name: "point-reads", Summary: "XRANGE of one entry, chosen at random", Unit: "entries", ReadOnly: true,
-			Params: Params{Clients: 16, Pipeline: 16, Size: entrySize, Items: 500_000},
-			setup:  []step{perItem(addNumbered)},
-			roles:  []role{send(request{"XRANGE @stream {any-id} {same-id}", single})},
-		},
+		pointReads("point-reads-cached", "XRANGE of one entry, chosen at random, from a stream that fits the cache", 20_000),
+		pointReads("point-reads", "the same from a stream that does not", 500_000),
 		{
 			Name: "xread-many-streams", Summary: "two clients in turn XADD to one stream, then wait in XREAD on all", Unit: "reads",
 			Params: Params{Size: entrySize, Items: 1000},
@@ -127,6 +132,30 @@ func keyCorners() []Workload {
 		commandsIn("expiring-keys", "SET of keys that last 100 ms, and PEXPIRE, among keys that all expire",
 			Params{Clients: 16, Pipeline: 64, Items: 1_000_000}, "SET @session:{each} {trace} PX {number}",
 			request{"SET @lock:{unique} {trace} PX 100", status}, request{"PEXPIRE @session:{item} {number}", integer}),
+	}
+}
+
+// sumScript does nothing but compute.
+const sumScript = `
+local sum = 0
+for i = 1, tonumber(ARGV[1]) do sum = sum + i % 7 end
+return sum`
+
+// computingCorners spend their time on one large value, or in Lua.
+func computingCorners() []Workload {
+	large := func(name, summary string, requests ...request) Workload {
+		w := commandsIn(name, summary, Params{Clients: 4, Pipeline: 4, Size: 200_000}, "", requests...)
+		w.setup = []step{once("SET @a {value}"), once("SET @b {value}")}
+		return w
+	}
+	sum := commandsIn("lua-compute", "a script that only counts", Params{Clients: 4, Pipeline: 4, Items: 1000}, "",
+		request{evalsha(sumScript, "0 {items}"), integer})
+	sum.scripts = []string{sumScript}
+	return []Workload{
+		large("bitcount-large", "BITCOUNT of a large string", request{"BITCOUNT @a", integer}),
+		large("bitop-large", "BITOP XOR of two large strings", request{"BITOP XOR @result @a @b", integer}),
+		large("copy-large", "COPY of a large string", request{"COPY @a @copy REPLACE", one}),
+		sum,
 	}
 }
 
