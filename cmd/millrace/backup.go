@@ -48,24 +48,24 @@ The copy has every write that was confirmed before the backup began. To restore 
 }
 
 func fetchBackup(ctx context.Context, o *targetOptions, folder string) (err error) {
-	conn, err := o.target.Dial(ctx)
+	server, err := o.target.Dial(ctx)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	defer server.Close()
+	defer context.AfterFunc(ctx, server.Close)()
 
 	into, err := durable.NewCopy(vfs.Default, folder)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, into.Close()) }()
-	if _, err := conn.Write(resp.AppendCommand(nil, backup.Command)); err != nil {
+	if _, err := server.Socket.Write(resp.AppendCommand(nil, backup.Command)); err != nil {
 		return err
 	}
 	bar := newProgressBar()
 	defer bar.clear()
-	return backup.Receive(bufio.NewReader(impatientConn{conn, o.target.Timeout}), into, func(done, total int64) {
+	return backup.Receive(bufio.NewReader(impatientConn{server.Socket, o.target.Timeout}), into, func(done, total int64) {
 		bar.show(fmt.Sprintf("%d MiB", done>>20), done, total)
 	})
 }

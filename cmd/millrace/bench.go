@@ -14,6 +14,7 @@ import (
 
 type benchOptions struct {
 	targetOptions
+	use        bench.Target // of the target
 	prefix     string
 	overrides  bench.Params
 	scale      float64
@@ -44,7 +45,7 @@ its own and deletes them afterwards.`,
 	flags.BoolVar(&o.multi, "multi", false, "put each batch between MULTI and EXEC")
 	flags.BoolVar(&o.lua, "lua", false, "send each command through redis.call in a script")
 	cmd.MarkFlagsMutuallyExclusive("multi", "lua")
-	flags.IntVar(&o.target.WaitAOF, "waitaof", 0, "after each batch, wait until this many replicas have synced it")
+	flags.IntVar(&o.use.WaitAOF, "waitaof", 0, "after each batch, wait until this many replicas have synced it")
 	flags.StringVar(&o.prefix, "prefix", "bench:", "start of every key; a random part is added")
 	o.overrides.AddFlags(flags)
 	flags.Float64Var(&o.scale, "scale", 1, "factor for a workload's items or, if it has none, its size")
@@ -73,11 +74,12 @@ func (o *benchOptions) run(ctx context.Context, names []string, out io.Writer) e
 	if err := o.completeTarget(); err != nil {
 		return err
 	}
+	o.use.Server = o.target
 	switch {
 	case o.multi:
-		o.target.Wrapping = bench.InTransaction
+		o.use.Wrapping = bench.InTransaction
 	case o.lua:
-		o.target.Wrapping = bench.InScript
+		o.use.Wrapping = bench.InScript
 	}
 	for _, w := range workloads {
 		result, err := o.runOne(ctx, w.With(o.overrides).Scaled(o.scale))
@@ -92,7 +94,7 @@ func (o *benchOptions) run(ctx context.Context, names []string, out io.Writer) e
 }
 
 func (o *benchOptions) runOne(ctx context.Context, w bench.Workload) (bench.Result, error) {
-	session, err := bench.NewSession(o.target, o.prefix)
+	session, err := bench.NewSession(o.use, o.prefix)
 	if err != nil {
 		return bench.Result{}, err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/remote"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -46,7 +46,7 @@ Never start those again with their old data.`
 }
 
 // withServer gives a command the flags that name a server, and runs it against that.
-func withServer(cmd *cobra.Command, run func(*cobra.Command, *bench.Session, []string) error) *cobra.Command {
+func withServer(cmd *cobra.Command, run func(*cobra.Command, remote.Server, []string) error) *cobra.Command {
 	var o targetOptions
 	cmd.Flags().SortFlags = false
 	o.addTargetFlags(cmd)
@@ -54,11 +54,7 @@ func withServer(cmd *cobra.Command, run func(*cobra.Command, *bench.Session, []s
 		if err := o.completeTarget(); err != nil {
 			return err
 		}
-		server, err := bench.NewSession(o.target, "")
-		if err != nil {
-			return err
-		}
-		return run(cmd, server, args)
+		return run(cmd, o.target, args)
 	}
 	return cmd
 }
@@ -68,7 +64,7 @@ func withServer(cmd *cobra.Command, run func(*cobra.Command, *bench.Session, []s
 func groupChange(use, short, example string, extend func([]string) []string) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1)}
 	cmd.Example = "  millrace cluster " + cmd.Name() + " " + example
-	return withServer(cmd, func(cmd *cobra.Command, server *bench.Session, args []string) error {
+	return withServer(cmd, func(cmd *cobra.Command, server remote.Server, args []string) error {
 		if extend != nil {
 			args = extend(args)
 		}
@@ -85,7 +81,7 @@ func newStatusCommand() *cobra.Command {
 		Use: "status", Short: "Show the members and how far each has come; fails if there is no leader",
 		Example: "  millrace cluster status --port 7001", Args: cobra.NoArgs,
 	}
-	return withServer(cmd, func(cmd *cobra.Command, server *bench.Session, _ []string) error {
+	return withServer(cmd, func(cmd *cobra.Command, server remote.Server, _ []string) error {
 		status, err := fetchStatus(cmd.Context(), server)
 		if err == nil {
 			err = printStatus(cmd.OutOrStdout(), status)
@@ -109,7 +105,7 @@ func fieldsOf(reply resp.Reply) fields {
 }
 
 // fetchStatus prefers the leader's view, which alone has the members' progress.
-func fetchStatus(ctx context.Context, server *bench.Session) (fields, error) {
+func fetchStatus(ctx context.Context, server remote.Server) (fields, error) {
 	reply, err := server.Do(ctx, groupCommand, "VIEW")
 	if view := fieldsOf(reply); err != nil || view["role"].Text != "follower" || view["leader"].Text == "" {
 		return view, err

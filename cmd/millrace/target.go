@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/remote"
 )
 
 // targetOptions are the flags of a command that connects to a server.
 type targetOptions struct {
-	target            bench.Target
+	target            remote.Server
 	host              string
 	port              uint16
 	useTLS            bool
@@ -32,7 +32,7 @@ func (o *targetOptions) addTargetFlags(cmd *cobra.Command) {
 	flags.StringVar(&o.caFile, "cacert", "", "PEM `file` of the authorities to trust; implies --tls")
 	flags.StringVar(&o.cert, "cert", "", "PEM `file` of a client certificate; implies --tls")
 	flags.StringVar(&o.key, "key", "", "PEM `file` of that certificate's key")
-	flags.DurationVar(&o.target.Timeout, "timeout", bench.DefaultTimeout, "fail after this long without progress")
+	flags.DurationVar(&o.target.Timeout, "timeout", remote.DefaultTimeout, "fail after this long without progress")
 	cmd.MarkFlagsRequiredTogether("cert", "key")
 }
 

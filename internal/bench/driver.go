@@ -75,7 +75,7 @@ func (d *goroutineDriver) exchange(c *client, spare *[]byte, f func() error) boo
 		return err
 	})
 	if goOn && len(*spare) > 0 {
-		if _, err := c.conn.socket.Write(*spare); err != nil {
+		if _, err := c.conn.Socket.Write(*spare); err != nil {
 			d.fail(err)
 			return false
 		}
@@ -87,7 +87,7 @@ func (d *goroutineDriver) serve(c *client) {
 	var spare []byte
 	for n := 0; d.exchange(c, &spare, func() error { return c.received(n) }); {
 		var err error
-		if n, err = c.conn.socket.Read(c.room()); err != nil {
+		if n, err = c.conn.Socket.Read(c.room()); err != nil {
 			d.fail(err)
 			return
 		}

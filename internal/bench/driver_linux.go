@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/millrace/millrace/internal/remote"
 )
 
 // timerEvent marks the pacer's timer among epoll's events, which otherwise carry client numbers.
@@ -78,9 +80,9 @@ func (d *epollDriver) open() (err error) {
 }
 
 // detach takes a socket away from Go's poller, which would otherwise wake for every reply too.
-func detach(conn *connection) (fd int, err error) {
-	defer conn.close()
-	raw, err := conn.socket.(syscall.Conn).SyscallConn()
+func detach(conn *remote.Conn) (fd int, err error) {
+	defer conn.Close()
+	raw, err := conn.Socket.(syscall.Conn).SyscallConn()
 	if err != nil {
 		return 0, err
 	}

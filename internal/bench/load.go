@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/millrace/millrace/internal/remote"
 )
 
 const (
@@ -109,7 +111,7 @@ func (l *load) supervise(ctx context.Context) error {
 
 func (l *load) disconnect() {
 	for _, c := range l.clients {
-		c.conn.close()
+		c.conn.Close()
 	}
 }
 
@@ -117,7 +119,7 @@ func (l *load) disconnect() {
 type client struct {
 	load    *load
 	number  int
-	conn    *connection
+	conn    *remote.Conn
 	actor   actor
 	skimmer skimmer
 	in      []byte // the start of a value that has not fully arrived

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace/millrace/internal/remote"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -49,7 +50,7 @@ func NewSession(target Target, prefix string) (*Session, error) {
 	if !plainPrefix.MatchString(prefix) {
 		return nil, fmt.Errorf("prefix %q may hold only letters, digits and _ : . / -", prefix)
 	}
-	target.Timeout = cmp.Or(target.Timeout, DefaultTimeout)
+	target.Timeout = cmp.Or(target.Timeout, remote.DefaultTimeout)
 	return &Session{target: target, prefix: prefix + rand.Text()[:8] + ":"}, nil
 }
 
@@ -172,9 +173,9 @@ func (s *Session) Clean(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer conn.close()
+	defer conn.Close()
 	for cursor := "0"; ; {
-		page, err := conn.do("SCAN", cursor, "MATCH", s.prefix+"*", "COUNT", "1000")
+		page, err := conn.Do("SCAN", cursor, "MATCH", s.prefix+"*", "COUNT", "1000")
 		if err != nil {
 			return err
 		}
@@ -188,7 +189,7 @@ func (s *Session) Clean(ctx context.Context) error {
 			}
 		}
 		if len(unlink) > 1 {
-			if _, err := conn.do(unlink...); err != nil {
+			if _, err := conn.Do(unlink...); err != nil {
 				return err
 			}
 		}
@@ -204,8 +205,8 @@ func (s *Session) Do(ctx context.Context, args ...string) (resp.Reply, error) {
 	if err != nil {
 		return resp.Reply{}, err
 	}
-	defer conn.close()
-	return conn.do(args...)
+	defer conn.Close()
+	return conn.Do(args...)
 }
 
 // CheckLength returns an error unless the stream @name holds exactly the given number of entries.

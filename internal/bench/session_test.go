@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace/millrace/internal/remote"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -74,7 +75,7 @@ func (f *fakeServer) session(t *testing.T, useTLS bool, timeout time.Duration) *
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = listener.Close() })
-	target := Target{Address: listener.Addr().String(), Timeout: timeout}
+	target := Target{Server: remote.Server{Address: listener.Addr().String(), Timeout: timeout}}
 	if useTLS {
 		donor := httptest.NewTLSServer(nil) // only for its certificate
 		donor.Close()
@@ -146,7 +147,7 @@ func TestAWrongAnswerFailsTheRun(t *testing.T) {
 	eachDriver(t, func(t *testing.T, useTLS bool) {
 		for _, test := range tests {
 			server := fakeServer{faults: map[string]string{test.command: test.reply}}
-			timeout := DefaultTimeout
+			timeout := remote.DefaultTimeout
 			if test.reply == "" {
 				timeout = time.Second
 			}

@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/remote"
 	"github.com/millrace/millrace/millracetest"
 )
 
 func TestEveryWorkloadPassesItsChecks(t *testing.T) {
 	for _, resp3 := range []bool{false, true} {
-		session, err := bench.NewSession(bench.Target{Address: millracetest.Start(t).Addr(), RESP3: resp3}, "")
+		session, err := bench.NewSession(bench.Target{Server: remote.Server{Address: millracetest.Start(t).Addr(), RESP3: resp3}}, "")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace/millrace/internal/remote"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/millracetest"
 )
@@ -84,7 +85,7 @@ func TestEachKindOfActorPassesItsChecksWhenWrapped(t *testing.T) {
 	for _, how := range []Wrapping{InTransaction, InScript} {
 		for _, name := range []string{"queue-batched", "drain", "xautoclaim", "delivery", "hget", "watch-exec", "lua-queue", "publish"} {
 			for _, resp3 := range []bool{false, true} {
-				session, err := NewSession(Target{Address: address, Wrapping: how, RESP3: resp3}, "")
+				session, err := NewSession(Target{Server: remote.Server{Address: address, RESP3: resp3}, Wrapping: how}, "")
 				if err == nil {
 					_, err = session.Run(t.Context(), small(t, name))
 				}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/remote"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -83,10 +84,11 @@ func (p *probe) policyIdle(ctx context.Context) error {
 // the same ones again, once their time to be acknowledged has run out.
 func (p *probe) timeFallingDue(ctx context.Context) error {
 	const samples = 500
-	socket, err := bench.Target{Address: net.JoinHostPort(loopback, p.port), Timeout: patience}.Dial(ctx)
+	conn, err := remote.Server{Address: net.JoinHostPort(loopback, p.port), Timeout: patience}.Dial(ctx)
 	if err != nil {
 		return err
 	}
+	socket := conn.Socket
 	defer func() { _ = socket.Close() }()
 	r := dueReader{socket: socket, in: bufio.NewReader(socket), key: p.Key("stream")}
 	ids, err := r.time(p, "a scheduled entry", samples, func(_ int, due time.Time) string {

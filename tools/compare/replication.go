@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/remote"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -169,7 +170,7 @@ func (p *probe) replicatedQueue(ctx context.Context) error {
 func (p *probe) reportRate(ctx context.Context, label string, s *server, w bench.Workload) error {
 	var rates []float64
 	for range p.rounds {
-		session, err := bench.NewSession(bench.Target{Address: s.address(), WaitAOF: 1}, "")
+		session, err := bench.NewSession(bench.Target{Server: remote.Server{Address: s.address()}, WaitAOF: 1}, "")
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/remote"
 	"github.com/millrace/millrace/internal/resp"
 )
 
@@ -55,7 +56,7 @@ func (c *comparison) launch(ctx context.Context, who contender) (s *server, err 
 	if s.port, err = c.freePort(ctx); err != nil {
 		return nil, err
 	}
-	if s.Session, err = bench.NewSession(bench.Target{Address: s.address(), RESP3: c.resp3, Timeout: patience}, ""); err != nil {
+	if s.Session, err = bench.NewSession(bench.Target{Server: remote.Server{Address: s.address(), RESP3: c.resp3, Timeout: patience}}, ""); err != nil {
 		return nil, err
 	}
 	if s.dir, err = os.MkdirTemp(c.dir, who.name+"-"); err != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/remote"
 )
 
 // A way is how a workload's commands reach a server.
@@ -85,7 +86,7 @@ type deployment struct {
 
 func (c *comparison) deploy(ctx context.Context, who contender, via way) (d *deployment, err error) {
 	who.embedded = via.embedded && who.name == millrace
-	target := bench.Target{RESP3: c.resp3 || via.resp3, Wrapping: via.wrapping}
+	target := bench.Target{Server: remote.Server{RESP3: c.resp3 || via.resp3}, Wrapping: via.wrapping}
 	if via.tls {
 		if err := c.addTLS(ctx, &who, &target); err != nil {
 			return nil, err
@@ -111,7 +112,7 @@ func (c *comparison) deploy(ctx context.Context, who contender, via way) (d *dep
 	if !via.tls {
 		target.Address = entrance.address()
 	}
-	target.Timeout = bench.DefaultTimeout
+	target.Timeout = remote.DefaultTimeout
 	d.clients = d.Via(target)
 	return d, nil
 }
@@ -171,7 +172,7 @@ func (d *deployment) prepare(ctx context.Context, w bench.Workload) error {
 	mark := strconv.FormatInt(time.Now().UnixNano(), 10)
 	_, err := d.Do(ctx, "SET", d.Key("prepared"), mark)
 	for _, s := range d.copies {
-		local := s.Via(bench.Target{Address: s.address(), ReadOnly: !s.isPeer()})
+		local := s.Via(bench.Target{Server: remote.Server{Address: s.address()}, ReadOnly: !s.isPeer()})
 		if err == nil {
 			err = awaitReply(ctx, local, mark, "GET", d.Key("prepared"))
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/remote"
 )
 
 func TestItPassesTheWorkloadsChecksAndSyncsForWrites(t *testing.T) {
@@ -21,7 +22,7 @@ func TestItPassesTheWorkloadsChecksAndSyncsForWrites(t *testing.T) {
 		go l.run()
 
 		w = w.With(bench.Params{Clients: 2, Items: 250, Duration: 20 * time.Millisecond})
-		session := must(bench.NewSession(bench.Target{Address: listener.Addr().String()}, ""))
+		session := must(bench.NewSession(bench.Target{Server: remote.Server{Address: listener.Addr().String()}}, ""))
 		if err := session.Prepare(t.Context(), w); err != nil {
 			t.Fatalf("%s: %v", w.Name, err)
 		}

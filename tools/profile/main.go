@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace/millrace"
 	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/remote"
 )
 
 // shares says how long each workload of a suite runs. Streams are the main use.
@@ -50,7 +51,7 @@ func record(to io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
-	session, err := bench.NewSession(bench.Target{Address: server.Addr().String(), Timeout: bench.DefaultTimeout}, "profile:")
+	session, err := bench.NewSession(bench.Target{Server: remote.Server{Address: server.Addr().String()}}, "profile:")
 	if err != nil {
 		return err
 	}
