@@ -21,6 +21,7 @@ type actor interface {
 type role struct {
 	clients  func(Params) int // if nil, Params.Clients
 	greeting string           // a command that is answered before the clock starts
+	settles  bool             // its first requests block, and reach the server before the clock starts
 	cast     func(*client) actor
 }
 

@@ -63,12 +63,13 @@ func (s *Session) newLoad(stage string, p Params) *load {
 	}
 }
 
-// start starts the clock and has every client queue its first requests.
+// start starts the clock and has every client queue its first requests, unless it has settled.
 func (l *load) start() {
 	l.started = time.Now()
 	for _, c := range l.clients {
-		c.actor.start()
-		c.wrap(0)
+		if !c.started {
+			c.start()
+		}
 	}
 }
 
@@ -125,12 +126,19 @@ type client struct {
 	in      []byte // the start of a value that has not fully arrived
 	out     []byte // requests for the driver to write
 
+	started    bool
 	confirming bool // it awaits the reply to WAITAOF
 	unwrapper  unwrapper
 }
 
 func (l *load) newClient() *client {
 	return &client{load: l, number: len(l.clients), skimmer: skimmer{pickDepth: pickNothing}}
+}
+
+func (c *client) start() {
+	c.started = true
+	c.actor.start()
+	c.wrap(0)
 }
 
 func (c *client) compile(command string) template { return compile(c.words(command), c.load.Size) }

@@ -158,7 +158,11 @@ func (s *Session) drive(ctx context.Context, l *load, roles []role) error {
 				return err
 			}
 			c.actor = role.cast(c)
-			l.clients = append(l.clients, c)
+			if l.clients = append(l.clients, c); role.settles {
+				if err := c.settle(); err != nil {
+					return err
+				}
+			}
 		}
 	}
 	if s.target.TLS != nil {

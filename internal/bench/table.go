@@ -1,7 +1,7 @@
 package bench
 
 import (
-	"crypto/sha1" //nolint:gosec // the protocol names scripts by SHA-1
+	"crypto/sha1" // the protocol names scripts by SHA-1
 	"fmt"
 	"slices"
 )
@@ -216,7 +216,7 @@ return job`
 )
 
 func scriptName(script string) string {
-	return fmt.Sprintf("%x", sha1.Sum([]byte(script))) //nolint:gosec // as above
+	return fmt.Sprintf("%x", sha1.Sum([]byte(script)))
 }
 
 func evalsha(script, arguments string) string {
