@@ -235,11 +235,11 @@ func (n *Node) Drive() (err error) {
 
 func (n *Node) handle(ready raft.Ready) error {
 	// The leader's sync overlaps its followers'.
-	n.sendSome(ready, false)
+	n.sendSome(ready, beforeSync)
 	if err := n.store(ready); err != nil {
 		return err
 	}
-	n.sendSome(ready, true)
+	n.sendSome(ready, afterSync)
 	for _, e := range ready.CommittedEntries {
 		if err := n.commit(e); err != nil {
 			return fmt.Errorf("applying log entry %d: %w", e.GetIndex(), err)
@@ -266,7 +266,7 @@ func (n *Node) store(ready raft.Ready) error {
 		}
 	}
 	if !ready.MustSync {
-		return n.storage.save(ready, false)
+		return n.storage.save(ready, beforeSync)
 	}
 	n.writing.Store(true)
 	defer n.writing.Store(false)

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace/millrace/internal/codec"
+	"github.com/millrace/millrace/internal/wal"
 )
 
 // Connect sets what carries messages to peers. It may lose, repeat and reorder
@@ -27,6 +28,12 @@ func (n *Node) Alone() bool {
 
 // Leader returns the ID of the leader, or 0 if none is known.
 func (n *Node) Leader() uint64 { return n.leader }
+
+// The values of promises: which messages may leave on each side of a sync.
+const (
+	beforeSync = false
+	afterSync  = true
+)
 
 // sendSome sends either the messages that promise that something is on disk, or
 // all the others.
@@ -184,7 +191,7 @@ func (n *Node) applyChange(e *raftpb.Entry) error {
 	n.raft.ApplyConfChange(&change)
 	n.storage.members, n.lastChange = next, e.GetIndex()
 	// After a restart, the old voters may no longer be there to commit it again.
-	return n.log.Append(n.storage.state, nil, true)
+	return n.log.Append(n.storage.state, nil, wal.Synced)
 }
 
 // Matches tells visit how far each member has synced the log, if this node leads.

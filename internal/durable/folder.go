@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/wal"
 )
 
 // FormatVersion is the format of the data folders that this build writes.
@@ -106,14 +107,14 @@ func (f *folder) beginCreating() error {
 			return err
 		}
 	}
-	if err := syncDir(f.fs, f.dir); err != nil {
+	if err := wal.SyncDir(f.fs, f.dir); err != nil {
 		return err
 	}
 	return f.writeFormat(creatingName)
 }
 
 func (f *folder) finishCreating() error {
-	if err := syncDir(f.fs, f.dir); err != nil {
+	if err := wal.SyncDir(f.fs, f.dir); err != nil {
 		return err
 	}
 	return f.rename(creatingName, formatName)
@@ -123,14 +124,14 @@ func (f *folder) rename(from, to string) error {
 	if err := f.fs.Rename(f.path(from), f.path(to)); err != nil {
 		return err
 	}
-	return syncDir(f.fs, f.dir)
+	return wal.SyncDir(f.fs, f.dir)
 }
 
 func (f *folder) remove(name string) error {
 	if err := f.fs.RemoveAll(f.path(name)); err != nil {
 		return err
 	}
-	return syncDir(f.fs, f.dir)
+	return wal.SyncDir(f.fs, f.dir)
 }
 
 func (f *folder) writeFormat(name string) error {
@@ -148,7 +149,7 @@ func (f *folder) writeFile(name string, content []byte) error {
 	if err := errors.Join(err, file.Close()); err != nil {
 		return fmt.Errorf("write %s: %w", f.path(name), err)
 	}
-	return syncDir(f.fs, f.dir)
+	return wal.SyncDir(f.fs, f.dir)
 }
 
 // errNewerFormat marks a folder that is not damaged, but not ours to read.
@@ -191,19 +192,8 @@ func makeDir(fsys vfs.FS, dir string) error {
 		return err
 	}
 	// A parent that may not be read is not one that this process has changed.
-	if err := syncDir(fsys, parent); !errors.Is(err, fs.ErrPermission) {
+	if err := wal.SyncDir(fsys, parent); !errors.Is(err, fs.ErrPermission) {
 		return err
-	}
-	return nil
-}
-
-func syncDir(fsys vfs.FS, dir string) error {
-	handle, err := fsys.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(handle.Sync(), handle.Close()); err != nil {
-		return fmt.Errorf("sync %s: %w", dir, err)
 	}
 	return nil
 }

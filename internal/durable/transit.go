@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/millrace/millrace/internal/consensus"
 	"github.com/millrace/millrace/internal/store"
+	"github.com/millrace/millrace/internal/wal"
 )
 
 // Transit is where snapshots lie on their way out or in. Any goroutine may use it.
@@ -30,7 +31,7 @@ func (t Transit) Stage(name string) error { return t.store.LinkFiles(t.Dir(name)
 // Verify checks every checksum of a snapshot that has arrived and been synced,
 // and returns where it stands.
 func (t Transit) Verify(name string) (consensus.Position, error) {
-	if err := syncDir(t.FS, t.Dir(name)); err != nil {
+	if err := wal.SyncDir(t.FS, t.Dir(name)); err != nil {
 		return consensus.Position{}, err
 	}
 	opts := t.folder.offlineStoreOptions()

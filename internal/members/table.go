@@ -25,7 +25,7 @@ func View(s string) []byte {
 
 // Borrow returns b as a string without copying. It lasts only while b is unchanged.
 func Borrow(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // unchanged by contract
+	return unsafe.String(unsafe.SliceData(b), len(b)) // unchanged by contract
 }
 
 // A Table maps members to values, and is checkpointed by changed member.

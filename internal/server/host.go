@@ -23,7 +23,7 @@ func (l *loop) ServeBusy() {
 	l.gather(&l.spare, 0)
 	l.resumeRunnable()
 	if l.commit() {
-		l.sendAll(true)
+		l.sendAll(midScript)
 	}
 }
 

@@ -117,7 +117,7 @@ func (l *loop) run() error {
 		if !l.commit() || l.engine.Busy() {
 			break
 		}
-		l.sendAll(false)
+		l.sendAll(endOfTurn)
 		sleep = l.maintain()
 	}
 	return l.fault
@@ -219,6 +219,12 @@ func (l *loop) commit() bool {
 	l.checkCommitTimer()
 	return l.fault == nil
 }
+
+// The values of duringScript.
+const (
+	endOfTurn = false
+	midScript = true
+)
 
 // sendAll sends what may be sent. During a script that excludes the output of
 // the script's own client, and any that the script may have caused.

@@ -16,7 +16,7 @@ type Export struct {
 
 // Export begins one, and does no I/O. The caller must close it.
 func (s *Store) Export() *Export {
-	return &Export{snapshot: s.snapshot(), resume: []byte{piecePrefix}}
+	return &Export{snapshot: s.Freeze(), resume: []byte{piecePrefix}}
 }
 
 // errChunkFull ends a scan early.

@@ -87,17 +87,15 @@ type Snapshot struct {
 }
 
 // Snapshot implements checkpoint.Archive.
-func (s *Store) Snapshot() checkpoint.Snapshot { return s.snapshot() }
-
-// Freeze is Snapshot for a reader that needs the records too.
-func (s *Store) Freeze() *Snapshot { return s.snapshot() }
+func (s *Store) Snapshot() checkpoint.Snapshot { return s.Freeze() }
 
 // Records is Store.Records as of the snapshot's moment.
 func (s *Snapshot) Records(visit func(key, record []byte) error) error {
 	return s.store.records(s.view, visit)
 }
 
-func (s *Store) snapshot() *Snapshot {
+// Freeze is Snapshot for a reader that needs the records too.
+func (s *Store) Freeze() *Snapshot {
 	snapshot := &Snapshot{store: s, view: s.db.NewSnapshot()}
 	s.snapshotsMu.Lock()
 	defer s.snapshotsMu.Unlock()

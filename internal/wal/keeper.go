@@ -104,7 +104,7 @@ func (k *keeper) addSegment() (*openSegment, error) {
 
 	// The file's name must be on disk before a manifest that lists it can be.
 	if err = s.format(written); err == nil {
-		err = syncDir(k.fs, k.dir)
+		err = SyncDir(k.fs, k.dir)
 	}
 	if err == nil {
 		k.manifest.segments = append(k.manifest.segments, s.number)

@@ -40,7 +40,7 @@ func ensureManifest(fsys vfs.FS, dir string) error {
 	if err := fsys.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("creating %s: %w", dir, err)
 	}
-	if err := syncDir(fsys, fsys.PathDir(dir)); err != nil {
+	if err := SyncDir(fsys, fsys.PathDir(dir)); err != nil {
 		return err
 	}
 	return d.writeManifest(manifest{})
@@ -68,7 +68,7 @@ func (d folder) writeManifest(m manifest) error {
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
-	return syncDir(d.fs, d.dir)
+	return SyncDir(d.fs, d.dir)
 }
 
 func (d folder) readManifest() (manifest, error) {

@@ -225,7 +225,8 @@ func syncFile(fsys vfs.FS, path string) error {
 	return syncAndClose(path, f, err)
 }
 
-func syncDir(fsys vfs.FS, path string) error {
+// SyncDir makes the names in a folder durable.
+func SyncDir(fsys vfs.FS, path string) error {
 	f, err := fsys.OpenDir(path)
 	return syncAndClose(path, f, err)
 }

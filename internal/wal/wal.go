@@ -107,6 +107,12 @@ func Open(opts Options) (*Log, error) {
 	return l, nil
 }
 
+// The values of sync: how far Append takes what it is given.
+const (
+	Synced   = true
+	Unsynced = false
+)
+
 // Append records state and entries, which must be consecutive. They replace any
 // entries from the first one's index on. When Append returns they have reached
 // the operating system and, if sync is set, the disk. It keeps no reference.

@@ -36,7 +36,7 @@ func randomBytes(rng *rand.Rand, n int) []byte {
 // appendData appends and syncs one entry.
 func appendData(t testing.TB, l *Log, data []byte) {
 	t.Helper()
-	must.Succeed(t, l.Append(HardState{Term: 1}, []Entry{{Index: l.Last().Index + 1, Term: 1, Data: data}}, true))
+	must.Succeed(t, l.Append(HardState{Term: 1}, []Entry{{Index: l.Last().Index + 1, Term: 1, Data: data}}, Synced))
 }
 
 // A model is what a log should hold if nothing were ever dropped.
@@ -138,7 +138,7 @@ func TestLargeAppendIsSplitIntoFrames(t *testing.T) {
 	for i, size := range []int{maxBatchBytes + 1, 10, 20} {
 		m.entries = append(m.entries, Entry{Index: uint64(i + 1), Term: 1, Data: bytes.Repeat([]byte{byte(i + 1)}, size)})
 	}
-	must.Succeed(t, l.Append(m.state, m.entries, true))
+	must.Succeed(t, l.Append(m.state, m.entries, Synced))
 	must.Succeed(t, l.Close())
 	r, err := Verify(fsys, testDir)
 	must.Succeed(t, err)
@@ -156,7 +156,7 @@ func TestBadAppendIsRefusedAndHarmless(t *testing.T) {
 		"index zero": {{Index: 0}},
 		"disorder":   {{Index: 2}, {Index: 4}},
 	} {
-		if l.Append(HardState{}, entries, true) == nil {
+		if l.Append(HardState{}, entries, Synced) == nil {
 			t.Errorf("%s was accepted", name)
 		}
 	}
@@ -170,7 +170,7 @@ func TestResetStartsAfresh(t *testing.T) {
 	m := model{state: HardState{Term: 7, Commit: 100}, start: EntryID{Index: 100, Term: 6}}
 	must.Succeed(t, l.Reset(m.state, m.start))
 	m.entries = []Entry{{Index: 101, Term: 7, Data: []byte("new")}}
-	must.Succeed(t, l.Append(m.state, m.entries, true))
+	must.Succeed(t, l.Append(m.state, m.entries, Synced))
 	must.Succeed(t, l.Close())
 	r, err := Verify(fsys, testDir)
 	must.Succeed(t, err)
