@@ -24,13 +24,14 @@ const pageBytes = 16 << 10
 // A Text is a string value. The zero value is the empty string.
 type Text struct {
 	data   []byte
-	stored *storedPages // nil while the checkpoint holds no pages
+	stored *storedPages // nil while the checkpoint holds no pages, and none is shared
 }
 
 // storedPages describes the pages that the last Save left in the checkpoint.
 type storedPages struct {
 	length int    // of the string that they make up, while it is being loaded
 	stale  []bool // for each of them, whether it has changed since
+	shared bool   // data may be a clone's too; kept here so that short strings stay small
 }
 
 // Len returns the length in bytes.
@@ -50,13 +51,31 @@ func (t *Text) Touch(depth int) byte {
 // Memory estimates the heap bytes in use.
 func (t *Text) Memory() int { return int(unsafe.Sizeof(*t)) + cap(t.data) }
 
-// Clone returns a copy that has never been saved.
-func (t *Text) Clone() *Text { return &Text{data: bytes.Clone(t.data)} }
+// Clone returns a copy that has never been saved. Long strings share their bytes
+// until either changes.
+func (t *Text) Clone() *Text {
+	if len(t.data) <= pageBytes {
+		return &Text{data: bytes.Clone(t.data)}
+	}
+	if t.stored == nil {
+		t.stored = &storedPages{}
+	}
+	t.stored.shared = true
+	return &Text{data: t.data, stored: &storedPages{shared: true}}
+}
+
+// disown reports whether data was shared, and so must be replaced.
+func (t *Text) disown() (shared bool) {
+	if t.stored != nil {
+		shared, t.stored.shared = t.stored.shared, false
+	}
+	return shared
+}
 
 // Set replaces the string.
 func (t *Text) Set(value []byte) {
 	const tolerableSlack = 16
-	if len(value) > cap(t.data) || cap(t.data) > 2*len(value)+tolerableSlack {
+	if t.disown() || len(value) > cap(t.data) || cap(t.data) > 2*len(value)+tolerableSlack {
 		t.data = nil
 	}
 	t.data = append(t.data[:0], value...)
@@ -67,6 +86,9 @@ func (t *Text) Set(value []byte) {
 // too short.
 func (t *Text) Overwrite(offset int, patch []byte) {
 	length, end := len(t.data), offset+len(patch)
+	if t.disown() {
+		t.data = bytes.Clone(t.data)
+	}
 	if end > length {
 		t.data = append(t.data, make([]byte, end-length)...)
 	}

@@ -23,8 +23,15 @@ func TestMatchesModelAcrossCheckpoints(t *testing.T) {
 		var store checkpointtest.Store
 		var model []byte
 		text := new(Text)
+		var twin *Text // the other side of the last Clone
+		var twinModel []byte
 		for step := range 300 {
-			switch random.IntN(6) {
+			switch random.IntN(8) {
+			case 6:
+				twin, twinModel = text.Clone(), bytes.Clone(model)
+			case 7:
+				twin, twinModel = text, bytes.Clone(model)
+				text, store = text.Clone(), checkpointtest.Store{}
 			case 0:
 				model = randomBytes(random, randomSize(random))
 				text.Set(model)
@@ -42,7 +49,7 @@ func TestMatchesModelAcrossCheckpoints(t *testing.T) {
 					t.Fatalf("seed %d, step %d: %v", seed, step, err)
 				}
 			}
-			if !bytes.Equal(text.Bytes(), model) {
+			if !bytes.Equal(text.Bytes(), model) || twin != nil && !bytes.Equal(twin.Bytes(), twinModel) {
 				t.Fatalf("seed %d, step %d: the string differs from the model", seed, step)
 			}
 		}
