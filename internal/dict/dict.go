@@ -9,12 +9,10 @@ package dict
 import (
 	"hash/maphash"
 	"iter"
-	"slices"
 	"unsafe"
-)
 
-// pageSize keeps growth from ever copying more than one page of entries.
-const pageSize = 1024
+	"github.com/millrace/millrace/internal/paged"
+)
 
 // EntryOverhead estimates the bytes that an entry costs beside its key's
 // bytes and its value.
@@ -28,14 +26,13 @@ type entry[V any] struct {
 
 // A Dict maps strings to values. The zero value is empty and ready for use.
 type Dict[V any] struct {
-	pages [][]entry[V]
-	count int
-	seed  maphash.Seed // random, so that clients cannot choose keys that collide
-	slots directory
+	entries paged.Slice[entry[V]]
+	seed    maphash.Seed // random, so that clients cannot choose keys that collide
+	slots   directory
 }
 
 // Len returns the number of entries.
-func (d *Dict[V]) Len() int { return d.count }
+func (d *Dict[V]) Len() int { return d.entries.Len() }
 
 // Index returns the index of key's entry, or -1.
 func (d *Dict[V]) Index(key []byte) int {
@@ -43,7 +40,7 @@ func (d *Dict[V]) Index(key []byte) int {
 }
 
 func (d *Dict[V]) index(key string) int {
-	if d.count == 0 {
+	if d.Len() == 0 {
 		return -1
 	}
 	hash := d.hash(key)
@@ -74,20 +71,12 @@ func (d *Dict[V]) place(i int) *V {
 
 // Add inserts a key that is not present.
 func (d *Dict[V]) Add(key string, value V) {
-	if d.pages == nil {
+	if d.seed == (maphash.Seed{}) {
 		d.seed = maphash.MakeSeed()
 	}
-	i, hash := d.count, d.hash(key)
-	if i/pageSize == len(d.pages) {
-		d.pages = append(d.pages, nil)
-	}
-	page := &d.pages[i/pageSize]
-	if *page == nil && i > 0 {
-		*page = make([]entry[V], 0, pageSize)
-	}
-	*page = append(*page, entry[V]{key, value, hash})
-	d.slots.add(newSlot(hash, i))
-	d.count++
+	hash := d.hash(key)
+	d.slots.add(newSlot(hash, d.Len()))
+	d.entries.Append(entry[V]{key, value, hash})
 }
 
 // Delete removes key and reports whether it was present.
@@ -101,21 +90,14 @@ func (d *Dict[V]) Delete(key string) bool {
 
 // DeleteAt removes the entry with index i, which the last entry then takes.
 func (d *Dict[V]) DeleteAt(i int) {
-	d.count--
-	gap, last := d.at(i), d.at(d.count)
+	end := d.Len() - 1
+	gap, last := d.at(i), d.at(end)
 	d.slots.remove(newSlot(gap.hash, i))
 	if gap != last {
-		d.slots.renumber(newSlot(last.hash, d.count), i)
+		d.slots.renumber(newSlot(last.hash, end), i)
 		*gap = *last
 	}
-	*last = entry[V]{}
-	d.pages[d.count/pageSize] = d.pages[d.count/pageSize][:d.count%pageSize]
-	// One empty page is spared, so that a size which hovers at a page boundary
-	// does not allocate each time.
-	if keep := d.count/pageSize + 2; len(d.pages) > keep {
-		clear(d.pages[keep:])
-		d.pages = d.pages[:keep]
-	}
+	d.entries.Truncate(end)
 }
 
 // SetAt replaces the value of the entry with index i.
@@ -127,7 +109,7 @@ func (d *Dict[V]) At(i int) (string, V) {
 	return e.key, e.value
 }
 
-func (d *Dict[V]) at(i int) *entry[V] { return &d.pages[i/pageSize][i%pageSize] }
+func (d *Dict[V]) at(i int) *entry[V] { return d.entries.At(i) }
 
 // All yields every entry. The Dict must not change meanwhile.
 func (d *Dict[V]) All() iter.Seq2[string, V] {
@@ -156,9 +138,5 @@ func (d *Dict[V]) Scan(cursor uint64, count int, visit func(string, V)) uint64 {
 
 // Clone returns a copy in which every entry has the same index.
 func (d *Dict[V]) Clone() Dict[V] {
-	clone := Dict[V]{pages: slices.Clone(d.pages), count: d.count, seed: d.seed, slots: d.slots.clone()}
-	for i, page := range d.pages {
-		clone.pages[i] = append(make([]entry[V], 0, cap(page)), page...)
-	}
-	return clone
+	return Dict[V]{entries: d.entries.Clone(), seed: d.seed, slots: d.slots.clone()}
 }

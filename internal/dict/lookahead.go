@@ -12,7 +12,7 @@ const MaxLookahead = 16
 // The byte that it returns means nothing, but keeps the reads from being
 // optimised away.
 func (d *Dict[V]) LookAhead(likely []V, keys [][]byte) (_ []V, touched byte) {
-	if d.count == 0 {
+	if d.Len() == 0 {
 		return likely, 0
 	}
 	var (

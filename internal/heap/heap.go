@@ -2,6 +2,8 @@
 // container/heap it neither boxes values nor follows pointers to compare them.
 package heap
 
+import "github.com/millrace/millrace/internal/paged"
+
 // fanout keeps the heap shallow: each level that a value moves costs a write to
 // another value's Handle, which is seldom in the processor's cache.
 const fanout = 8
@@ -20,14 +22,14 @@ type item[T any] struct {
 
 // A Heap yields its values lowest key first. The zero value is empty.
 type Heap[T any] struct {
-	items []item[T]
+	items paged.Slice[item[T]]
 }
 
 // Len returns the number of values.
-func (h *Heap[T]) Len() int { return len(h.items) }
+func (h *Heap[T]) Len() int { return h.items.Len() }
 
 // Min returns the lowest key and its value. The heap must not be empty.
-func (h *Heap[T]) Min() (int64, T) { return h.items[0].key, h.items[0].value }
+func (h *Heap[T]) Min() (int64, T) { return h.items.At(0).key, h.items.At(0).value }
 
 // Pop removes what Min returns.
 func (h *Heap[T]) Pop() { h.removeAt(0) }
@@ -37,11 +39,11 @@ func (h *Heap[T]) Push(key int64, value T) { h.Set(nil, key, value) }
 
 // Set adds the value under key, or moves it there if handle is in the heap.
 func (h *Heap[T]) Set(handle *Handle, key int64, value T) {
-	i := len(h.items)
+	i := h.items.Len()
 	if handle != nil && handle.indexPlusOne != 0 {
 		i = int(handle.indexPlusOne - 1)
 	} else {
-		h.items = append(h.items, item[T]{})
+		h.items.Append(item[T]{})
 	}
 	h.settle(i, item[T]{key, handle, value})
 }
@@ -53,20 +55,16 @@ func (h *Heap[T]) Remove(handle *Handle) {
 	}
 }
 
-// Clear empties a heap that was filled by Push, and keeps its memory.
-func (h *Heap[T]) Clear() {
-	clear(h.items)
-	h.items = h.items[:0]
-}
+// Clear empties a heap that was filled by Push, and keeps some memory.
+func (h *Heap[T]) Clear() { h.items.Truncate(0) }
 
 func (h *Heap[T]) removeAt(i int) {
-	if handle := h.items[i].handle; handle != nil {
+	if handle := h.items.At(i).handle; handle != nil {
 		*handle = Handle{}
 	}
-	end := len(h.items) - 1
-	last := h.items[end]
-	h.items[end] = item[T]{}
-	h.items = h.items[:end]
+	end := h.items.Len() - 1
+	last := *h.items.At(end)
+	h.items.Truncate(end)
 	if i < end {
 		h.settle(i, last)
 	}
@@ -74,27 +72,27 @@ func (h *Heap[T]) removeAt(i int) {
 
 // settle moves the gap at i up or down until it is the right place for it.
 func (h *Heap[T]) settle(i int, it item[T]) {
-	for ; i > 0 && h.items[(i-1)/fanout].key > it.key; i = (i - 1) / fanout {
-		h.place(i, h.items[(i-1)/fanout])
+	for ; i > 0 && h.items.At((i-1)/fanout).key > it.key; i = (i - 1) / fanout {
+		h.place(i, *h.items.At((i - 1) / fanout))
 	}
-	for first := fanout*i + 1; first < len(h.items); first = fanout*i + 1 {
+	for first := fanout*i + 1; first < h.items.Len(); first = fanout*i + 1 {
 		least, key := i, it.key
-		for child := first; child < min(first+fanout, len(h.items)); child++ {
-			if h.items[child].key < key {
-				least, key = child, h.items[child].key
+		for child := first; child < min(first+fanout, h.items.Len()); child++ {
+			if h.items.At(child).key < key {
+				least, key = child, h.items.At(child).key
 			}
 		}
 		if least == i {
 			break
 		}
-		h.place(i, h.items[least])
+		h.place(i, *h.items.At(least))
 		i = least
 	}
 	h.place(i, it)
 }
 
 func (h *Heap[T]) place(i int, it item[T]) {
-	h.items[i] = it
+	*h.items.At(i) = it
 	if it.handle != nil {
 		it.handle.indexPlusOne = int32(i + 1)
 	}
