@@ -36,7 +36,7 @@ type step struct {
 	times   func(Params) int
 }
 
-func once(command string) step    { return step{command, func(Params) int { return 1 }} } //nolint:unparam // a setup reads best with its commands in sight
+func once(command string) step    { return step{command, func(Params) int { return 1 }} }
 func perItem(command string) step { return step{command, func(p Params) int { return p.Items }} }
 
 // Select returns the workloads with the given names or in the given suites, each once, in the order

@@ -111,3 +111,13 @@ func TestSectionsNameWorkloadsThatExist(t *testing.T) {
 		t.Error(d.failures)
 	}
 }
+
+func TestACaptionNamesAPeerThatRanAlone(t *testing.T) {
+	withRedis := []contender{{name: millrace}, {name: "redis", mode: always}, {name: "redis", mode: off}, {name: nothing}}
+	if got := lonePeer(withRedis); got != ", against Redis alone" {
+		t.Errorf("with Redis: %q", got)
+	}
+	if got := lonePeer(append(withRedis, contender{name: "valkey", mode: always})); got != "" {
+		t.Errorf("with both: %q", got)
+	}
+}

@@ -129,7 +129,21 @@ func (d *draft) caption(s section, flags *pflag.FlagSet) (string, error) {
 		command += fmt.Sprintf(", medians of %d × %s", d.rounds, bench.FormatDuration(d.overrides.Duration))
 	}
 	machine, err := describeMachine(d.dir)
-	return "From " + command + ", on " + machine, err
+	return "From " + command + lonePeer(d.contenders) + ", on " + machine, err
+}
+
+// lonePeer names the peer if only one ran, since a ratio is otherwise to the faster of two.
+func lonePeer(contenders []contender) string {
+	var peers []string
+	for _, who := range contenders {
+		if who.isPeer() {
+			peers = append(peers, who.title())
+		}
+	}
+	if peers = slices.Compact(peers); len(peers) != 1 {
+		return ""
+	}
+	return ", against " + peers[0] + " alone"
 }
 
 func (d *draft) note(err error) { d.failures = errors.Join(d.failures, err) }
