@@ -60,7 +60,9 @@ func (w *Writer) Bytes(b []byte) *Writer {
 }
 
 // AppendBytes is Bytes for a loop that keeps its buffer in registers.
-func AppendBytes(dst, b []byte) []byte { return append(binary.AppendUvarint(dst, uint64(len(b))), b...) }
+func AppendBytes(dst, b []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
 
 // Text appends s as Bytes would.
 func (w *Writer) Text(s string) *Writer {
