@@ -39,6 +39,7 @@ func (e *Engine) stopTimer(t *timer) { e.timers.Remove(&t.handle) }
 // and commands that were postponed.
 func (e *Engine) RunTimers() {
 	e.stats.commandRate.sample(e.elapsed, e.stats.commands)
+	e.serveWaiters() // any that a full turn left, before the writes that came after
 	e.resumePostponed()
 	e.EndCopyWaits()
 	// Before the timers: a reader gets what fell due before it times out, and the

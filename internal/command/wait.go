@@ -110,8 +110,9 @@ func (e *Engine) mustPostpone(s *Session, command *Command) bool {
 	}
 	queued := s.transaction.open && !command.has(Immediate)
 	flags := s.effectiveFlags(command)
+	waitersFirst := len(e.ready) > 0 // a full turn has left some unserved
 	return !queued && flags&(Write|MayWrite) != 0 &&
-		(e.host.Behind() || e.turnIsFull() || flags&DenyOOM != 0 && e.keyspace.Growth() > maxGrowthBytes)
+		(waitersFirst || e.host.Behind() || e.turnIsFull() || flags&DenyOOM != 0 && e.keyspace.Growth() > maxGrowthBytes)
 }
 
 func (e *Engine) postpone(s *Session, command *Command, args [][]byte) {

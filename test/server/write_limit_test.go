@@ -98,3 +98,18 @@ func TestLargeWritesDoNotShareALogEntry(t *testing.T) {
 		}
 	})
 }
+
+// A push that fills the log entry leaves its waiter to the next turn, but still first in line.
+func TestAWaiterIsServedBeforeLaterWrites(t *testing.T) {
+	t.Parallel()
+	addr := servers.InProcess(t, "--max-write-size", "64kb")
+	conn, waiter := wire.Connect(t, addr), wire.Connect(t, addr)
+	waiter.Say(t, "BLPOP queue 0\r\n")
+	if blocked, err := conn.AwaitBlocked(waiter); !blocked {
+		t.Fatal("BLPOP did not block:", err)
+	}
+	conn.Say(t, command("RPUSH", "queue", strings.Repeat("x", 10_000))+"LPOP queue\r\n")
+	expect(t, conn, "1")
+	expect(t, conn, "nil")
+	expect(t, waiter, `["queue", ?string]`)
+}
