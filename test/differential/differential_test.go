@@ -69,9 +69,11 @@ func newRunner(t *testing.T, flags []string, random *rand.Rand) *runner {
 	for _, f := range selectedFamilies(t) {
 		r.families, r.prepare = append(r.families, f.compile()), append(r.prepare, f.prepare...)
 	}
-	r.redis.Process = servers.Redis(t)
+	// Otherwise what an ACKED trim removes depends on where Redis's nodes end.
+	oneNode := []string{"--stream-node-max-bytes", "0", "--stream-node-max-entries", "0"}
+	r.redis.Process = servers.Redis(t, oneNode...)
 	if *onRedis {
-		r.millrace.Process = servers.Redis(t)
+		r.millrace.Process = servers.Redis(t, oneNode...)
 	} else {
 		r.millrace.Process = servers.Millrace(t, flags...)
 	}
