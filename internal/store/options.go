@@ -16,8 +16,6 @@ const (
 	blobGarbageRatio = 0.3
 	// Enough for a checkpoint's blocks to be one file.
 	flushedFileBytes = 64 << 20
-	// Pebble writes a table with a system call for each of its blocks.
-	tableBlockBytes = 16 << 10
 	// The MANIFEST is replayed at every start.
 	manifestBytes = 1 << 20
 	// The depth of level 0 at which Flush waits for compactions.
@@ -57,9 +55,6 @@ func (s *Store) pebbleOptions() *pebble.Options {
 	}
 	for level := range opts.TargetFileSizes {
 		opts.TargetFileSizes[level] = flushedFileBytes
-	}
-	for level := range opts.Levels {
-		opts.Levels[level].BlockSize = tableBlockBytes
 	}
 	// Pieces are compressed already, and Pebble has one setting for all values.
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
