@@ -10,13 +10,13 @@ import (
 func (s *Store) encodeBlocks(b *Batch) error {
 	scratch := s.takeScratch()
 	defer s.returnScratch(scratch)
-	compressor := startCompressor(b, scratch)
+	rewrites := gatherRewrites(b.changes)
+	compressor := startCompressor(b, scratch) // the changes are its alone from here
 	defer compressor.stop()
 	setPiece := func(key checkpoint.BlockKey, from uint64, stored []byte) {
 		b.key = appendPieceKey(b.key[:0], key, from)
 		b.set(b.key, stored)
 	}
-	rewrites := gatherRewrites(b.changes)
 	for i := range b.changes {
 		change := compressor.next(i)
 		switch key := change.key; change.kind {
