@@ -151,9 +151,9 @@ func (p *PairReader) Name() []byte { return cutItem(&p.names) }
 func (p *PairReader) Value() []byte { return cutItem(&p.values) }
 
 func cutItem(list *[]byte) []byte {
-	size, at := uvarintAt(*list, 0)
-	item := (*list)[at:][:size]
-	*list = (*list)[at+int(size):]
+	start, size := ValueAt(*list, 0)
+	item := (*list)[start:][:size]
+	*list = (*list)[start+size:]
 	return item
 }
 
