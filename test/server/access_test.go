@@ -165,8 +165,9 @@ func TestConfiguredUsersFollowTheConfiguration(t *testing.T) {
 	session([]string{"--aclfile", file}, "ACL USERS", `["default", "wide"]`)
 }
 
+// It is not parallel: the server gives a subscriber only so long to catch up, and
+// the fast one needs the processor for that.
 func TestOnlyTheSlowSubscriberIsDropped(t *testing.T) {
-	t.Parallel()
 	const messages = 600
 	server := servers.Millrace(t, "--client-output-buffer-limit", "pubsub 8mb 0 0")
 	publisher, fast, slow := wire.Connect(t, server.Addr()), wire.Connect(t, server.Addr()), wire.Connect(t, server.Addr())
