@@ -43,6 +43,9 @@ func (b *Batch) Reset() {
 	b.Commands, b.args, b.data = b.Commands[:0], b.args[:0], b.data[:0]
 }
 
+// Begins reports whether data, which is not empty, starts as a command or an annotation does.
+func Begins(data []byte) bool { return data[0] == '*' || data[0] == '#' }
+
 // A Reader reads commands.
 type Reader struct {
 	in       *bufio.Reader

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/resp"
 )
 
 // ErrUnsupported is in the error for a replayed command that Millrace lacks.
@@ -21,7 +22,7 @@ type Replayer struct {
 
 // NewReplayer returns a replayer that begins in the database db.
 func (e *Engine) NewReplayer(db int) *Replayer {
-	return &Replayer{Session{engine: e, db: db, user: &acl.User{Unrestricted: true}}}
+	return &Replayer{Session{engine: e, db: db, user: &acl.User{Unrestricted: true}, replays: true}}
 }
 
 // DB returns the database that is selected.
@@ -38,7 +39,7 @@ func (r *Replayer) resolve(args [][]byte) (*Command, error) {
 	s := &r.session
 	command, err := s.engine.table.resolve(args, s.lastCommand)
 	switch {
-	case err == nil && (command.has(Write) || command.has(PubSub) && command.has(MayWrite) || command.Name == "select"):
+	case err == nil && (command.has(Write|MayWrite) || command.Name == "select" || command.managesScripts()):
 		s.lastCommand = command
 		return command, nil
 	case is(args[0], "ping"), is(args[0], "replconf"), is(args[0], "script"):
@@ -53,18 +54,30 @@ func (r *Replayer) Run(args [][]byte) error {
 	if command == nil {
 		return err
 	}
-	s, e := &r.session, r.session.engine
-	s.Out.Truncate(0)
-	s.call = Call{
-		Args: args, Command: command, Out: &s.Out, DB: e.keyspace.DB(s.db), Now: e.unixTime().Milliseconds(),
-		engine: e, session: s, origin: inReplay, replyLimit: math.MaxInt,
+	switch {
+	case command.managesScripts():
+		r.manageScripts(args)
+	case command.Name == "eval" || command.Name == "evalsha":
+		err = r.runScript(args)
+	default:
+		r.session.Out.Truncate(0)
+		err = r.call(command, args, inReplay, &r.session.Out)
 	}
-	e.keyspace.BeginCommand(0, keyspace.NoTouch)
 	// Redis logs idempotent IDs whose entries are deleted, and refuses them as it loads.
-	if err := s.call.runGuarded(); err != nil && command.Name != "xidmprecord" {
+	if err != nil && command.Name != "xidmprecord" {
 		return describeReplayed(args, err)
 	}
 	return nil
+}
+
+func (r *Replayer) call(command *Command, args [][]byte, from origin, out *resp.Writer) error {
+	s, e := &r.session, r.session.engine
+	s.call = Call{
+		Args: args, Command: command, Out: out, DB: e.keyspace.DB(s.db), Now: e.unixTime().Milliseconds(),
+		engine: e, session: s, origin: from, replyLimit: math.MaxInt,
+	}
+	e.keyspace.BeginCommand(0, keyspace.NoTouch)
+	return s.call.runGuarded()
 }
 
 // Finish tells waiting and tracking clients of what has changed.
@@ -79,7 +92,7 @@ func describeReplayed(args [][]byte, err error) error {
 
 // expiredUpTo returns the latest expiry that deletes at once, instead of being set.
 func (c *Call) expiredUpTo() int64 {
-	if c.origin == inReplay {
+	if c.session.replays {
 		return 0
 	}
 	return c.Now

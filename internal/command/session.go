@@ -73,6 +73,7 @@ type Session struct {
 	adoptedUser string         // whom the leader has signed in, and this server has yet to hear of
 	sentinel    bool
 	readOnly    bool
+	replays     bool // it belongs to a Replayer
 
 	id                           int64
 	name                         string

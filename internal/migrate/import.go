@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -144,9 +145,12 @@ func (r *importRun) file(path string, last bool) error {
 	in := bufio.NewReaderSize(watchedReader{file, r.onRead}, readBytes)
 	var summary rdb.Summary
 	// A snapshot that has lost its start must not pass for an empty log.
-	if start, _ := in.Peek(len("REDIS")); rdb.Begins(start) || strings.HasSuffix(path, ".rdb") || r.isSnapshot(path) {
+	if start, _ := in.Peek(len("REDIS")); rdb.Begins(start) || r.isSnapshot(path) {
 		if summary, err = rdb.Load(in, r.builder.Keyspace(), loadOptions(r.builder, r.Config, r.Logger)); err != nil {
 			return err
+		}
+		if r.endsWithSnapshot(path, in, summary.Bytes) {
+			return nil
 		}
 	}
 	commands := aof.NewReader(in, summary.Bytes)
@@ -161,7 +165,24 @@ func (r *importRun) file(path string, last bool) error {
 }
 
 func (r *importRun) isSnapshot(path string) bool {
-	return filepath.Base(path) == r.Config.RedisFiles().DBFilename
+	return strings.HasSuffix(path, ".rdb") || filepath.Base(path) == r.Config.RedisFiles().DBFilename
+}
+
+// endMark matches what "redis-cli --rdb -" leaves after a snapshot, since it cannot shorten its output.
+var endMark = regexp.MustCompile(fmt.Sprintf(`^[[:alnum:]]{%d}$`, markBytes))
+
+// endsWithSnapshot reports whether the rest of a file is to be ignored, as Redis
+// ignores the rest of an RDB file. In a log, the same bytes would be damage.
+func (r *importRun) endsWithSnapshot(path string, in *bufio.Reader, offset int64) bool {
+	rest, _ := in.Peek(markBytes + 1) // The reader of commands reports an error.
+	switch {
+	case endMark.Match(rest):
+		return true
+	case len(rest) == 0 || aof.Begins(rest) || !r.isSnapshot(path):
+		return false
+	}
+	r.Logger.Warn("ignoring the bytes that follow the snapshot", "file", path, "offset", offset)
+	return true
 }
 
 func (r *importRun) replay(commands *aof.Reader) error {

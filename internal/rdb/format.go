@@ -9,10 +9,13 @@ package rdb
 
 // The versions that are read. The newest of Redis's is the one written.
 const (
-	oldestVersion = 9
+	oldestVersion = 1
 	newestVersion = 14
 	valkeyVersion = 80 // Valkey 9 numbers its formats apart
 )
+
+// checksumVersion is the first whose files end in a checksum.
+const checksumVersion = 5
 
 // A file begins with one of these, and digits up to headerBytes.
 const (
@@ -45,6 +48,7 @@ const (
 	typeHash         = 4
 	typeZSet         = 5
 	typeModule       = 7
+	typeHashZipmap   = 9
 	typeListZiplist  = 10
 	typeSetIntegers  = 11
 	typeZSetZiplist  = 12

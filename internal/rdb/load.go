@@ -57,9 +57,9 @@ type loader struct {
 func Load(source *bufio.Reader, k *keyspace.Keyspace, opts Options) (summary Summary, _ error) {
 	l := &loader{input: input{source: source}, Options: opts, db: k.DB(0)}
 	err := attempt(func() {
-		l.header()
+		version := l.header()
 		l.records(k, &summary)
-		l.footer()
+		l.footer(version)
 	})
 	switch summary.Bytes = l.offset(); {
 	case err == nil:
@@ -74,17 +74,19 @@ func (l *loader) place() string { return describeKey(l.db.Index(), string(l.key)
 
 func describeKey(db int, key string) string { return fmt.Sprintf("key %.200q in database %d", key, db) }
 
-func (l *loader) header() {
+func (l *loader) header() (version int) {
 	header := string(l.fixed(headerBytes))
 	digits, valkey := strings.CutPrefix(header, valkeyMagic)
 	version, err := strconv.Atoi(strings.TrimPrefix(digits, redisMagic))
-	switch l.valkey = valkey; {
+	l.valkey = valkey
+	switch {
 	case err != nil || !Begins([]byte(header)):
 		failf("this is no RDB file: it begins with %q", header)
 	case valkey && version != valkeyVersion, !valkey && (version < oldestVersion || version > newestVersion):
 		failf("RDB version %d is unknown: Millrace reads %d to %d, and Valkey's %d",
 			version, oldestVersion, newestVersion, valkeyVersion)
 	}
+	return version
 }
 
 func (l *loader) records(k *keyspace.Keyspace, summary *Summary) {
@@ -153,8 +155,11 @@ func (l *loader) keyAndValue(kind byte, expireAt int64) {
 	l.inKey = false
 }
 
-func (l *loader) footer() {
+func (l *loader) footer(version int) {
 	l.settle()
+	if version < checksumVersion {
+		return
+	}
 	// A server that is told not to compute checksums writes 0.
 	if computed, stored := l.sum, uint64(l.int64()); stored != 0 && stored != computed {
 		failf("the checksum is wrong: the data is damaged")

@@ -32,6 +32,8 @@ func (l *loader) value(kind byte) *keyspace.Object {
 		return l.plainHash(kind)
 	case typeHashZiplist, typeHashListpack, typeHashListpackExpiring:
 		return l.packedHash(kind)
+	case typeHashZipmap:
+		return l.zipmap()
 	case typeStream, typeStreamCounts, typeStreamActive, typeStreamIdempotent, typeStreamReleased:
 		return l.stream(kind)
 	case typeModule:
@@ -210,6 +212,20 @@ func (l *loader) packedHash(kind byte) *keyspace.Object {
 			expiry = p.next().int()
 		}
 		l.setField(made, field, value, expiry)
+	}
+	return unlessEmpty(made.Object, made.Len())
+}
+
+// zipmap reads the oldest form of a small hash: a count that may have overflowed,
+// fields with their values, and packEnd. Unused bytes may follow a value.
+func (l *loader) zipmap() *keyspace.Object {
+	made, rest := l.db.CreateHash(l.key), span(l.string(&l.container))
+	rest.take(1)
+	for len(rest) != 1 || rest[0] != packEnd {
+		field := rest.take(rest.zipmapLength())
+		size, unused := rest.zipmapLength(), int(rest.byte())
+		l.setField(made, field, rest.take(size), 0)
+		rest.take(unused)
 	}
 	return unlessEmpty(made.Object, made.Len())
 }

@@ -167,6 +167,18 @@ func (s *span) ziplistElement() element {
 	return element{}
 }
 
+func (s *span) zipmapLength() int {
+	const long = 0xfe
+	first := s.byte()
+	if first > long {
+		failf("a zipmap ends too soon")
+	}
+	if first == long {
+		return int(binary.LittleEndian.Uint32(s.take(4)))
+	}
+	return int(first)
+}
+
 // A packer gathers the elements of a listpack.
 type packer struct {
 	body  []byte
