@@ -198,7 +198,10 @@ func (e *Engine) invoke(c *Call) error {
 // runGuarded turns the two panics that abandon a command into its error. Any
 // other is a broken invariant, and stops the process.
 func (c *Call) runGuarded() (err error) {
+	cache := c.engine.keyspace.Cache()
+	cache.Retain()
 	defer func() {
+		cache.EndRetain()
 		if cause := recover(); cause != nil {
 			err = c.recovered(cause)
 		}

@@ -96,8 +96,14 @@ type streamScratch struct {
 	ids, gone  []stream.ID
 	pending    []stream.Pending
 	deliveries []stream.Delivery
+	spent      []stream.Delivery
+	timesNamed map[*stream.Group]int
 	byAge      stream.AgeQueue
 	reads      []streamRead
+}
+
+func (s *streamScratch) clearLists() {
+	s.ids, s.gone, s.deliveries, s.spent = s.ids[:0], s.gone[:0], s.deliveries[:0], s.spent[:0]
 }
 
 // cursor returns the one cursor, pointed at s.

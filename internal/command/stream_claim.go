@@ -57,6 +57,18 @@ func (o *claimOptions) delivery(p stream.Pending) stream.Delivery {
 	return stream.Delivery{ID: p.ID, Count: p.Count}
 }
 
+// refuses reports whether p has no delivery left for this claim. Its owner may still
+// extend the last one with JUSTID, and RETRYCOUNT may give deliveries back.
+func (o *claimOptions) refuses(g keyspace.Group, p stream.Pending, claimant []byte) bool {
+	switch {
+	case !isSpent(g, p.Count), o.justID && p.Owner != nil && p.Owner.Name() == string(claimant):
+		return false
+	case o.setCount >= 0:
+		return isSpent(g, o.setCount-1)
+	}
+	return true
+}
+
 // prepare waits for the blocks of ids, and returns the inline argument for writeClaimed.
 func (o *claimOptions) prepare(c *Call, s keyspace.Stream, ids []stream.ID, sequential bool) (inline bool, err error) {
 	if o.justID {
@@ -67,6 +79,24 @@ func (o *claimOptions) prepare(c *Call, s keyspace.Stream, ids []stream.ID, sequ
 		return false, err
 	}
 	return inline, c.prefetch(plan)
+}
+
+// load reads the blocks that claiming ids will, and lists the entries that are spent.
+func (o *claimOptions) load(c *Call, s keyspace.Stream, g keyspace.Group, ids []stream.ID, inline bool) {
+	scratch, cursor := &c.engine.streams, c.cursor(s)
+	for _, id := range ids {
+		p, pending := g.FindPending(id)
+		switch {
+		case !pending && o.force:
+			cursor.Find(id)
+		case !pending || !stillThere(s, cursor, id) || !idleEnough(p, o.minIdle, c.Now):
+		case o.refuses(g, p, c.Args[3]):
+			scratch.noteSpent(p)
+		case inline && !o.justID:
+			cursor.Find(id)
+		}
+	}
+	c.loadDeadLetters(s, scratch.spent)
 }
 
 func (o *claimOptions) writeClaimed(c *Call, s keyspace.Stream, ids []stream.ID, inline bool) {
@@ -86,7 +116,8 @@ func xclaim(c *Call) error {
 	if o.minIdle, err = parseIntOr(c.Args[4], resp.Error("ERR Invalid min-idle-time argument for XCLAIM")); err != nil {
 		return err
 	}
-	ids := c.engine.streams.ids[:0]
+	c.engine.streams.clearLists()
+	ids := c.engine.streams.ids
 	for _, arg := range c.Args[5:] {
 		id, err := parseID(arg)
 		if err != nil {
@@ -102,10 +133,12 @@ func xclaim(c *Call) error {
 	if err != nil {
 		return err
 	}
+	o.load(c, s, g, ids, inline)
 	if g.LastID().Less(o.lastID) {
 		g.SetLastID(o.lastID)
 	}
 	o.writeClaimed(c, s, o.claimEach(c, s, g, ids), inline)
+	c.retire(s, g, c.engine.streams.spent, c.engine.maxMoveBytes())
 	c.wakeReaders(s)
 	return nil
 }
@@ -121,7 +154,7 @@ func (o *claimOptions) claimEach(c *Call, s keyspace.Stream, g keyspace.Group, i
 			continue
 		case !pending && o.force && cursor.Find(id):
 			p = stream.Pending{ID: id, Count: 1}
-		case !pending || !idleEnough(p, o.minIdle, c.Now):
+		case !pending || !idleEnough(p, o.minIdle, c.Now) || o.refuses(g, p, c.Args[3]):
 			continue
 		}
 		g.Assign(consumer, o.deliveredAt, []stream.Delivery{o.delivery(p)})
@@ -186,25 +219,30 @@ func (a *autoClaim) survey(c *Call, s keyspace.Stream, g keyspace.Group) (toRead
 		if idle {
 			wanted--
 		}
-		if (idle && !a.justID) || !s.Vouches(p.ID) {
+		if (idle && (!a.justID || a.refuses(g, p, c.Args[3]))) || !s.Vouches(p.ID) {
 			scratch.ids = append(scratch.ids, p.ID)
 		}
 	}
 	return scratch.ids
 }
 
-// decide sorts the surveyed entries into the claimed and the gone, and returns
-// where the next call is to start.
-func (a *autoClaim) decide(c *Call, s keyspace.Stream) (next stream.ID) {
+// decide sorts the surveyed entries into the claimed, the spent and the gone, and
+// returns where the next call is to start.
+func (a *autoClaim) decide(c *Call, s keyspace.Stream, g keyspace.Group) (next stream.ID) {
 	scratch, cursor := &c.engine.streams, c.cursor(s)
-	scratch.ids, scratch.gone, scratch.deliveries = scratch.ids[:0], scratch.gone[:0], scratch.deliveries[:0]
+	scratch.clearLists()
+	refused := 0
 	for i, p := range scratch.pending {
 		switch {
-		case int64(len(scratch.ids)+len(scratch.gone)) == a.count || int64(i) == a.count*autoClaimAttempts:
+		case int64(len(scratch.ids)+len(scratch.gone)+refused) == a.count || int64(i) == a.count*autoClaimAttempts:
 			return p.ID
 		case !stillThere(s, cursor, p.ID):
 			scratch.gone = append(scratch.gone, p.ID)
-		case idleEnough(p, a.minIdle, c.Now):
+		case !idleEnough(p, a.minIdle, c.Now):
+		case a.refuses(g, p, c.Args[3]):
+			scratch.noteSpent(p)
+			refused++
+		default:
 			scratch.ids, scratch.deliveries = append(scratch.ids, p.ID), append(scratch.deliveries, a.delivery(p))
 		}
 	}
@@ -224,7 +262,8 @@ func xautoclaim(c *Call) error {
 	if err != nil {
 		return err
 	}
-	scratch, next := &c.engine.streams, a.decide(c, s)
+	scratch, next := &c.engine.streams, a.decide(c, s, g)
+	c.loadDeadLetters(s, scratch.spent)
 	c.Out.Array(3)
 	c.writeID(next)
 	a.writeClaimed(c, s, scratch.ids, inline)
@@ -236,5 +275,6 @@ func xautoclaim(c *Call) error {
 		g.Assign(consumer, c.Now, scratch.deliveries)
 		g.Activate(consumer, c.Now)
 	}
+	c.retire(s, g, scratch.spent, c.engine.maxMoveBytes())
 	return nil
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/millrace/millrace/internal/acl"
@@ -86,6 +87,53 @@ func (c *Call) deadLetterDue(s keyspace.Stream, g keyspace.Group) int64 {
 	return c.again()
 }
 
+// isSpent reports whether an entry that was delivered so often is to become a dead
+// letter instead of being handed out again.
+func isSpent(g keyspace.Group, deliveries int64) bool {
+	policy := g.Enforcement()
+	return policy != nil && policy.DeadLetter != "" && policy.Exhausts(deliveries)
+}
+
+// noteSpent lists an entry for retire. One without an owner is upkeep's already.
+func (s *streamScratch) noteSpent(p stream.Pending) {
+	if p.Owner != nil {
+		s.spent = append(s.spent, stream.Delivery{ID: p.ID, Count: p.Count})
+	}
+}
+
+// retiredAtOnce returns the spent entries that a read or claim moves itself.
+func retiredAtOnce(spent []stream.Delivery) []stream.Delivery {
+	return spent[:min(len(spent), choreEntries)]
+}
+
+func (c *Call) planDeadLetters(plan *stream.Plan, s keyspace.Stream, spent []stream.Delivery) {
+	for _, d := range retiredAtOnce(spent) {
+		s.PlanIDs(plan, []stream.ID{d.ID}, false)
+	}
+}
+
+// loadDeadLetters reads what retire will, before the command changes anything.
+func (c *Call) loadDeadLetters(s keyspace.Stream, spent []stream.Delivery) {
+	for _, d := range retiredAtOnce(spent) {
+		c.cursor(s).Find(d.ID)
+	}
+}
+
+// retire makes dead letters of spent entries, and returns the bytes that it logged.
+// It releases those that it does not move, so that upkeep takes them over.
+func (c *Call) retire(s keyspace.Stream, g keyspace.Group, spent []stream.Delivery, maxBytes int) int {
+	if len(spent) == 0 {
+		return 0
+	}
+	start := c.engine.keyspace.EffectBytes()
+	c.deadLetter(s, g, retiredAtOnce(spent), maxBytes)
+	g.Assign(nil, 0, slices.DeleteFunc(spent, func(d stream.Delivery) bool {
+		p, _ := g.FindPending(d.ID)
+		return p.Owner == nil
+	}))
+	return c.engine.keyspace.EffectBytes() - start
+}
+
 // deadLetter moves pending entries to the group's dead-letter stream, until that
 // has taken maxBytes. After a failure it notes why, leaves the rest pending and
 // returns false.
@@ -99,7 +147,7 @@ func (c *Call) deadLetter(s keyspace.Stream, g keyspace.Group, entries []stream.
 	for i := 0; err == nil && i < len(entries) && k.EffectBytes()-start < maxBytes; i++ {
 		id := entries[i].ID
 		if _, pending := g.FindPending(id); !pending {
-			continue // XNACK named it twice
+			continue // the command named it twice
 		}
 		if !cursor.Find(id) {
 			g.Settle([]stream.ID{id}, stream.DeletedPending)

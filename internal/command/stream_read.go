@@ -35,9 +35,17 @@ type streamRead struct {
 
 	group  keyspace.Group
 	claims bool
-	// Where its pending IDs to reread or claim are, in streamScratch.ids.
-	firstID, endID int
+	// Its parts of the lists in streamScratch. The first has the IDs to reread or claim.
+	ids, gone, spent, deliveries span
+
+	visited      bool // the reply had room for it
+	fresh        int  // how many new entries it delivers
+	last         stream.ID
+	lastPosition stream.Position
 }
+
+// A span is a part of a list that may yet move in memory.
+type span struct{ from, to int }
 
 func (o *readOptions) parse(c *Call) error {
 	o.limit = stream.NoLimit

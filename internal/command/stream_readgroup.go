@@ -13,8 +13,8 @@ import (
 // Only naming a key many times gets there before memory has run out.
 const maxListedIDs = 32 << 20
 
-// A groupRead is one run of XREADGROUP. It first decides what each stream has
-// for the consumer, changing nothing, and delivers once the blocks are in.
+// A groupRead is one run of XREADGROUP. It plans for the blocks, writes the whole
+// reply, and only then changes the groups, so a read that fails has changed nothing.
 type groupRead struct {
 	*Call
 	readOptions
@@ -39,7 +39,7 @@ func xreadgroup(c *Call) error {
 		return err
 	}
 	plan := c.newPlan()
-	g.scratch.ids = g.scratch.ids[:0]
+	g.scratch.clearLists()
 	for i := range reads {
 		// As in Redis, a history read ends CLAIM for the streams after it.
 		g.claims = g.claims && reads[i].onlyNew
@@ -47,27 +47,19 @@ func xreadgroup(c *Call) error {
 		if err := g.prepare(plan, &reads[i]); err != nil {
 			return err
 		}
-		if i > 0 && len(g.scratch.ids) > maxListedIDs {
+		if i > 0 && len(g.scratch.ids)+len(g.scratch.spent) > maxListedIDs {
 			return errReplyTooBig
 		}
 	}
 	if err := c.prefetch(plan); err != nil {
 		return err
 	}
-	mark, served := c.Out.Mark(), 0
-	g.start, g.fullAt = mark, mark+c.engine.config.MaxDeliverySize
-	for i := range reads {
-		// Each stream gives at least one entry, until that alone is too much.
-		if served > 0 && c.Out.Mark() > c.replyLimit && (reads[i].onlyNew || !c.canSendInPieces()) {
-			continue
-		}
-		if g.serve(&reads[i], g.keys[i], served > 0) {
-			served++
-		}
-	}
+	g.start = c.Out.Mark()
+	g.fullAt = g.start + c.engine.config.MaxDeliverySize
+	served := g.serve(reads)
 	switch {
 	case served > 0:
-		c.insertReadHeader(mark, served)
+		c.insertReadHeader(g.start, served)
 	case g.blocks:
 		return g.await(reads)
 	default:
@@ -105,7 +97,8 @@ func (c *Call) insertReadHeader(mark, streams int) {
 // plans for them and for new entries.
 func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
 	g.listPending(r, nil)
-	pending := g.scratch.ids[r.firstID:r.endID]
+	pending := g.scratch.ids[r.ids.from:r.ids.to]
+	g.planDeadLetters(plan, r.stream, g.scratch.spent[r.spent.from:r.spent.to])
 	if !r.onlyNew {
 		r.inline, err = g.planIDs(plan, r.stream, pending, true)
 		return err
@@ -121,7 +114,8 @@ func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
 
 // listPending passes the cursor, which may be nil, to listDue.
 func (g *groupRead) listPending(r *streamRead, cursor *stream.Cursor) {
-	r.firstID, g.scratch.gone = len(g.scratch.ids), g.scratch.gone[:0]
+	scratch := g.scratch
+	r.ids.from, r.gone.from, r.spent.from = len(scratch.ids), len(scratch.gone), len(scratch.spent)
 	switch {
 	case !r.onlyNew:
 		g.listHistory(r)
@@ -131,9 +125,11 @@ func (g *groupRead) listPending(r *streamRead, cursor *stream.Cursor) {
 	if r.onlyNew && r.group.Redelivers() {
 		g.listDue(r, cursor)
 	}
-	r.endID = len(g.scratch.ids)
+	r.ids.to, r.gone.to, r.spent.to = len(scratch.ids), len(scratch.gone), len(scratch.spent)
 }
 
+// listHistory counts no spent entry towards COUNT, since a worker takes an empty
+// reply for the end of its history.
 func (g *groupRead) listHistory(r *streamRead) {
 	consumer := r.group.Consumer(g.consumer)
 	first, ok := r.after.Next()
@@ -141,7 +137,12 @@ func (g *groupRead) listHistory(r *streamRead) {
 		return
 	}
 	for p := range r.group.PendingFrom(first, consumer) {
-		if g.scratch.ids = append(g.scratch.ids, p.ID); len(g.scratch.ids)-r.firstID == g.limit {
+		if isSpent(r.group, p.Count) {
+			g.scratch.noteSpent(p)
+		} else {
+			g.scratch.ids = append(g.scratch.ids, p.ID)
+		}
+		if len(g.scratch.ids)-r.ids.from == g.limit {
 			return
 		}
 	}
@@ -167,10 +168,13 @@ func (g *groupRead) listClaimable(r *streamRead) {
 			g.noteClaimable(p.DeliveredAt)
 			return
 		}
-		if stillThere(r.stream, cursor, p.ID) {
-			if g.scratch.ids = append(g.scratch.ids, p.ID); len(g.scratch.ids)-r.firstID == limit {
-				return
-			}
+		if isSpent(r.group, p.Count) {
+			g.scratch.noteSpent(p)
+		} else if stillThere(r.stream, cursor, p.ID) {
+			g.scratch.ids = append(g.scratch.ids, p.ID)
+		}
+		if len(g.scratch.ids)-r.ids.from == limit {
+			return
 		}
 	}
 }
@@ -202,30 +206,128 @@ func (c *Call) seeConsumer(s keyspace.Stream, g keyspace.Group, name []byte) *st
 	return consumer
 }
 
-// serve writes one stream's part of the reply, and reports whether it has one.
-func (g *groupRead) serve(r *streamRead, key []byte, mayBeStale bool) bool {
-	consumer := g.seeConsumer(r.stream, r.group, g.consumer)
-	if mayBeStale {
-		g.listPending(r, nil) // if the key is named twice, the earlier read has changed what is pending
+// serve writes the reply and makes the changes. It returns how many streams the reply has.
+func (g *groupRead) serve(reads []streamRead) (served int) {
+	// A key's second part of the reply depends on the changes of its first.
+	inTurn := len(reads) > 1 && g.loadIfRepeated(reads)
+	for i := range reads {
+		r := &reads[i]
+		// Each stream gives at least one entry, until that alone is too much.
+		if served > 0 && g.Out.Mark() > g.replyLimit && (r.onlyNew || !g.canSendInPieces()) {
+			r.spent = span{}
+			continue
+		}
+		if inTurn {
+			g.listPending(r, nil)
+		}
+		if g.write(r, g.keys[i]) {
+			served++
+		}
+		if inTurn {
+			g.apply(r)
+		}
 	}
-	if r.onlyNew && r.group.Redelivers() {
-		g.dropGone(r)
+	for i := 0; i < len(reads) && !inTurn; i++ {
+		if reads[i].visited {
+			g.apply(&reads[i])
+		}
 	}
-	pending := g.scratch.ids[r.firstID:r.endID]
-	if r.onlyNew && len(pending) == 0 && (r.group.Room() == 0 || !r.stream.HasAfter(r.group.LastID())) {
+	if len(g.scratch.spent) > 0 {
+		room := g.engine.maxMoveBytes()
+		for _, r := range reads {
+			room -= g.retire(r.stream, r.group, g.scratch.spent[r.spent.from:r.spent.to], room)
+		}
+	}
+	return served
+}
+
+// loadIfRepeated reports whether a key is named twice. If so, it reads every block
+// that the command could come to need.
+func (g *groupRead) loadIfRepeated(reads []streamRead) bool {
+	if g.scratch.timesNamed == nil {
+		g.scratch.timesNamed = map[*stream.Group]int{}
+	}
+	timesNamed, usesPending := g.scratch.timesNamed, false
+	clear(timesNamed)
+	for i := range reads {
+		r := &reads[i]
+		timesNamed[r.group.Group]++
+		usesPending = usesPending || !r.onlyNew || r.claims || r.group.Redelivers()
+	}
+	if len(timesNamed) == len(reads) {
 		return false
 	}
-	writeReadKey(g.Out, key)
-	g.scratch.deliveries = g.scratch.deliveries[:0]
-	if r.onlyNew {
-		g.deliver(r, consumer, pending)
-	} else {
-		g.reread(r, consumer, pending)
+	for i := range reads {
+		if r := &reads[i]; timesNamed[r.group.Group] > 0 {
+			g.loadAll(r, timesNamed[r.group.Group], usesPending)
+			delete(timesNamed, r.group.Group)
+		}
 	}
 	return true
 }
 
-func (g *groupRead) reread(r *streamRead, consumer *stream.Consumer, ids []stream.ID) {
+// loadAll reads the entries that so many reads of one stream could deliver.
+func (g *groupRead) loadAll(r *streamRead, times int, withPending bool) {
+	cursor := g.cursor(r.stream)
+	if withPending {
+		for p := range r.group.PendingFrom(stream.ID{}, nil) {
+			cursor.Find(p.ID)
+		}
+	}
+	if !r.stream.HasAfter(r.group.LastID()) {
+		return
+	}
+	cursor.Select(stream.After(r.group.LastID(), min(g.limit, stream.NoLimit/times)*times))
+	// Once the reply is full, each read still gets one entry.
+	for room := g.engine.config.MaxDeliverySize; times > 0 && cursor.Next(); room -= len(cursor.Values()) {
+		if room <= 0 {
+			times--
+		}
+	}
+}
+
+// write writes one stream's part of the reply, and reports whether it has one. It
+// leaves the changes to apply.
+func (g *groupRead) write(r *streamRead, key []byte) bool {
+	r.visited = true
+	if r.onlyNew && r.group.Redelivers() {
+		g.listGone(r)
+	}
+	g.loadDeadLetters(r.stream, g.scratch.spent[r.spent.from:r.spent.to])
+	pending := g.scratch.ids[r.ids.from:r.ids.to]
+	if r.onlyNew && len(pending) == 0 && (g.room(r) == 0 || !r.stream.HasAfter(r.group.LastID())) {
+		return false
+	}
+	writeReadKey(g.Out, key)
+	r.deliveries.from = len(g.scratch.deliveries)
+	if r.onlyNew {
+		g.deliver(r, pending)
+	} else {
+		g.reread(r, pending)
+	}
+	r.deliveries.to = len(g.scratch.deliveries)
+	return true
+}
+
+// apply records in the group what write has handed out. It reads no block.
+func (g *groupRead) apply(r *streamRead) {
+	consumer := g.seeConsumer(r.stream, r.group, g.consumer)
+	r.group.Settle(g.scratch.gone[r.gone.from:r.gone.to], stream.DeletedPending)
+	if r.fresh > 0 {
+		r.group.SetLastID(r.last)
+		r.group.ReadUpTo(r.lastPosition + 1)
+	}
+	if g.noAck {
+		r.group.Tally(stream.Delivered, r.fresh)
+	}
+	deliveries := g.scratch.deliveries[r.deliveries.from:r.deliveries.to]
+	r.group.Assign(consumer, g.Now, deliveries)
+	if r.onlyNew && len(deliveries) > 0 {
+		r.group.Activate(consumer, g.Now)
+	}
+}
+
+func (g *groupRead) reread(r *streamRead, ids []stream.ID) {
 	cursor := g.cursor(r.stream)
 	for _, id := range ids {
 		if p, pending := r.group.FindPending(id); pending && stillThere(r.stream, cursor, id) {
@@ -233,7 +335,6 @@ func (g *groupRead) reread(r *streamRead, consumer *stream.Consumer, ids []strea
 		}
 	}
 	g.writeByIDs(r.stream, ids, r.inline && !g.outgrewInline(g.start))
-	r.group.Assign(consumer, g.Now, g.scratch.deliveries)
 }
 
 func (g *groupRead) note(id stream.ID, count int64) {
@@ -242,7 +343,7 @@ func (g *groupRead) note(id stream.ID, count int64) {
 
 // deliver hands out the claimed entries and then new ones: at least one entry,
 // and more while the reply has room.
-func (g *groupRead) deliver(r *streamRead, consumer *stream.Consumer, claimed []stream.ID) {
+func (g *groupRead) deliver(r *streamRead, claimed []stream.ID) {
 	mark, n, cursor := g.Out.Mark(), 0, g.cursor(r.stream)
 	for _, id := range claimed {
 		if p, _ := r.group.FindPending(id); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Find(id) {
@@ -251,25 +352,16 @@ func (g *groupRead) deliver(r *streamRead, consumer *stream.Consumer, claimed []
 			n++
 		}
 	}
-	last, lastPosition, claimedCount := r.group.LastID(), stream.Position(0), n
-	for cursor.Select(stream.After(last, g.newLimit(r, n))); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Next(); n++ {
+	claimedCount := n
+	for cursor.Select(stream.After(r.group.LastID(), g.newLimit(r, n))); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Next(); n++ {
 		g.writeDelivery(r, cursor, 0, 0)
-		if last, lastPosition = cursor.ID(), cursor.Position(); !g.noAck {
-			g.note(last, 1)
+		r.last, r.lastPosition = cursor.ID(), cursor.Position()
+		if !g.noAck {
+			g.note(r.last, 1)
 		}
 	}
+	r.fresh = n - claimedCount
 	g.Out.InsertArray(mark, n)
-	if last != r.group.LastID() {
-		r.group.SetLastID(last)
-		r.group.ReadUpTo(lastPosition + 1)
-	}
-	if g.noAck {
-		r.group.Tally(stream.Delivered, n-claimedCount)
-	}
-	if len(g.scratch.deliveries) > 0 {
-		r.group.Assign(consumer, g.Now, g.scratch.deliveries)
-		r.group.Activate(consumer, g.Now)
-	}
 }
 
 func (g *groupRead) writeDelivery(r *streamRead, at *stream.Cursor, idle, earlierDeliveries int64) {

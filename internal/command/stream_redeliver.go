@@ -18,7 +18,7 @@ func (g *groupRead) pendingLimit() int {
 // listDue adds the entries that are due for redelivery to those that the read
 // claims. With a cursor, it lists in gone those whose bodies were deleted.
 func (g *groupRead) listDue(r *streamRead, cursor *stream.Cursor) {
-	scratch, limit := g.scratch, r.firstID+g.pendingLimit()
+	scratch, limit := g.scratch, r.ids.from+g.pendingLimit()
 	if len(scratch.ids) == limit {
 		return
 	}
@@ -29,26 +29,34 @@ func (g *groupRead) listDue(r *streamRead, cursor *stream.Cursor) {
 		case !r.claims || !idleEnough(p, g.minIdle, g.Now): // else it is listed already
 			scratch.ids = append(scratch.ids, p.ID)
 		}
-		if len(scratch.ids) == limit || len(scratch.gone) == maxGonePerRead {
+		if len(scratch.ids) == limit || len(scratch.gone)-r.gone.from == maxGonePerRead {
 			return
 		}
 	}
 }
 
-// dropGone takes due entries whose bodies were deleted off the pending list, and
-// lists others in their place. That needs blocks, so it follows the prefetch.
-func (g *groupRead) dropGone(r *streamRead) {
+// listGone finds the due entries whose bodies were deleted, and lists others in
+// their place. That needs blocks, so it follows the prefetch.
+func (g *groupRead) listGone(r *streamRead) {
 	cursor := g.cursor(r.stream)
 	isGone := func(id stream.ID) bool { return !stillThere(r.stream, cursor, id) }
-	if r.claims || slices.ContainsFunc(g.scratch.ids[r.firstID:r.endID], isGone) {
+	if r.claims || slices.ContainsFunc(g.scratch.ids[r.ids.from:r.ids.to], isGone) {
 		g.listPending(r, cursor)
-		r.group.Settle(g.scratch.gone, stream.DeletedPending)
 	}
+}
+
+// room is what MAXPENDING leaves once the entries that the read found gone are dropped.
+func (g *groupRead) room(r *streamRead) int {
+	policy := r.group.Enforcement()
+	if policy == nil || policy.MaxPending == 0 {
+		return stream.NoLimit
+	}
+	return max(int(policy.MaxPending)-r.group.PendingCount()+r.gone.to-r.gone.from, 0)
 }
 
 // newLimit returns how many new entries may follow n others in the reply.
 func (g *groupRead) newLimit(r *streamRead, n int) int {
-	room := r.group.Room()
+	room := g.room(r)
 	if g.noAck && room > 0 {
 		return g.limit - n
 	}

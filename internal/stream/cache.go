@@ -68,6 +68,9 @@ type Cache struct {
 	names        []byte
 	namesVersion uint64
 	impatient    bool // within WithoutWaiting
+
+	retaining     bool // between Retain and EndRetain
+	retainedBytes int  // read from the store since Retain
 }
 
 // CacheStats describes a Cache.
@@ -99,6 +102,27 @@ func (c *Cache) Archive() checkpoint.BlockReader { return c.archive }
 func (c *Cache) Evict() {
 	for c.stats.CachedBytes > c.capacity {
 		c.forget(c.evictable.later)
+	}
+}
+
+// Retain keeps every block in memory until EndRetain, so that what was read once
+// cannot fail to be read again. It gives way after maxPlanBytes of cold blocks.
+func (c *Cache) Retain() { c.retaining = true }
+
+// EndRetain lets the cache shrink to its capacity again.
+func (c *Cache) EndRetain() {
+	if c.retainedBytes > 0 {
+		c.Evict()
+	}
+	c.retaining, c.retainedBytes = false, 0
+}
+
+// Load reads blocks from the store, and panics as a Cursor does if that fails.
+func (c *Cache) Load(keys []checkpoint.BlockKey) {
+	for _, key := range keys {
+		if _, err := c.read(key); err != nil {
+			panic(&ReadError{key, err})
+		}
 	}
 }
 
@@ -146,7 +170,11 @@ func (c *Cache) read(key checkpoint.BlockKey) (contents, error) {
 	}
 	c.Admit(key, stored)
 	whole := c.residents[key].contents
-	c.Evict()
+	if c.retaining && c.retainedBytes < maxPlanBytes {
+		c.retainedBytes += len(stored)
+	} else {
+		c.Evict()
+	}
 	return whole, nil
 }
 
