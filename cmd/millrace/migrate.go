@@ -60,16 +60,18 @@ Either everything is imported or nothing is.`,
 }
 
 func newExportCommand() *cobra.Command {
-	cfg := config.Default()
+	cfg, waiting := config.Default(), migrate.RefuseWaiting
 	cmd := &cobra.Command{
 		Use:   "export FILE",
 		Short: "Write a stopped server's data as an RDB file",
-		Long: `Write a stopped server's data, or a backup's, as an RDB file that Redis 8.8 loads, and list what has
-no place in that format. FILE must not exist. For a running server, use "redis-cli --rdb FILE".`,
+		Long: `Write a stopped server's data, or a backup's, as an RDB file that Redis 8.8 loads, and list what only
+Millrace reads from it. Redis would never deliver scheduled entries, so if there are any, --scheduled
+has to say what becomes of them. FILE must not exist.
+For a running server, use "redis-cli --rdb FILE".`,
 		Example: "  millrace export dump.rdb --dir /var/lib/queue",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			keys, err := exportFolder(cfg, args[0], newWarningLogger(cmd.ErrOrStderr()))
+			keys, err := exportFolder(cfg, args[0], waiting, newWarningLogger(cmd.ErrOrStderr()))
 			if err != nil {
 				return fmt.Errorf("nothing was exported: %w", err)
 			}
@@ -78,10 +80,11 @@ no place in that format. FILE must not exist. For a running server, use "redis-c
 		},
 	}
 	cmd.Flags().StringVar(&cfg.Dir, "dir", cfg.Dir, "folder that has "+durable.FolderName)
+	cmd.Flags().Var(&waiting, "scheduled", "add scheduled entries to their streams now, omit them, or keep them for Millrace alone")
 	return cmd
 }
 
-func exportFolder(cfg *config.Config, path string, log *slog.Logger) (keys int, err error) {
+func exportFolder(cfg *config.Config, path string, waiting migrate.Waiting, log *slog.Logger) (keys int, err error) {
 	folder := filepath.Join(cfg.Dir, durable.FolderName)
 	if durable.Unused(vfs.Default, folder) {
 		return 0, fmt.Errorf("%s holds no data: name its parent with --dir", folder)
@@ -100,7 +103,7 @@ func exportFolder(cfg *config.Config, path string, log *slog.Logger) (keys int, 
 	}
 	defer data.Close()
 	err = plainfile.Replace(path, plainfile.Private, func(file io.Writer) (err error) {
-		keys, err = migrate.Export(file, data, log)
+		keys, err = migrate.Export(file, data, waiting, log)
 		return err
 	})
 	return keys, err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/rdb"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/internal/stream"
@@ -143,6 +144,10 @@ func (c *Call) parsePayload(data []byte) (rdb.Payload, error) {
 		err = errorf("the value is %v", err)
 	case err != nil:
 		err = resp.Error("ERR Bad data format")
+	case payload.Format() > c.engine.keyspace.Format():
+		err = keyspace.ErrOldFormat
+	default:
+		err = c.authorizeDeadLetters(payload.Draft())
 	}
 	return payload, err
 }

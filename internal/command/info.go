@@ -171,6 +171,7 @@ func (r *report) writePersistence() {
 	r.text("aof_last_bgrewrite_status", status)
 	r.text("aof_last_write_status", "ok") // a failed write ends the process
 	r.number("aof_current_size", h.LogBytes)
+	r.count("millrace_data_format", int(r.keyspace.Format()))
 	r.number("millrace_commits", h.Commits)
 	r.number("millrace_committed_index", int64(h.CommittedIndex))
 	r.number("millrace_checkpoint_index", int64(h.CheckpointIndex))

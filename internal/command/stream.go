@@ -92,7 +92,6 @@ type streamScratch struct {
 	entries    entryWriter
 	fields     stream.Fields
 	pairs      [][]byte
-	counts     []int
 	ids, gone  []stream.ID
 	pending    []stream.Pending
 	deliveries []stream.Delivery
@@ -110,6 +109,13 @@ func (s *streamScratch) clearLists() {
 func (c *Call) cursor(s keyspace.Stream) *stream.Cursor {
 	cursor := &c.engine.streams.cursor
 	cursor.Open(s.Stream)
+	return cursor
+}
+
+// groupCursor is cursor for a group's pending entries, of which it may have copies.
+func (c *Call) groupCursor(s keyspace.Stream, g keyspace.Group) *stream.Cursor {
+	cursor := c.cursor(s)
+	cursor.Include(g.Copies())
 	return cursor
 }
 

@@ -163,9 +163,9 @@ func (o *addOptions) nextID(last stream.ID, now int64) (stream.ID, error) {
 	switch {
 	case !ok:
 		return id, resp.Error("ERR The stream has exhausted the last possible ID, unable to add more items")
-	case o.choice == autoID && uint64(max(now, 0)) > last.Ms:
-		id = stream.ID{Ms: uint64(now)}
-	case o.choice == autoID, o.choice == autoSeq && id.Ms == last.Ms && last.Seq != math.MaxUint64:
+	case o.choice == autoID:
+		id, _ = last.NextAt(now)
+	case o.choice == autoSeq && id.Ms == last.Ms && last.Seq != math.MaxUint64:
 		id = following
 	case !last.Less(id):
 		return id, resp.Error("ERR The ID specified in XADD is equal or smaller than the target stream top item")
@@ -188,6 +188,8 @@ func xsetid(c *Call) error {
 		return resp.Error("ERR The ID specified in XSETID is smaller than current max_deleted_entry_id")
 	case s.HasAfter(wanted.LastID):
 		return resp.Error("ERR The ID specified in XSETID is smaller than the target stream top item")
+	case c.engine.keyspace.Format() == keyspace.Format1 && s.ReopensIDs(wanted.LastID):
+		return keyspace.ErrOldFormat // an older member might number the next entry otherwise
 	case !hasAdded:
 		wanted.EntriesAdded = current.EntriesAdded
 	case wanted.EntriesAdded < uint64(s.Len()):

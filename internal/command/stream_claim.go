@@ -83,7 +83,7 @@ func (o *claimOptions) prepare(c *Call, s keyspace.Stream, ids []stream.ID, sequ
 
 // load reads the blocks that claiming ids will, and lists the entries that are spent.
 func (o *claimOptions) load(c *Call, s keyspace.Stream, g keyspace.Group, ids []stream.ID, inline bool) {
-	scratch, cursor := &c.engine.streams, c.cursor(s)
+	scratch, cursor := &c.engine.streams, c.groupCursor(s, g)
 	for _, id := range ids {
 		p, pending := g.FindPending(id)
 		switch {
@@ -96,14 +96,14 @@ func (o *claimOptions) load(c *Call, s keyspace.Stream, g keyspace.Group, ids []
 			cursor.Find(id)
 		}
 	}
-	c.loadDeadLetters(s, scratch.spent)
+	c.loadDeadLetters(s, g, scratch.spent)
 }
 
-func (o *claimOptions) writeClaimed(c *Call, s keyspace.Stream, ids []stream.ID, inline bool) {
+func (o *claimOptions) writeClaimed(c *Call, s keyspace.Stream, g keyspace.Group, ids []stream.ID, inline bool) {
 	if o.justID {
 		c.writeIDs(ids)
 	} else {
-		c.writeByIDs(s, ids, inline)
+		c.writeByIDs(s, g, ids, inline)
 	}
 }
 
@@ -137,7 +137,7 @@ func xclaim(c *Call) error {
 	if g.LastID().Less(o.lastID) {
 		g.SetLastID(o.lastID)
 	}
-	o.writeClaimed(c, s, o.claimEach(c, s, g, ids), inline)
+	o.writeClaimed(c, s, g, o.claimEach(c, s, g, ids), inline)
 	c.retire(s, g, c.engine.streams.spent, c.engine.maxMoveBytes())
 	c.wakeReaders(s)
 	return nil
@@ -145,7 +145,7 @@ func xclaim(c *Call) error {
 
 // claimEach returns those of ids that it claimed, in the same memory.
 func (o *claimOptions) claimEach(c *Call, s keyspace.Stream, g keyspace.Group, ids []stream.ID) []stream.ID {
-	consumer, cursor, claimed := c.seeConsumer(s, g, c.Args[3]), c.cursor(s), ids[:0]
+	consumer, cursor, claimed := c.seeConsumer(s, g, c.Args[3]), c.groupCursor(s, g), ids[:0]
 	for _, id := range ids {
 		p, pending := g.FindPending(id)
 		switch {
@@ -229,7 +229,7 @@ func (a *autoClaim) survey(c *Call, s keyspace.Stream, g keyspace.Group) (toRead
 // decide sorts the surveyed entries into the claimed, the spent and the gone, and
 // returns where the next call is to start.
 func (a *autoClaim) decide(c *Call, s keyspace.Stream, g keyspace.Group) (next stream.ID) {
-	scratch, cursor := &c.engine.streams, c.cursor(s)
+	scratch, cursor := &c.engine.streams, c.groupCursor(s, g)
 	scratch.clearLists()
 	refused := 0
 	for i, p := range scratch.pending {
@@ -263,10 +263,10 @@ func xautoclaim(c *Call) error {
 		return err
 	}
 	scratch, next := &c.engine.streams, a.decide(c, s, g)
-	c.loadDeadLetters(s, scratch.spent)
+	c.loadDeadLetters(s, g, scratch.spent)
 	c.Out.Array(3)
 	c.writeID(next)
-	a.writeClaimed(c, s, scratch.ids, inline)
+	a.writeClaimed(c, s, g, scratch.ids, inline)
 	c.writeIDs(scratch.gone)
 
 	consumer := c.seeConsumer(s, g, c.Args[3])

@@ -113,9 +113,9 @@ func (c *Call) planDeadLetters(plan *stream.Plan, s keyspace.Stream, spent []str
 }
 
 // loadDeadLetters reads what retire will, before the command changes anything.
-func (c *Call) loadDeadLetters(s keyspace.Stream, spent []stream.Delivery) {
+func (c *Call) loadDeadLetters(s keyspace.Stream, g keyspace.Group, spent []stream.Delivery) {
 	for _, d := range retiredAtOnce(spent) {
-		c.cursor(s).Find(d.ID)
+		c.groupCursor(s, g).Find(d.ID)
 	}
 }
 
@@ -143,7 +143,7 @@ func (c *Call) deadLetter(s keyspace.Stream, g keyspace.Group, entries []stream.
 	if err == nil {
 		err = c.engine.checkRoom()
 	}
-	cursor, start := c.cursor(s), k.EffectBytes()
+	cursor, start := c.groupCursor(s, g), k.EffectBytes()
 	for i := 0; err == nil && i < len(entries) && k.EffectBytes()-start < maxBytes; i++ {
 		id := entries[i].ID
 		if _, pending := g.FindPending(id); !pending {

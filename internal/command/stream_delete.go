@@ -47,9 +47,7 @@ func (d *deletion) remove(id stream.ID) int {
 			return entryProtected
 		}
 	case deleteReferences:
-		for i := range s.Groups() {
-			s.GroupAt(i).Settle([]stream.ID{id}, stream.DeletedPending)
-		}
+		s.DropReferences([]stream.ID{id})
 	default:
 	}
 	if !d.cursor.Find(id) {

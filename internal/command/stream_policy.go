@@ -1,7 +1,6 @@
 package command
 
 import (
-	"math"
 	"slices"
 	"strings"
 
@@ -15,7 +14,7 @@ import (
 // queueCommands are the stream commands that Redis lacks, beside XGROUP CONFIG.
 var queueCommands = []Command{
 	{Name: "xredrive", Arity: -2, Flags: Write | DenyOOM, Keys: keyAt(1, KeyRW|KeyAccess|KeyDelete), run: xredrive,
-		Syntax: "deadletter-key [COUNT count]", Summary: "Gives dead letters back to the groups that failed them."},
+		Syntax: "deadletter-key [COUNT count | " + idsSyntax + "]", Summary: "Gives dead letters back to the groups that failed them."},
 	{Name: "xcfgget", Arity: 2, Flags: ReadOnly | Fast, Keys: keyAt(1, KeyRO), run: xcfgget,
 		Syntax: "key", Summary: "Shows a stream's settings."},
 	{Name: "xschedule", Arity: -6, Flags: Write | DenyOOM | Fast, Keys: keyAt(1, KeyRW|KeyUpdate), run: xschedule,
@@ -44,12 +43,6 @@ func findPolicyKey(args [][]byte, yield func(int, KeyFlags) bool) {
 		yield(2, KeyRO|KeyAccess)
 	}
 }
-
-// The largest values that a policy takes, beside stream.MaxMillis.
-const (
-	maxPolicyCount   = math.MaxInt32
-	maxBackoffFactor = 1000
-)
 
 func xgroupConfig(c *Call) error {
 	s, g, err := c.namedGroup()
@@ -121,9 +114,9 @@ func parsePolicy(p *stream.Policy, args [][]byte) (err error) {
 		case is(args[0], "consumerttl"):
 			p.ConsumerTTL, err = parseMillisOption(name, args[1])
 		case is(args[0], "maxdeliver"):
-			p.MaxDeliver, err = parseLimitOption(name, args[1], maxPolicyCount, "deliveries")
+			p.MaxDeliver, err = parseLimitOption(name, args[1], stream.MaxPolicyCount, "deliveries")
 		case is(args[0], "maxpending"):
-			p.MaxPending, err = parseLimitOption(name, args[1], maxPolicyCount, "entries")
+			p.MaxPending, err = parseLimitOption(name, args[1], stream.MaxPolicyCount, "entries")
 		case is(args[0], "backoff"):
 			used, err = parseBackoff(p, args)
 		case is(args[0], "deadletter"):
@@ -152,8 +145,8 @@ func parseMillisOption(name string, arg []byte) (int64, error) {
 // parseBackoff returns how many arguments the option takes. A factor of 0 needs no max-ms.
 func parseBackoff(p *stream.Policy, args [][]byte) (used int, err error) {
 	factor, ok := resp.ParseFloat(args[1])
-	if !ok || (factor != 0 && factor < 1) || factor > maxBackoffFactor {
-		return 0, errorf("BACKOFF factor must be 0, or a number between 1 and %d", maxBackoffFactor)
+	if !ok || (factor != 0 && factor < 1) || factor > stream.MaxBackoffFactor {
+		return 0, errorf("BACKOFF factor must be 0, or a number between 1 and %d", stream.MaxBackoffFactor)
 	}
 	var most int64
 	if used = 2; len(args) > 2 {

@@ -162,7 +162,7 @@ func (g *groupRead) listClaimable(r *streamRead) {
 			return
 		}
 	}
-	limit, cursor := g.pendingLimit(), g.cursor(r.stream)
+	limit, cursor := g.pendingLimit(), g.groupCursor(r.stream, r.group)
 	for p := range r.group.PendingByAge(&g.scratch.byAge) {
 		if !idleEnough(p, g.minIdle, g.Now) {
 			g.noteClaimable(p.DeliveredAt)
@@ -268,7 +268,7 @@ func (g *groupRead) loadIfRepeated(reads []streamRead) bool {
 
 // loadAll reads the entries that so many reads of one stream could deliver.
 func (g *groupRead) loadAll(r *streamRead, times int, withPending bool) {
-	cursor := g.cursor(r.stream)
+	cursor := g.groupCursor(r.stream, r.group)
 	if withPending {
 		for p := range r.group.PendingFrom(stream.ID{}, nil) {
 			cursor.Find(p.ID)
@@ -293,7 +293,7 @@ func (g *groupRead) write(r *streamRead, key []byte) bool {
 	if r.onlyNew && r.group.Redelivers() {
 		g.listGone(r)
 	}
-	g.loadDeadLetters(r.stream, g.scratch.spent[r.spent.from:r.spent.to])
+	g.loadDeadLetters(r.stream, r.group, g.scratch.spent[r.spent.from:r.spent.to])
 	pending := g.scratch.ids[r.ids.from:r.ids.to]
 	if r.onlyNew && len(pending) == 0 && (g.room(r) == 0 || !r.stream.HasAfter(r.group.LastID())) {
 		return false
@@ -328,13 +328,13 @@ func (g *groupRead) apply(r *streamRead) {
 }
 
 func (g *groupRead) reread(r *streamRead, ids []stream.ID) {
-	cursor := g.cursor(r.stream)
+	cursor := g.groupCursor(r.stream, r.group)
 	for _, id := range ids {
 		if p, pending := r.group.FindPending(id); pending && stillThere(r.stream, cursor, id) {
 			g.note(id, oneMore(p.Count))
 		}
 	}
-	g.writeByIDs(r.stream, ids, r.inline && !g.outgrewInline(g.start))
+	g.writeByIDs(r.stream, r.group, ids, r.inline && !g.outgrewInline(g.start))
 }
 
 func (g *groupRead) note(id stream.ID, count int64) {
@@ -344,7 +344,7 @@ func (g *groupRead) note(id stream.ID, count int64) {
 // deliver hands out the claimed entries and then new ones: at least one entry,
 // and more while the reply has room.
 func (g *groupRead) deliver(r *streamRead, claimed []stream.ID) {
-	mark, n, cursor := g.Out.Mark(), 0, g.cursor(r.stream)
+	mark, n, cursor := g.Out.Mark(), 0, g.groupCursor(r.stream, r.group)
 	for _, id := range claimed {
 		if p, _ := r.group.FindPending(id); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Find(id) {
 			g.writeDelivery(r, cursor, max(g.Now-p.DeliveredAt, 0), p.Count) // a released entry counts from 1970

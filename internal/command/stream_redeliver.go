@@ -38,7 +38,7 @@ func (g *groupRead) listDue(r *streamRead, cursor *stream.Cursor) {
 // listGone finds the due entries whose bodies were deleted, and lists others in
 // their place. That needs blocks, so it follows the prefetch.
 func (g *groupRead) listGone(r *streamRead) {
-	cursor := g.cursor(r.stream)
+	cursor := g.groupCursor(r.stream, r.group)
 	isGone := func(id stream.ID) bool { return !stillThere(r.stream, cursor, id) }
 	if r.claims || slices.ContainsFunc(g.scratch.ids[r.ids.from:r.ids.to], isGone) {
 		g.listPending(r, cursor)

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/millrace/millrace/internal/acl"
@@ -9,11 +10,17 @@ import (
 	"github.com/millrace/millrace/internal/stream"
 )
 
-// A deadLetter is an entry of a dead-letter stream whose group still exists.
+// A deadLetter is an entry of a dead-letter stream that can go back to its group.
 type deadLetter struct {
-	id, originalID stream.ID
-	source         keyspace.Stream
-	group          keyspace.Group
+	id     stream.ID
+	victim stream.Victim
+
+	source     keyspace.Stream
+	group      keyspace.Group
+	originalID stream.ID
+	original   stream.Fields
+	// unread says that the group's cursor was moved back, so that the original will come as a new entry.
+	unread bool
 }
 
 // trailerArgs is the number of names and values that a dead letter adds to its original's.
@@ -30,80 +37,187 @@ const (
 	strayOverhead    = 256
 	errNoDeadLetters = resp.Error("ERR the stream begins with too many entries that are not dead letters")
 	errOrphans       = resp.Error("ERR the stream begins with too many dead letters whose stream or group is gone")
+	errIDInUse       = resp.Error("ERR the stream begins with too many dead letters whose IDs now belong to other entries")
 )
 
-func xredrive(c *Call) error {
-	count, err := parseCountOption(c.Args[2:], 1, defaultRedriveCount)
-	if err != nil {
+// A redrive is one run of XREDRIVE. It reads all that it needs before it changes anything.
+type redrive struct {
+	*Call
+	dead    keyspace.Stream
+	count   int
+	chosen  []stream.ID // in order, or nil for the oldest
+	letters []deadLetter
+	pairs   [][]byte
+}
+
+func xredrive(c *Call) (err error) {
+	r := redrive{Call: c}
+	if err := r.parse(c.Args[2:]); err != nil {
 		return err
 	}
-	dead, err := c.DB.Stream(c.Args[1])
-	if err != nil || !dead.Exists() {
+	r.dead, err = c.DB.Stream(c.Args[1])
+	if err != nil || !r.dead.Exists() {
 		c.Out.Int(0)
 		return err
 	}
 	plan := c.newPlan()
-	dead.Plan(plan, stream.After(stream.ID{}, count), c.maxInlineBytes(), true)
+	if r.chosen != nil {
+		r.dead.PlanIDs(plan, r.chosen, false)
+	} else {
+		r.dead.Plan(plan, stream.After(stream.ID{}, r.count), c.maxInlineBytes(), true)
+	}
 	if err := c.prefetch(plan); err != nil {
 		return err
 	}
-	letters, err := c.surveyDeadLetters(dead, count)
-	if err == nil {
-		err = c.prefetch(c.planOriginals(letters))
-	}
-	if err != nil {
+	if err := r.survey(); err != nil {
 		return err
 	}
-	var cursor, originals stream.Cursor
-	cursor.Open(dead.Stream)
-	removal := deletion{stream: dead, cursor: &cursor}
-	for i, letter := range letters {
-		if i == 0 || letter.source != letters[i-1].source {
-			originals.Open(letter.source.Stream)
-		}
-		if cursor.Find(letter.id) && c.redrive(letter, cursor.Fields(), &originals) {
-			removal.remove(letter.id)
-			// The dead-letter stream's own groups are done with it too.
-			for i := range dead.Groups() {
-				dead.GroupAt(i).Settle([]stream.ID{letter.id}, stream.DeletedPending)
-			}
-		}
-	}
-	removal.finish(c)
-	c.Out.Int(removal.deleted)
+	c.Out.Int(r.move())
 	return nil
 }
 
-// surveyDeadLetters lists the oldest that can go back: up to count, and up to the
-// size of one delivery. It fails if the user may not write where one would go.
-func (c *Call) surveyDeadLetters(dead keyspace.Stream, count int) (letters []deadLetter, err error) {
-	cursor, room := c.cursor(dead), c.engine.maxMoveBytes()
-	var pairs [][]byte
-	strays := 0
-	for cursor.Select(stream.After(stream.ID{}, stream.NoLimit)); len(letters) < count && room > 0 && cursor.Next(); {
-		pairs = cursor.Fields().AppendPairs(pairs[:0])
-		key, group, id, isLetter := parseTrailer(pairs)
-		refusal := errNoDeadLetters
-		if isLetter {
-			if err := c.authorizeKey(key, acl.Writes); err != nil {
-				return nil, err
+func (r *redrive) parse(args [][]byte) (err error) {
+	if len(args) == 0 || !is(args[0], "ids") {
+		r.count, err = parseCountOption(args, 1, defaultRedriveCount)
+		return err
+	}
+	references, idArgs, err := parseDeleteOptions(args)
+	if err != nil {
+		return err
+	}
+	if references != unsetReferences {
+		return errSyntax
+	}
+	ids, err := r.parseIDs(idArgs)
+	slices.SortFunc(ids, stream.ID.Compare)
+	r.chosen = slices.Compact(ids)
+	r.count = len(r.chosen)
+	return err
+}
+
+// candidates yields a cursor at each entry that the command may take, oldest first.
+func (r *redrive) candidates() iter.Seq[*stream.Cursor] {
+	return func(yield func(*stream.Cursor) bool) {
+		var cursor stream.Cursor
+		cursor.Open(r.dead.Stream)
+		for _, id := range r.chosen {
+			if cursor.Find(id) && !yield(&cursor) {
+				return
 			}
-			source, _ := c.DB.Stream(key) // a key of another type is a stream that is gone
-			if g := source.Group(group); g.Exists() && source != dead {
-				letters = append(letters, deadLetter{cursor.ID(), id, source, g})
-				room -= argsSize(pairs)
-				continue
-			}
-			refusal = errOrphans
 		}
-		if strays += strayOverhead + argsSize(pairs); strays > maxStrayBytes {
-			if len(letters) == 0 {
-				return nil, refusal
-			}
+		cursor.Select(stream.After(stream.ID{}, stream.NoLimit))
+		for r.chosen == nil && cursor.Next() && yield(&cursor) {
+		}
+	}
+}
+
+// survey lists the letters that can go back: up to the count, and up to the size
+// of one delivery. It fails if the user may not write where one would go.
+func (r *redrive) survey() error {
+	room, strays := r.engine.maxMoveBytes(), 0
+	for at := range r.candidates() {
+		r.pairs = at.Fields().AppendPairs(r.pairs[:0])
+		obstacle, err := r.consider(at)
+		switch {
+		case err != nil:
+			return err
+		case obstacle == "":
+			room -= argsSize(r.pairs)
+		case obstacle == keyspace.ErrOldFormat:
+			strays = maxStrayBytes + 1
+		case r.chosen == nil:
+			strays += strayOverhead + argsSize(r.pairs)
+		}
+		if strays > maxStrayBytes && len(r.letters) == 0 {
+			return obstacle
+		}
+		if strays > maxStrayBytes || room <= 0 || len(r.letters) == r.count {
 			break
 		}
 	}
-	return letters, nil
+	return nil
+}
+
+// consider adds the entry in r.pairs to the letters, or says what stands in its way.
+func (r *redrive) consider(at *stream.Cursor) (obstacle resp.Error, err error) {
+	key, group, id, isLetter := parseTrailer(r.pairs)
+	if !isLetter {
+		return errNoDeadLetters, nil
+	}
+	if err := r.authorizeKey(key, acl.Writes); err != nil {
+		return "", err
+	}
+	letter := deadLetter{id: at.ID(), victim: stream.Victim{Position: at.Position(), Size: len(at.Values())}, originalID: id}
+	letter.source, _ = r.DB.Stream(key) // a key of another type is a stream that is gone
+	letter.group = letter.source.Group(group)
+	if !letter.group.Exists() || letter.source == r.dead {
+		return errOrphans, nil
+	}
+	letter.original.Pack(r.pairs[:len(r.pairs)-trailerArgs])
+	if obstacle := r.compareWithOriginal(&letter); obstacle != "" {
+		return obstacle, nil
+	}
+	r.letters = append(r.letters, letter)
+	return "", nil
+}
+
+// compareWithOriginal looks into the stream only if the group has yet to finish with
+// the letter's ID. A stream that was deleted and made again can have another entry there.
+func (r *redrive) compareWithOriginal(letter *deadLetter) (obstacle resp.Error) {
+	_, pending := letter.group.FindPending(letter.originalID)
+	unread := letter.group.LastID().Less(letter.originalID)
+	keepsCopy := r.engine.keyspace.Format() >= keyspace.Format2
+	if keepsCopy && !pending && !unread {
+		return ""
+	}
+	cursor := r.groupCursor(letter.source, letter.group)
+	switch found := cursor.Find(letter.originalID); {
+	case found && cursor.Fields().Equal(letter.original):
+		letter.unread = unread && !pending
+	case !keepsCopy:
+		return keyspace.ErrOldFormat
+	case found:
+		return errIDInUse
+	}
+	return ""
+}
+
+// move gives the letters back and deletes them, and returns how many it moved.
+func (r *redrive) move() int {
+	removal := deletion{stream: r.dead}
+	for _, letter := range r.letters {
+		if !r.giveBack(letter) {
+			continue
+		}
+		letter.group.Tally(stream.Redriven, 1)
+		r.dead.DeleteEntry(letter.victim.Position, letter.victim.Size)
+		r.dead.DropReferences([]stream.ID{letter.id}) // its own groups are done with it too
+		removal.deleted, removal.greatest = removal.deleted+1, letter.id
+	}
+	removal.finish(r.Call)
+	return removal.deleted
+}
+
+// giveBack makes the entry due for its group alone, and reports whether it could.
+// The group gets a copy even while the original exists, because that is among the
+// oldest entries, which the next trim takes.
+func (r *redrive) giveBack(letter deadLetter) bool {
+	g, id := letter.group, letter.originalID
+	if g.Copies().Has(id) {
+		cursor := r.groupCursor(letter.source, g)
+		if cursor.Find(id) && !cursor.Fields().Equal(letter.original) {
+			return false // an earlier letter has just taken the ID
+		}
+	}
+	if letter.unread {
+		return true
+	}
+	g.Requeue([]stream.Delivery{{ID: id}})
+	if r.engine.keyspace.Format() >= keyspace.Format2 {
+		g.KeepCopy(id, letter.original)
+	}
+	r.wakeReaders(letter.source)
+	return true
 }
 
 // parseTrailer reads where a dead letter came from. Anyone can add to the
@@ -116,43 +230,4 @@ func parseTrailer(pairs [][]byte) (key, group []byte, id stream.ID, ok bool) {
 	id, err := parseID(t[5])
 	return t[1], t[3], id, err == nil &&
 		string(t[0]) == fieldStream && string(t[2]) == fieldGroup && string(t[4]) == fieldID && string(t[6]) == fieldDeliveries
-}
-
-// planOriginals plans for as many as the cache has room for, of the first stream's.
-func (c *Call) planOriginals(letters []deadLetter) *stream.Plan {
-	plan, ids := c.newPlan(), c.engine.streams.ids[:0]
-	for _, letter := range letters {
-		if letter.source == letters[0].source {
-			ids = append(ids, letter.originalID)
-		}
-	}
-	if c.engine.streams.ids = ids; len(ids) > 0 {
-		letters[0].source.PlanIDs(plan, ids, false)
-	}
-	return plan
-}
-
-// redrive makes one dead letter's original deliverable, and reports whether it could.
-// The cursor is open on the original's stream, and stays so.
-func (c *Call) redrive(letter deadLetter, fields stream.Fields, cursor *stream.Cursor) bool {
-	scratch := &c.engine.streams
-	scratch.pairs = fields.AppendPairs(scratch.pairs[:0])
-	scratch.fields.Pack(scratch.pairs[:len(scratch.pairs)-trailerArgs])
-	clear(scratch.pairs) // they would pin a block
-	// A stream that was deleted and made again can have another entry under the ID.
-	switch original := scratch.fields; {
-	case !cursor.Find(letter.originalID) ||
-		!slices.Equal(cursor.Fields().Names, original.Names) || !slices.Equal(cursor.Fields().Values, original.Values):
-		if c.addEntry(letter.source, original) != nil {
-			return false // the stream has run out of IDs
-		}
-		cursor.Open(letter.source.Stream)
-	case letter.group.LastID().Less(letter.originalID):
-		// The cursor was moved back, so the group will get it as a new entry.
-	default:
-		letter.group.Requeue([]stream.Delivery{{ID: letter.originalID}})
-		c.wakeReaders(letter.source)
-	}
-	letter.group.Tally(stream.Redriven, 1)
-	return true
 }

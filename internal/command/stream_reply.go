@@ -82,16 +82,17 @@ func (c *Call) planIDs(plan *stream.Plan, s keyspace.Stream, ids []stream.ID, se
 	return true, nil
 }
 
-// writeByIDs writes the entries with these IDs as an array.
-func (c *Call) writeByIDs(s keyspace.Stream, ids []stream.ID, inline bool) {
+// writeByIDs writes a group's pending entries with these IDs as an array.
+func (c *Call) writeByIDs(s keyspace.Stream, g keyspace.Group, ids []stream.ID, inline bool) {
 	if !inline && len(ids) > 0 {
 		source := c.newEntrySource(s)
 		source.ids = slices.Clone(ids)
+		source.cursor.Include(g.Copies().Only(ids))
 		c.sendInPieces(source)
 		return
 	}
 	c.Out.Array(len(ids))
-	cursor := c.cursor(s)
+	cursor := c.groupCursor(s, g)
 	for _, id := range ids {
 		c.engine.streams.entries.writeByID(c.Out, cursor, id)
 	}

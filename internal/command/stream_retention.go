@@ -125,7 +125,7 @@ func (c *Call) retain(s keyspace.Stream) int64 {
 func (c *Call) trimExcess(s keyspace.Stream, n int) (done bool) {
 	switch references := s.Retention().References; {
 	case references == stream.KeepReferences || len(s.Groups()) == 0:
-		c.trimOldest(s, min(n, trimSlice))
+		s.TrimCounting(min(n, trimSlice))
 		return n <= trimSlice
 	case references == stream.DeleteReferences:
 		c.trimWithReferences(s, min(n, sweepSlice))

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"slices"
+
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
@@ -174,7 +176,7 @@ func (o *trimOptions) apply(c *Call, s keyspace.Stream) int {
 	case o.references == deleteReferences:
 		c.trimWithReferences(s, excess)
 	default:
-		c.trimOldest(s, excess)
+		s.TrimCounting(excess)
 	}
 	if s.Len() < before {
 		c.changed(s.Object, config.EventStream, "xtrim")
@@ -184,13 +186,12 @@ func (o *trimOptions) apply(c *Call, s keyspace.Stream) int {
 
 // trimWithReferences removes the n oldest entries, from the pending lists too.
 func (c *Call) trimWithReferences(s keyspace.Stream, n int) {
-	for i := range s.Groups() {
-		g, cursor := s.GroupAt(i), c.cursor(s)
+	ids, cursor := c.engine.streams.ids[:0], c.cursor(s)
+	for _, g := range s.Groups() {
 		if g.PendingCount() == 0 {
 			continue
 		}
 		first, last := cursor.IDAt(0), cursor.IDAt(n-1)
-		ids := c.engine.streams.ids[:0]
 		for p := range g.PendingFrom(first, nil) {
 			if last.Less(p.ID) {
 				break
@@ -199,23 +200,11 @@ func (c *Call) trimWithReferences(s keyspace.Stream, n int) {
 				ids = append(ids, p.ID)
 			}
 		}
-		g.Settle(ids, stream.DeletedPending)
-		c.engine.streams.ids = ids
 	}
-	c.trimOldest(s, n)
-}
-
-// trimOldest removes the n oldest entries, and counts those that each group had not read.
-func (c *Call) trimOldest(s keyspace.Stream, n int) {
-	unread := c.engine.streams.counts[:0]
-	for _, g := range s.Groups() {
-		unread = append(unread, g.UnreadAmongOldest(n)) // all reads come before any change
-	}
-	for i, count := range unread {
-		s.GroupAt(i).Tally(stream.TrimmedUnread, count)
-	}
-	c.engine.streams.counts = unread
-	s.Trim(n)
+	c.engine.streams.ids = ids
+	slices.SortFunc(ids, stream.ID.Compare)
+	s.TrimCounting(n)
+	s.DropReferences(slices.Compact(ids))
 }
 
 // leadingUnneeded counts the entries from first, the oldest, up to an ID that come

@@ -172,7 +172,7 @@ func (c *Call) wakeForDue(s keyspace.Stream, g keyspace.Group) int64 {
 	if c.engine.waiters.find(keyName{c.DB.Index(), s.Key()}) != nil {
 		// A woken reader cannot wait for blocks, so its first ones are fetched here.
 		const warmed = 16
-		cursor := c.cursor(s)
+		cursor := c.groupCursor(s, g)
 		for _, d := range c.listDue(g, stream.ForRedelivery, warmed) {
 			cursor.Find(d.ID)
 		}

@@ -99,7 +99,9 @@ func newBuilder(opts store.Options, cfg *config.Config) (*Builder, error) {
 		return nil, err
 	}
 	created.StopWaiting()
-	return &Builder{keyspace: newKeyspace(created, cfg), store: created, opts: opts}, nil
+	b := &Builder{keyspace: newKeyspace(created, cfg), store: created, opts: opts}
+	b.keyspace.Upgrade()
+	return b, nil
 }
 
 // Keyspace returns the data so far.

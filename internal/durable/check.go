@@ -49,7 +49,7 @@ func lockExisting(fsys vfs.FS, dir string) (*folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := folder.checkFormat(); errors.Is(err, errNewerFormat) {
+	if _, err := folder.readFormat(); errors.Is(err, errNewerFormat) {
 		return nil, errors.Join(err, folder.unlock())
 	}
 	return folder, nil
@@ -62,7 +62,8 @@ func Check(fsys vfs.FS, dir string, progress Progress) (report Report, _ error) 
 	if err != nil {
 		return report, err
 	}
-	report.find(folder.checkFormat())
+	_, formatErr := folder.readFormat()
+	report.find(formatErr)
 	stored, err := store.Inspect(folder.offlineStoreOptions())
 	if err != nil {
 		report.find(err)

@@ -63,7 +63,7 @@ func TestOpenRefuses(t *testing.T) {
 		return func(disk *faultfs.Disk) error { return disk.RemoveAll(testDir + "/" + name) }
 	}
 	for want, spoil := range map[string]func(*faultfs.Disk) error{
-		"data/FORMAT says format 2, and this build reads up to format 1": format(formatPrefix + "2\n"),
+		"data/FORMAT says format 3, and this build reads up to format 2": format(formatPrefix + "3\n"),
 		"data/FORMAT is damaged": format(formatPrefix + "1"),
 		"data/FORMAT is missing": remove("FORMAT"),
 		"data/log is missing":    remove("log"),

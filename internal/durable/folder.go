@@ -13,12 +13,13 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/store"
 	"github.com/millrace/millrace/internal/wal"
 )
 
 // FormatVersion is the format of the data folders that this build writes.
-const FormatVersion = 1
+const FormatVersion = int(keyspace.NewestFormat)
 
 // FolderName is where, under the dir setting, a server keeps its data.
 const FolderName = "millrace-data"
@@ -155,29 +156,30 @@ func (f *folder) writeFile(name string, content []byte) error {
 // errNewerFormat marks a folder that is not damaged, but not ours to read.
 var errNewerFormat = errors.New("use a newer Millrace")
 
-func (f *folder) checkFormat() error {
+// readFormat returns the format of the folder, if this build can read it.
+func (f *folder) readFormat() (int, error) {
 	path := f.path(formatName)
 	file, err := f.fs.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s is missing: the data folder is damaged or incomplete", path)
+		return 0, fmt.Errorf("%s is missing: the data folder is damaged or incomplete", path)
 	} else if err != nil {
-		return err
+		return 0, err
 	}
 	content, err := io.ReadAll(io.LimitReader(file, 256))
 	if err := errors.Join(err, file.Close()); err != nil {
-		return fmt.Errorf("read %s: %w", path, err)
+		return 0, fmt.Errorf("read %s: %w", path, err)
 	}
 	line, _, whole := strings.Cut(string(content), "\n")
 	number, labelled := strings.CutPrefix(line, formatPrefix)
 	version, err := strconv.Atoi(number)
 	switch {
 	case !whole || !labelled || err != nil || version < 1:
-		return fmt.Errorf("%s is damaged: it reads %q", path, content)
+		return 0, fmt.Errorf("%s is damaged: it reads %q", path, content)
 	case version > FormatVersion:
-		return fmt.Errorf("%s says format %d, and this build reads up to format %d: %w",
+		return 0, fmt.Errorf("%s says format %d, and this build reads up to format %d: %w",
 			path, version, FormatVersion, errNewerFormat)
 	}
-	return nil
+	return version, nil
 }
 
 // makeDir creates dir and its missing parents, so that they outlive a power cut.

@@ -92,6 +92,9 @@ func (s *State) create() (err error) {
 	if err := s.load(consensus.Position{}); err != nil {
 		return err
 	}
+	if err := s.upgradeAlone(); err != nil {
+		return err
+	}
 	if err := s.saveNow(); err != nil {
 		return err
 	}
@@ -104,7 +107,8 @@ func (s *State) create() (err error) {
 }
 
 func (s *State) recover() (err error) {
-	if err := s.folder.checkFormat(); err != nil {
+	format, err := s.folder.readFormat()
+	if err != nil {
 		return err
 	}
 	if s.identity, err = s.folder.readIdentity(); err != nil {
@@ -128,6 +132,12 @@ func (s *State) recover() (err error) {
 	}
 	// The log has vouched for the checkpoint, so the store may now tidy up.
 	if err := s.store.BeginWriting(); err != nil {
+		return err
+	}
+	if err := s.folder.upgradeFolder(format); err != nil {
+		return err
+	}
+	if err := s.upgradeAlone(); err != nil {
 		return err
 	}
 	// A peer with an empty log must get a snapshot, which tells it the members.

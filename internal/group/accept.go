@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/codec"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/durable"
 	"github.com/millrace/millrace/internal/peer"
 )
 
@@ -57,6 +58,7 @@ func (g *Group) answer(conn *peer.Conn, hello peer.Hello) {
 // introduce tells the server with this ID who has answered it.
 func (g *Group) introduce(to uint64) peer.Answer {
 	answer := peer.Answer{Group: g.state.Identity().Group, ID: g.state.Node().ID(), Leader: g.standing.Leader, HasRoom: !g.state.DiskLow()}
+	answer.Format = durable.FormatVersion
 	if s := g.search; s != nil {
 		if answer.Waiting = true; !s.replica {
 			answer.Peers = s.seeds
@@ -79,6 +81,10 @@ func (g *Group) grant(hello peer.Hello) error {
 	}
 	if hello.ID == 0 || hello.ID >= 1<<idBits { // raft reserves such IDs, and panics over a member with one
 		return fmt.Errorf("%d is no server's ID", hello.ID)
+	}
+	g.noteFormat(hello.ID, hello.Format)
+	if err := g.checkFormat(hello.Format); err != nil && hello.Purpose != peer.ToInvite {
+		return err
 	}
 	switch hello.Purpose {
 	case peer.ToProbe:

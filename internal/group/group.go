@@ -66,6 +66,7 @@ type Group struct {
 	tickAt   time.Duration
 	busy     bool
 	failure  error
+	upgraded map[uint64]bool          // the servers that are known to apply the newest format
 	warned   map[string]time.Duration // when each warning was last logged
 }
 
@@ -84,7 +85,7 @@ type fellowship struct {
 
 // Start takes up the place that the data folder and the settings call for.
 func Start(loop Loop, state *durable.State, cfg *config.Config, log *slog.Logger) (*Group, error) {
-	g := &Group{loop: loop, state: state, config: cfg, log: log, warned: map[string]time.Duration{}}
+	g := &Group{loop: loop, state: state, config: cfg, log: log, upgraded: map[uint64]bool{}, warned: map[string]time.Duration{}}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	if err := g.takePlace(); err != nil {
 		g.Close()
@@ -189,6 +190,7 @@ func (g *Group) Commit(busy bool) (ticket uint64, err error) {
 		g.continueSearch(now)
 	}
 	g.advanceOperations(now)
+	g.upgradeFormat()
 	g.noteStanding()
 	g.state.SetBusy(false)
 	return g.state.Node().Ticket(), g.failure
@@ -267,7 +269,7 @@ func (g *Group) hello(purpose peer.Purpose) peer.Hello {
 		}
 		address = net.JoinHostPort("", strconv.Itoa(port))
 	}
-	return peer.Hello{Purpose: purpose, Group: g.state.Identity().Group, ID: g.state.Node().ID(), Address: address}
+	return peer.Hello{Format: durable.FormatVersion, Purpose: purpose, Group: g.state.Identity().Group, ID: g.state.Node().ID(), Address: address}
 }
 
 // redialInterval is the pause between attempts to link to a peer.
@@ -285,8 +287,10 @@ func (g *Group) dialPeers(now time.Duration) {
 		hello, dialer := g.hello(peer.ToLink), g.loop.Dialer()
 		hello.To = member.ID
 		var conn *peer.Conn
+		var answer peer.Answer
 		var err error
-		g.spawn(func() { conn, _, err = dialer.Open(f.ctx, member.Address, hello) }, func() {
+		g.spawn(func() { conn, answer, err = dialer.Open(f.ctx, member.Address, hello) }, func() {
+			g.noteFormat(answer.ID, answer.Format)
 			f.dialAt[member.ID] = g.loop.Elapsed() + redialInterval
 			switch {
 			case err != nil:

@@ -22,10 +22,12 @@ func (d *digester) item() {
 	d.Buf = d.Buf[:d.owner]
 }
 
-// Digest returns a hash of everything durable that a client can see. Keyspaces
-// that applied the same effects have the same digest.
+// Digest returns a hash of everything durable that a client can see or a later
+// effect can depend on. Keyspaces that applied the same effects have the same digest.
 func (k *Keyspace) Digest() ([sha256.Size]byte, error) {
 	var d digester
+	d.Size(int(k.format))
+	d.item()
 	for name, value := range k.catalog {
 		d.Text(name).Bytes(value)
 		d.item()
@@ -35,6 +37,7 @@ func (k *Keyspace) Digest() ([sha256.Size]byte, error) {
 			for _, o := range db.keys.All() {
 				d.Buf = d.Buf[:0]
 				d.owner = len(d.Size(db.index).Text(o.key).Byte(byte(o.kind)).Int(o.expireAt).Buf)
+				d.Text(o.Encoding())
 				d.item()
 				o.kind.behavior().digest(o, &d)
 			}

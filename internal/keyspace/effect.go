@@ -16,9 +16,10 @@ const (
 	opSwap     = 4 // db db
 	opCatalog  = 5 // name value
 	opDelete   = 6
-	opExpireAt = 7 // time
-	opMove     = 8 // db key
-	opCopy     = 9 // db key
+	opExpireAt = 7  // time
+	opMove     = 8  // db key
+	opCopy     = 9  // db key
+	opFormat   = 10 // format; since format 2
 
 	// From firstKindOp up, an op means what the selected object's kind says.
 	firstKindOp = 32
@@ -143,6 +144,8 @@ func (k *Keyspace) replay(o *Object, op byte, r *codec.Reader) *Object {
 		k.replayed.Database()
 	case opCatalog:
 		k.SetCatalog(r.Text(), r.Bytes())
+	case opFormat:
+		k.raiseFormat(k.decodeFormat(r))
 	default:
 		if o == nil || o.value == nil {
 			r.Fail()

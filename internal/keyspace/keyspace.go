@@ -50,6 +50,8 @@ type Keyspace struct {
 	dbs        []*DB // by index
 	catalog    map[string][]byte
 	nextNumber uint64
+	format     Format
+	skips      map[*Object][]skip // while a log of format 1 is replayed
 	cache      *stream.Cache
 	observe    Observer
 	replayed   ReplayObserver
@@ -74,6 +76,7 @@ func New(archive checkpoint.Archive, opts Options) *Keyspace {
 	return &Keyspace{
 		catalog:    map[string][]byte{},
 		nextNumber: 1,
+		format:     Format1,
 		cache:      stream.NewCache(archive, opts.CacheBytes, opts.BlockBytes),
 		observe:    func(int, string, config.Events, string) {},
 		replayed:   ReplayObserver{func(int, string) {}, func() {}},

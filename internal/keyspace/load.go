@@ -66,6 +66,9 @@ func (l *Loader) loadMeta(r *codec.Reader) {
 		}
 		l.spaces[db.space] = db
 	}
+	if r.More() {
+		k.format = k.decodeFormat(r)
+	}
 }
 
 func (l *Loader) loadHead(number uint64, r *codec.Reader) {

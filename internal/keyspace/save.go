@@ -10,7 +10,7 @@ import (
 // Checkpoint records, in key order. Object numbers are big-endian u64.
 //
 //	'c' name          a catalog entry
-//	'm'               the next object number, then the space of each database
+//	'm'               the next object number, the space of each database, and any format above 1
 //	'o' number        kind, space, key, expiry, then the value's head
 //	'o' number part   a part of that value
 const (
@@ -108,6 +108,9 @@ func (k *Keyspace) BeginCheckpoint(batch checkpoint.Batch) {
 	meta.Uint(k.nextNumber).Size(len(k.dbs))
 	for _, db := range k.dbs {
 		meta.Size(db.space)
+	}
+	if k.format > Format1 {
+		meta.Size(int(k.format))
 	}
 	batch.Put([]byte{recordMeta}, meta.Buf)
 	k.cache.BeginCheckpoint(batch)

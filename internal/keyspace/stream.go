@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/millrace/millrace/internal/codec"
 	"github.com/millrace/millrace/internal/stream"
@@ -39,6 +40,12 @@ const (
 	opStreamSchedule     // time names values
 	opStreamUnschedule   // token
 	opStreamSetCounts    // added duplicates
+
+	// Format 2 added these. The first begins with a group's name.
+	opGroupKeepCopy        // id names values
+	opStreamOvertake       // count (cursor unread)...
+	opStreamDropReferences // count id...
+	opStreamSetLastSerial  // serial
 )
 
 // streamScratch is memory that stream effects reuse.
@@ -101,6 +108,57 @@ func (s Stream) Trim(n int) {
 	if n > 0 {
 		s.record(opStreamTrim).Size(n)
 		s.Stream.Trim(n)
+	}
+}
+
+// TrimCounting is Trim for entries that groups may not have read. Each group
+// counts those. It may read blocks, before it changes anything.
+func (s Stream) TrimCounting(n int) {
+	overtakings := s.Overtakings(n)
+	s.Trim(n)
+	switch {
+	case len(overtakings) == 0:
+	case s.db.keyspace.format == Format1:
+		for i, g := range s.Groups() {
+			s.GroupAt(i).Tally(stream.TrimmedUnread, g.UnreadIn(overtakings))
+		}
+	default:
+		s.overtake(overtakings)
+	}
+}
+
+func (s Stream) overtake(list []stream.Overtaking) {
+	w := s.record(opStreamOvertake).Size(len(list))
+	var previous stream.ID
+	for _, o := range list {
+		o.Cursor.Encode(w, previous)
+		w.Size(o.Unread)
+		previous = o.Cursor
+	}
+	s.Stream.Overtake(list)
+}
+
+func decodeOvertakings(r *codec.Reader) (list []stream.Overtaking) {
+	var cursor stream.ID
+	for range r.Count() {
+		cursor = stream.DecodeID(r, cursor)
+		list = append(list, stream.Overtaking{Cursor: cursor, Unread: r.Size()})
+	}
+	return list
+}
+
+// DropReferences takes entries that are being deleted off every pending list,
+// except where a group has its own copy. If none is pending, there is no effect.
+func (s Stream) DropReferences(ids []stream.ID) {
+	switch {
+	case s.db.keyspace.format == Format1:
+		for i := range s.Groups() {
+			s.GroupAt(i).Settle(ids, stream.DeletedPending)
+		}
+	case slices.ContainsFunc(ids, s.IsReferenced):
+		encodeIDs(s.record(opStreamDropReferences), ids)
+		s.Stream.DropReferences(ids)
+		s.review()
 	}
 }
 
@@ -170,7 +228,10 @@ type streamBehavior struct{}
 
 func (streamBehavior) empty(o *Object) value { return stream.New(o.db.keyspace.cache, o.number) }
 
-func (streamBehavior) clone(from, to *Object) value { return from.AsStream().Clone(to.number) }
+func (streamBehavior) clone(from, to *Object) value {
+	to.AsStream().inheritSkips(from)
+	return from.AsStream().Clone(to.number)
+}
 
 func (streamBehavior) expire(o *Object) {
 	if s, now := o.AsStream(), o.db.keyspace.now; s.NextExpiry() != 0 && s.NextExpiry() < now {
@@ -189,15 +250,19 @@ func (streamBehavior) replay(o *Object, op byte, r *codec.Reader) {
 			r.Fail()
 		}
 	case opStreamDelete:
-		if !s.DeleteEntry(r.Uint(), r.Size()) {
+		if !s.DeleteEntry(s.decodeDeleted(r), r.Size()) {
 			r.Fail()
 		}
 	case opStreamMarkDeleted:
 		s.MarkDeleted(stream.DecodeID(r, s.Counters().MaxDeletedID))
 	case opStreamSetCounters:
-		s.SetCounters(stream.Counters{
-			LastID: stream.DecodeID(r, stream.ID{}), MaxDeletedID: stream.DecodeID(r, stream.ID{}), EntriesAdded: r.Uint(),
-		})
+		lastID := stream.DecodeID(r, stream.ID{})
+		s.noteSkip(lastID)
+		s.SetCounters(stream.Counters{LastID: lastID, MaxDeletedID: stream.DecodeID(r, stream.ID{}), EntriesAdded: r.Uint()})
+	case opStreamOvertake:
+		s.overtake(decodeOvertakings(r))
+	case opStreamDropReferences:
+		s.DropReferences(s.db.keyspace.decodeIDs(r))
 	case opStreamConfigure:
 		s.ConfigureIdempotency(stream.IdempotencySettings{Seconds: r.Int(), MaxSize: r.Int()})
 	case opStreamRemember:
@@ -208,7 +273,7 @@ func (streamBehavior) replay(o *Object, op byte, r *codec.Reader) {
 		s.SetIdempotencyCounts(r.Int(), r.Int())
 	case opStreamExpire:
 		s.Expire(r.Int())
-	case opStreamSetRetention, opStreamSchedule, opStreamUnschedule:
+	case opStreamSetRetention, opStreamSchedule, opStreamUnschedule, opStreamSetLastSerial:
 		s.replayUpkeep(op, r)
 	case opGroupCreate:
 		s.CreateGroup(r.Bytes(), stream.DecodeID(r, stream.ID{}))
@@ -239,11 +304,19 @@ func (streamBehavior) digest(o *Object, d *digester) {
 	counters, idempotency := s.Counters(), s.Idempotency()
 	d.Byte('s').Text(counters.LastID.String()).Text(counters.MaxDeletedID.String()).Uint(counters.EntriesAdded)
 	d.Int(idempotency.Seconds).Int(idempotency.MaxSize).Size(idempotency.Tracked).Int(idempotency.Added).Int(idempotency.Duplicates)
+	d.Uint(s.NextPosition())
 	d.item()
+	for producer, names := range s.Producers() {
+		for i, name := range names {
+			id, _ := s.Recall([]byte(producer), []byte(name))
+			d.Byte('i').Text(producer).Size(i).Text(name).Text(id.String())
+			d.item()
+		}
+	}
 	var cursor stream.Cursor
 	cursor.Open(s.Stream)
 	for cursor.Select(stream.After(stream.ID{}, stream.NoLimit)); cursor.Next(); d.item() {
-		cursor.ID().Encode(d.Byte('e'), stream.ID{})
+		cursor.ID().Encode(d.Byte('e').Uint(cursor.Position()), stream.ID{})
 		d.Bytes(cursor.Fields().Names).Bytes(cursor.Fields().Values)
 	}
 	for _, g := range s.Groups() {

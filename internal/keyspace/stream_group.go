@@ -109,13 +109,36 @@ func (g Group) Settle(ids []stream.ID, as stream.Counter) int {
 	} else {
 		w = g.record(opGroupSettle).Byte(byte(as))
 	}
+	encodeIDs(w, ids)
+	return g.Group.Settle(ids, as)
+}
+
+func encodeIDs(w *codec.Writer, ids []stream.ID) {
 	w.Size(len(ids))
 	var previous stream.ID
 	for _, id := range ids {
 		id.Encode(w, previous)
 		previous = id
 	}
-	return g.Group.Settle(ids, as)
+}
+
+// decodeIDs returns memory that its next call reuses.
+func (k *Keyspace) decodeIDs(r *codec.Reader) []stream.ID {
+	var id stream.ID
+	k.scratch.ids = k.scratch.ids[:0]
+	for range r.Count() {
+		id = stream.DecodeID(r, id)
+		k.scratch.ids = append(k.scratch.ids, id)
+	}
+	return k.scratch.ids
+}
+
+// KeepCopy gives the group its own copy of a pending entry. It needs Format2.
+func (g Group) KeepCopy(id stream.ID, fields stream.Fields) {
+	w := g.record(opGroupKeepCopy)
+	id.Encode(w, stream.ID{})
+	w.Bytes(fields.Names).Bytes(fields.Values)
+	g.Group.KeepCopy(id, fields)
 }
 
 func (g Group) replay(op byte, r *codec.Reader) {
@@ -137,15 +160,18 @@ func (g Group) replay(op byte, r *codec.Reader) {
 	case opGroupAssign:
 		g.replayAssign(r)
 	case opGroupAcknowledge:
-		g.replaySettle(stream.Acknowledged, r)
+		g.Acknowledge(g.object.db.keyspace.decodeIDs(r))
 	case opGroupSettle:
-		g.replaySettle(decodeCounter(r), r)
+		counter := decodeCounter(r)
+		g.Settle(g.object.db.keyspace.decodeIDs(r), counter)
 	case opGroupRequeue:
 		g.Requeue(g.decodeDeliveries(r))
 	case opGroupTally:
 		g.Tally(decodeCounter(r), r.Size())
 	case opGroupSetPolicy:
 		g.SetPolicy(stream.DecodePolicy(r))
+	case opGroupKeepCopy:
+		g.KeepCopy(stream.DecodeID(r, stream.ID{}), stream.Fields{Names: r.Bytes(), Values: r.Bytes()})
 	default:
 		r.Fail()
 	}
@@ -181,32 +207,27 @@ func (g Group) decodeDeliveries(r *codec.Reader) []stream.Delivery {
 	return scratch.deliveries
 }
 
-func (g Group) replaySettle(as stream.Counter, r *codec.Reader) {
-	var id stream.ID
-	scratch := &g.object.db.keyspace.scratch
-	scratch.ids = scratch.ids[:0]
-	for range r.Count() {
-		id = stream.DecodeID(r, id)
-		scratch.ids = append(scratch.ids, id)
-	}
-	g.Settle(scratch.ids, as)
-}
-
 func digestGroup(g *stream.Group, d *digester) {
 	g.Policy().Encode(d.Byte('g').Text(g.Name()).Text(g.LastID().String()))
-	for _, total := range g.Totals() {
-		d.Int(total)
-	}
+	g.Totals().Encode(&d.Writer)
 	d.item()
 	for _, c := range g.Consumers() {
 		d.Byte('c').Text(g.Name()).Text(c.Name()).Int(c.ActiveAt())
 		d.item()
 	}
-	for p := range g.PendingFrom(stream.ID{}, nil) {
+	for id, fields := range g.Copies().All() {
+		d.Byte('k').Text(g.Name()).Text(id.String()).Bytes(fields.Names).Bytes(fields.Values)
+		d.item()
+	}
+	age := 0
+	for p := range g.PendingByAge(new(stream.AgeQueue)) {
 		d.Byte('p').Text(g.Name()).Text(p.ID.String()).Int(p.DeliveredAt).Int(p.Count)
 		if p.Owner != nil {
 			d.Text(p.Owner.Name())
+		} else {
+			d.Size(age).Bool(g.IsRequeued(p.ID))
 		}
 		d.item()
+		age++
 	}
 }

@@ -69,6 +69,12 @@ func (s Stream) Schedule(due int64, fields stream.Fields) stream.ID {
 	return token
 }
 
+// SetLastSerial chooses the serial number before the next token's. It needs Format2.
+func (s Stream) SetLastSerial(serial uint64) {
+	s.record(opStreamSetLastSerial).Uint(serial)
+	s.Stream.SetLastSerial(serial)
+}
+
 // Unschedule forgets a scheduled entry, and reports whether there was one.
 func (s Stream) Unschedule(token stream.ID) bool {
 	if !s.IsScheduled(token) {
@@ -83,6 +89,8 @@ func (s Stream) replayUpkeep(op byte, r *codec.Reader) {
 	switch op {
 	case opStreamSetRetention:
 		s.SetRetention(stream.DecodeRetention(r))
+	case opStreamSetLastSerial:
+		s.SetLastSerial(r.Uint())
 	case opStreamSchedule:
 		due, fields := r.Int(), stream.Fields{Names: r.Bytes(), Values: r.Bytes()}
 		if due < 0 || due > stream.MaxScheduleMs || len(fields.Names) == 0 {
@@ -130,7 +138,7 @@ func decodeCounter(r *codec.Reader) stream.Counter {
 }
 
 func digestUpkeep(s Stream, d *digester) {
-	s.Retention().Encode(d.Byte('r'))
+	s.Retention().Encode(d.Byte('r').Uint(s.LastSerial()))
 	d.item()
 	var fields stream.Fields
 	for scheduled := range s.AllScheduled() {

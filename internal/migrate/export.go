@@ -1,28 +1,41 @@
 package migrate
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"log/slog"
+	"time"
 
 	"github.com/millrace/millrace/internal/durable"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/rdb"
 	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/stream"
 )
 
 // markBytes is the size of the mark that ends a snapshot of unknown length.
 const markBytes = 40
 
-// Export writes data as an RDB file, logs what has no place in it, and returns
+// Export writes data as an RDB file, logs what Redis would skip in it, and returns
 // the number of keys.
-func Export(to io.Writer, data durable.Frozen, log *slog.Logger) (keys int, err error) {
-	w := rdb.NewWriter(to, func(what string) { log.Warn("an RDB file has no place for this", "what", what) })
+func Export(to io.Writer, data durable.Frozen, waiting Waiting, log *slog.Logger) (keys int, err error) {
+	w := rdb.NewWriter(to, func(what string) {
+		log.Warn("only Millrace reads this from the RDB file, and Redis skips it", "what", what)
+	})
 	err = data.Each(func(o *keyspace.Object) error {
 		keys++
+		if o.Kind() != keyspace.KindStream {
+			return w.Add(o)
+		}
+		var refusal error
+		unread := stream.Guard(func() { refusal = waiting.apply(o.AsStream(), time.Now().UnixMilli()) })
+		if err := cmp.Or(unread, refusal); err != nil {
+			return err
+		}
 		return w.Add(o)
 	})
 	if err != nil {
@@ -59,7 +72,7 @@ func (s *Sender) pieces(yield func([]byte) bool) {
 	if !yield(fmt.Appendf(nil, "$EOF:%s\r\n", mark)) {
 		return
 	}
-	if _, s.err = Export(yieldWriter(yield), s.data, s.log); s.err == nil {
+	if _, s.err = Export(yieldWriter(yield), s.data, KeepWaiting, s.log); s.err == nil {
 		yield(mark)
 	} else if !errors.Is(s.err, io.ErrClosedPipe) {
 		s.log.Error("cannot send an RDB file", "error", s.err)

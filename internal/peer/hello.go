@@ -29,6 +29,7 @@ const protocolVersion = 1
 // A Hello opens a connection.
 type Hello struct {
 	Version int
+	Format  int // the newest data format that the sender can apply; format 1 sends none
 	Purpose Purpose
 	Group   string
 	ID      uint64
@@ -41,6 +42,7 @@ type Hello struct {
 // An Answer follows a Hello.
 type Answer struct {
 	Refusal string
+	Format  int // as in Hello
 	Group   string
 	ID      uint64
 	Leader  string

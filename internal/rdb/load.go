@@ -45,6 +45,10 @@ type loader struct {
 	inKey  bool
 	weight int // added since the last pause
 
+	lastStream    keyspace.Stream // which any extras belong to
+	highestSerial uint64          // of its scheduled entries
+	needsFormat2  bool
+
 	container, first, second []byte
 	fields                   stream.Fields
 	pairs                    [][]byte
@@ -101,15 +105,22 @@ func (l *loader) records(k *keyspace.Keyspace, summary *Summary) {
 		case opExpireSeconds:
 			expireAt = max(signed(l.fixed(4))*1000, 1)
 		case opProperty:
-			if name, value := l.string(&l.first), l.string(&l.second); string(name) == "repl-stream-db" {
-				summary.StreamDB = l.database(max(element{text: value}.int(), 0))
-			}
+			l.property(summary)
 		default:
 			if !l.passOver(op) {
 				l.keyAndValue(op, expireAt)
 				expireAt = 0
 			}
 		}
+	}
+}
+
+func (l *loader) property(summary *Summary) {
+	switch name, value := l.string(&l.first), l.string(&l.second); string(name) {
+	case "repl-stream-db":
+		summary.StreamDB = l.database(max(element{text: value}.int(), 0))
+	case extraName:
+		l.extra(value)
 	}
 }
 
@@ -144,7 +155,7 @@ func (l *loader) passOver(op byte) bool {
 
 func (l *loader) keyAndValue(kind byte, expireAt int64) {
 	l.string(&l.key)
-	l.inKey = true
+	l.inKey, l.lastStream = true, keyspace.Stream{}
 	if l.db.Peek(l.key).Exists() {
 		failf("the key appears twice")
 	}

@@ -19,6 +19,7 @@ import (
 // where ms and seq are differences from the base.
 func (l *loader) stream(kind byte) *keyspace.Object {
 	s := l.db.CreateStream(l.key)
+	l.lastStream, l.highestSerial = s, 0
 	for range l.length() {
 		l.node(s)
 	}
@@ -97,9 +98,11 @@ func (l *loader) readPairs(p *pack, names [][]byte, sameNames bool) {
 	}
 }
 
-// fieldCount reads how many fields follow. Each takes far more memory than input.
+// fieldBytes is the memory that reading one field takes, which is far more than its input.
+const fieldBytes = 128
+
+// fieldCount reads how many fields follow.
 func (l *loader) fieldCount(p *pack) int64 {
-	const fieldBytes = 128
 	n := max(p.next().int(), 0)
 	l.expect(uint64(min(n, int64(len(p.rest)))), fieldBytes)
 	return n

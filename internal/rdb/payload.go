@@ -9,7 +9,7 @@ import (
 	"github.com/millrace/millrace/internal/keyspace"
 )
 
-// A payload is a type, a value, the version in two bytes and a checksum in eight.
+// A payload is a type, a value, any extras of a stream, the version in two bytes and a checksum in eight.
 const payloadFooterBytes = 10
 
 // The reasons for refusing a payload, beside ErrUnsupported.
@@ -25,7 +25,7 @@ var dumpers = sync.Pool{New: func() any { return new(Writer) }}
 func Dump(to io.Writer, o *keyspace.Object) error {
 	w, _ := dumpers.Get().(*Writer)
 	defer dumpers.Put(w)
-	*w = Writer{to: to, leftOut: func(string) {}, buffer: w.buffer[:0], entries: packer{body: w.entries.body[:0]}}
+	*w = Writer{to: to, onlyForMillrace: func(string) {}, buffer: w.buffer[:0], entries: packer{body: w.entries.body[:0]}}
 	return w.guard(func() {
 		w.byte(typeOf(o))
 		w.value(o)
@@ -39,6 +39,7 @@ type Payload struct {
 	body   []byte
 	valkey bool
 	draft  *keyspace.Object // the value, in a keyspace of its own
+	format keyspace.Format  // the least that can hold it
 }
 
 // CheckFooter is the quick part of ParsePayload.
@@ -65,8 +66,7 @@ func ParsePayload(data []byte, maxBytes int) (Payload, error) {
 	end := len(data) - payloadFooterBytes
 	p := Payload{body: data[:end], valkey: binary.LittleEndian.Uint16(data[end:]) == valkeyVersion}
 	trial, work := keyspace.New(nil, keyspace.Options{CacheBytes: maxBytes, BlockBytes: blockBytes}), 0
-	var err error
-	p.draft, err = p.build(trial.DB(0), nil, maxBytes, func() error {
+	err := p.build(trial.DB(0), nil, maxBytes, func() error {
 		work += pauseBytes
 		if _, entries := trial.Unsaved(); max(trial.EffectBytes(), entries, work/workPerByte) > maxBytes {
 			return ErrTooLarge
@@ -76,24 +76,37 @@ func ParsePayload(data []byte, maxBytes int) (Payload, error) {
 	return p, err
 }
 
+// Draft returns the value, to be looked at.
+func (p Payload) Draft() *keyspace.Object { return p.draft }
+
+// Format returns the least data format that can hold the value.
+func (p Payload) Format() keyspace.Format { return p.format }
+
 // Restore makes the value under a name that is free in db. It uses p up.
 func (p Payload) Restore(db *keyspace.DB, key []byte) *keyspace.Object {
 	if p.draft.Kind() != keyspace.KindStream { // whose blocks belong to the other keyspace's cache
 		return db.Adopt(key, p.draft)
 	}
-	o, err := p.build(db, key, 0, nil)
-	if err != nil {
+	if err := p.build(db, key, 0, nil); err != nil {
 		panic("rdb: a payload that was checked failed to load: " + err.Error())
 	}
-	return o
+	return p.draft
 }
 
-func (p Payload) build(db *keyspace.DB, key []byte, room int, pause func() error) (o *keyspace.Object, _ error) {
+// build makes the value in db, as the payload's draft.
+func (p *Payload) build(db *keyspace.DB, key []byte, room int, pause func() error) error {
 	l := &loader{input: input{window: p.body, room: uint64(room)}, Options: Options{Pause: pause}, valkey: p.valkey, db: db, key: key}
-	err := attempt(func() {
-		if o = l.value(l.byte()); !o.Exists() {
+	return attempt(func() {
+		p.draft = l.value(l.byte())
+		if !p.draft.Exists() {
 			failf("the value is empty")
 		}
+		for l.lastStream.Exists() && l.offset() < int64(len(p.body)) && l.byte() == opProperty {
+			l.property(new(Summary))
+		}
+		p.format = keyspace.Format1
+		if l.needsFormat2 {
+			p.format = keyspace.Format2
+		}
 	})
-	return o, err
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 
+	"github.com/millrace/millrace/internal/codec"
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/list"
 	"github.com/millrace/millrace/internal/stream"
@@ -17,18 +18,19 @@ const flushBytes = 256 << 10
 
 // A Writer writes a snapshot, key by key. After an error it is of no more use.
 type Writer struct {
-	to      io.Writer
-	buffer  []byte
-	sum     uint64 // of what has been passed on
-	db      int
-	leftOut func(what string)
+	to              io.Writer
+	buffer          []byte
+	sum             uint64 // of what has been passed on
+	db              int
+	onlyForMillrace func(what string)
 
 	head, entries packer
+	scratch       codec.Writer
 }
 
-// NewWriter begins a snapshot. It tells leftOut what the format has no place for.
-func NewWriter(to io.Writer, leftOut func(what string)) *Writer {
-	w := &Writer{to: to, db: -1, leftOut: leftOut}
+// NewWriter begins a snapshot. It tells onlyForMillrace what Redis would skip.
+func NewWriter(to io.Writer, onlyForMillrace func(what string)) *Writer {
+	w := &Writer{to: to, db: -1, onlyForMillrace: onlyForMillrace}
 	w.buffer = fmt.Appendf(w.buffer, "%s%04d", redisMagic, newestVersion)
 	for _, property := range [][2]string{{"redis-ver", version.Redis}, {"millrace-ver", version.Millrace}} {
 		w.byte(opProperty)

@@ -3,7 +3,6 @@ package rdb
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/stream"
@@ -61,7 +60,7 @@ func (w *Writer) stream(s keyspace.Stream) {
 		w.group(g, counters.EntriesAdded)
 	}
 	w.idempotency(s)
-	w.reportExtras(s)
+	w.extras(s)
 }
 
 // nodes reads the entries twice, because the number of nodes comes first.
@@ -160,14 +159,9 @@ func (w *Writer) group(g *stream.Group, entriesAdded uint64) {
 			w.rawID(p.ID)
 		}
 	}
-	if w.size(g.ReleasedCount()); g.ReleasedCount() == 0 {
-		return
-	}
-	for p := range g.PendingByAge(new(stream.AgeQueue)) {
-		if p.Owner != nil {
-			break
-		}
-		w.rawID(p.ID)
+	w.size(g.ReleasedCount())
+	for id := range g.Released() {
+		w.rawID(id)
 	}
 }
 
@@ -187,24 +181,4 @@ func (w *Writer) idempotency(s keyspace.Stream) {
 	}
 	w.length(uint64(stats.Added))
 	w.length(uint64(stats.Duplicates))
-}
-
-// reportExtras names what the stream has that Redis's streams lack.
-func (w *Writer) reportExtras(s keyspace.Stream) {
-	report := func(format string, args ...any) {
-		w.leftOut(describeKey(s.DB().Index(), s.Key()) + ": " + fmt.Sprintf(format, args...))
-	}
-	if n := s.ScheduledCount(); n > 0 {
-		report("%d scheduled entries", n)
-	}
-	if s.Retention() != (stream.Retention{}) {
-		report("its retention limits")
-	}
-	for _, g := range s.Groups() {
-		if g.Enforcement() != nil {
-			report("the policy of the group %.200q", g.Name())
-		} else if g.Redelivers() {
-			report("that entries are due again in the group %.200q: they are only released, to be claimed", g.Name())
-		}
-	}
 }

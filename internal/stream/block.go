@@ -117,6 +117,11 @@ func (f *Fields) Pack(pairs [][]byte) {
 	f.Names, f.Values = names, values
 }
 
+// Equal reports whether both have the same names and values, in the same order.
+func (f Fields) Equal(other Fields) bool {
+	return string(f.Names) == string(other.Names) && string(f.Values) == string(other.Values)
+}
+
 // Pairs returns the number of fields, and a reader of them.
 func (f Fields) Pairs() (int, PairReader) {
 	n, at := uvarintAt(f.Names, 0)

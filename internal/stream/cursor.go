@@ -24,6 +24,7 @@ var errShortBlock = errors.New("the store lacks some of its entries")
 type Cursor struct {
 	source blockSource
 	index  *index
+	copies Copies
 
 	place    place // the block in contents, if contents has data
 	contents contents
@@ -45,7 +46,7 @@ type Cursor struct {
 func (c *Cursor) Open(s *Stream) { c.open(s.cache, &s.index) }
 
 func (c *Cursor) open(source blockSource, x *index) {
-	c.source, c.index, c.contents = source, x, contents{}
+	c.source, c.index, c.copies, c.contents = source, x, nil, contents{}
 }
 
 // Select makes Next step through r.
@@ -78,6 +79,10 @@ func (c *Cursor) Next() bool {
 
 // Find moves to the entry with this ID, if there is one.
 func (c *Cursor) Find(id ID) bool {
+	if c.copies.Has(id) {
+		c.moveToCopy(c.copies[id])
+		return true
+	}
 	// IDs mostly come in order, so the next entry is worth a look.
 	if next := c.pos + 1 - c.runStart; next < Position(c.runLen) && c.entries[next].id == id && c.isWhole(c.pos+1) {
 		c.pos++

@@ -25,9 +25,11 @@ type Group struct {
 
 	unreadFrom  Position // see ReadUpTo
 	knowsUnread bool
+	overtaken   bool // see trimTally
 
 	pending     pendingList
 	largeCounts map[ID]int64
+	copies      copies
 	released    int // pending without an owner
 	requeued    int // those of them that Requeue made
 
@@ -99,6 +101,7 @@ func (s *Stream) searchGroups(name []byte) (int, bool) {
 func (s *Stream) CreateGroup(name []byte, lastID ID) *Group {
 	g := s.addGroup(name, s.nextGroup)
 	g.lastID, g.dirty = lastID, true
+	g.forgetPlace()
 	s.restartSweep()
 	s.nextGroup++
 	return g
@@ -115,8 +118,9 @@ func (s *Stream) addGroup(name []byte, number uint64) *Group {
 // Destroy removes the group from its stream.
 func (g *Group) Destroy() {
 	s := g.stream
+	g.catchUp()
 	s.groups = slices.DeleteFunc(s.groups, func(other *Group) bool { return other == g })
-	s.extraMemory -= groupOverhead + len(g.name) + g.pending.length*recordBytes + g.policyMemory()
+	s.extraMemory -= groupOverhead + len(g.name) + g.pending.length*recordBytes + g.policyMemory() + g.copies.memory()
 	s.restartSweep()
 	for name := range g.consumers {
 		s.extraMemory -= consumerOverhead + len(name)
@@ -132,7 +136,7 @@ func (g *Group) clone(s *Stream) *Group {
 	if g.policy != nil {
 		c.policy = &Enforcement{Policy: g.policy.Policy}
 	}
-	c.pending, c.largeCounts = g.pending.clone(), maps.Clone(g.largeCounts)
+	c.pending, c.largeCounts, c.copies = g.pending.clone(), maps.Clone(g.largeCounts), g.copies.clone()
 	c.consumers, c.slots, c.freeSlots = map[string]*Consumer{}, make([]*Consumer, len(g.slots)), slices.Clone(g.freeSlots)
 	for name, original := range g.consumers {
 		consumer := *original
@@ -153,7 +157,9 @@ func (g *Group) LastID() ID { return g.lastID }
 func (g *Group) SetLastID(id ID) {
 	if id.Less(g.lastID) {
 		g.stream.restartSweep()
+		g.forgetPlace()
 	}
+	g.catchUp()
 	g.lastID, g.dirty, g.knowsUnread = id, true, false
 }
 
@@ -240,6 +246,7 @@ func (g *Group) DeleteConsumer(c *Consumer) {
 		ch.records = slices.DeleteFunc(ch.records, func(r record) bool {
 			if r.owner == c.slot {
 				g.discount(r)
+				g.dropCopy(r.id)
 			}
 			return r.owner == c.slot
 		})
@@ -358,6 +365,7 @@ func (g *Group) Settle(ids []ID, as Counter) int {
 		records := g.pending.matching(s, ids)
 		for _, r := range records {
 			g.discount(r)
+			g.dropCopy(r.id)
 		}
 		if u := g.stream.upkeep; u != nil {
 			u.sweep.noteFreed(records)

@@ -24,6 +24,20 @@ func (g *Group) PendingCount() int { return g.pending.length }
 // ReleasedCount returns the number of pending entries that have no owner.
 func (g *Group) ReleasedCount() int { return g.released }
 
+// Released yields the pending entries without an owner, in the order of release.
+func (g *Group) Released() iter.Seq[ID] {
+	return func(yield func(ID) bool) {
+		if g.released == 0 {
+			return
+		}
+		for p := range g.PendingByAge(new(AgeQueue)) {
+			if p.Owner != nil || !yield(p.ID) {
+				return
+			}
+		}
+	}
+}
+
 // PendingBounds returns the least and the greatest pending ID. There must be one.
 func (g *Group) PendingBounds() (first, last ID) {
 	chunks := g.pending.chunks

@@ -45,6 +45,15 @@ func (id ID) Next() (ID, bool) {
 	return ID{id.Ms, id.Seq + 1}, true
 }
 
+// NextAt returns the ID that XADD with * chooses after id at a time in Unix ms, or
+// false if id is MaxID.
+func (id ID) NextAt(now int64) (ID, bool) {
+	if now > 0 && uint64(now) > id.Ms {
+		return ID{Ms: uint64(now)}, true
+	}
+	return id.Next()
+}
+
 // Prev returns the ID before id, or false if id is zero.
 func (id ID) Prev() (ID, bool) {
 	if id.Seq == 0 {

@@ -7,9 +7,9 @@ import (
 	"github.com/millrace/millrace/internal/checkpoint"
 )
 
-// A Position is an entry's place in the order of adding. It is never reused,
-// and is the same on every server whatever their block sizes, so effects name
-// entries by position and apply without reading any.
+// A Position is an entry's place in the order of adding. Only Add moves it on, so
+// it is the same on every server whatever their block sizes and checkpoints.
+// Effects therefore name entries by position, and apply without reading any.
 type Position = uint64
 
 // maxPageBlocks bounds what a checkpoint rewrites of the index for one change.

@@ -12,9 +12,9 @@ import (
 // loading is what the head and the group parts promise, to hold the other
 // parts against.
 type loading struct {
-	lastPage                                       *page
-	group                                          *Group // the one whose parts are arriving
-	groups, consumers, pending, tracked, scheduled int
+	lastPage                                               *page
+	group                                                  *Group // the one whose parts are arriving
+	groups, consumers, pending, copies, tracked, scheduled int
 }
 
 // Load implements checkpoint.Value.
@@ -31,6 +31,10 @@ func (s *Stream) Load(r *codec.Reader) {
 	if sections&hasUpkeep != 0 {
 		s.loading.scheduled = s.ensureUpkeep().loadHead(r)
 	}
+	if sections&hasTrimTally != 0 {
+		s.trims.entries = r.Int()
+	}
+	s.sealed = sections&isSealed != 0
 	if r.More() {
 		s.loading.lastPage = s.decodePage(r)
 	}
@@ -53,8 +57,10 @@ func (s *Stream) LoadPart(key []byte, r *codec.Reader) {
 		}
 	case key[0] == partGroup && len(key) == numberedLen:
 		s.loadGroup(binary.BigEndian.Uint64(key[1:]), r)
-	case len(key) != 2*numberedLen || g == nil || string(key[:numberedLen]) != string(g.partKey(nil)):
+	case len(key) < 2*numberedLen || g == nil || string(key[:numberedLen]) != string(g.partKey(nil)):
 		r.Fail()
+	case key[numberedLen] == partCopy:
+		g.loadCopy(r)
 	case key[numberedLen] == partConsumer:
 		slot := uint32(binary.BigEndian.Uint64(key[numberedLen+1:]))
 		g.addConsumer(&Consumer{slot: slot, name: r.Text(), seenAt: r.Int(), activeAt: r.Int()})
@@ -98,14 +104,28 @@ func (s *Stream) loadGroup(number uint64, r *codec.Reader) {
 	s.loading.consumers += r.Size()
 	s.loading.pending += r.Size()
 	if r.More() {
-		for i := range g.totals {
-			g.totals[i] = r.Int()
-		}
+		g.totals = DecodeTotals(r)
 	}
 	if r.More() {
 		g.SetPolicy(DecodePolicy(r))
 		g.dirty = false
 	}
+	if r.More() {
+		g.overtaken = r.Bool()
+		s.loading.copies += r.Size()
+	}
+	if g.overtaken {
+		s.trims.overtaken++
+	}
+}
+
+func (g *Group) loadCopy(r *codec.Reader) {
+	data := r.Rest()
+	if size, entries := takeRuns(data, 1); size != len(data) || entries != 1 {
+		r.Fail()
+		return
+	}
+	g.addCopy(run(data).firstID(), data)
 }
 
 func (g *Group) loadChunk(number uint64, r *codec.Reader) {
@@ -146,8 +166,10 @@ func (s *Stream) Loaded() error {
 		}
 		missing.consumers -= len(g.consumers)
 		missing.pending -= g.pending.length
+		missing.copies -= len(g.Copies())
 	}
-	if missing.groups != len(s.groups) || missing.consumers != 0 || missing.pending != 0 || missing.tracked != s.Idempotency().Tracked {
+	if missing.groups != len(s.groups) || missing.consumers != 0 || missing.pending != 0 || missing.copies != 0 ||
+		missing.tracked != s.Idempotency().Tracked {
 		return errors.New("its groups, consumers, pending entries or idempotent IDs are incomplete")
 	}
 	if missing.scheduled != s.ScheduledCount() {

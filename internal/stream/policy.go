@@ -13,6 +13,12 @@ const Never = math.MaxInt64
 // so that adding one to a time cannot overflow.
 const MaxMillis = 100 * 365 * 24 * 3600 * 1000
 
+// The largest values that a policy takes, beside MaxMillis.
+const (
+	MaxPolicyCount   = math.MaxInt32
+	MaxBackoffFactor = 1000
+)
+
 // A Policy says what the server does for a group by itself. Zero turns an
 // option off, and times are in milliseconds.
 type Policy struct {
@@ -26,6 +32,14 @@ type Policy struct {
 	DeadLetterNamed bool
 	MaxPending      int64
 	ConsumerTTL     int64
+}
+
+// Valid reports whether XGROUP CONFIG could have set the policy.
+func (p *Policy) Valid() bool {
+	backsOff := p.BackoffFactor >= 1 && p.BackoffFactor <= MaxBackoffFactor && p.BackoffMax > 0 && p.AckWait > 0
+	return min(p.AckWait, p.BackoffMax, p.ConsumerTTL, p.MaxDeliver, p.MaxPending) >= 0 &&
+		max(p.AckWait, p.BackoffMax, p.ConsumerTTL) <= MaxMillis && max(p.MaxDeliver, p.MaxPending) <= MaxPolicyCount &&
+		(backsOff || p.BackoffFactor == 0) && (p.MaxDeliver == 0 || p.AckWait > 0 && p.DeadLetter != "")
 }
 
 // Wait returns how long the nth delivery of an entry may go unacknowledged.
@@ -134,8 +148,29 @@ func (c Counter) String() string {
 // Totals are a group's counters.
 type Totals [CounterKinds]int64
 
+// Encode writes the counters, for a checkpoint, a digest or an export.
+func (t Totals) Encode(w *codec.Writer) {
+	for _, total := range t {
+		w.Int(total)
+	}
+}
+
+// DecodeTotals reads what Encode wrote.
+func DecodeTotals(r *codec.Reader) (t Totals) {
+	for i := range t {
+		t[i] = r.Int()
+	}
+	return t
+}
+
 // Totals returns the counters, which run from the group's creation.
-func (g *Group) Totals() Totals { return g.totals }
+func (g *Group) Totals() Totals {
+	totals := g.totals
+	if g.overtaken {
+		totals[TrimmedUnread] += g.stream.trims.entries
+	}
+	return totals
+}
 
 // Tally adds to a counter what no other mutator counts.
 func (g *Group) Tally(counter Counter, n int) {
@@ -151,6 +186,12 @@ func (g *Group) Requeue(deliveries []Delivery) {
 		g.sequence++
 		g.store(record{id: d.ID, stamp: firstRequeued + g.sequence}, d.Count)
 	}
+}
+
+// IsRequeued reports whether an entry is pending as Requeue left it.
+func (g *Group) IsRequeued(id ID) bool {
+	s, found := g.pending.search(id)
+	return found && g.pending.at(s).owner == noOwner && g.pending.at(s).stamp >= firstRequeued
 }
 
 // Heard notes a sign of life that is no attempt to read, and so not for XINFO.

@@ -1,10 +1,6 @@
 package stream
 
-import (
-	"errors"
-
-	"github.com/millrace/millrace/internal/codec"
-)
+import "github.com/millrace/millrace/internal/codec"
 
 // A Retention is the limits that a stream is kept within. Zero turns one off.
 type Retention struct {
@@ -34,7 +30,7 @@ func (r Retention) Encode(w *codec.Writer) {
 // DecodeRetention reads what Encode wrote.
 func DecodeRetention(r *codec.Reader) Retention {
 	retention := Retention{r.Int(), r.Int(), r.Int(), References(r.Byte())}
-	if retention.References > DeleteReferences {
+	if retention.References > DeleteReferences || min(retention.MaxAge, retention.MaxBytes, retention.MaxLen) < 0 || retention.MaxAge > MaxMillis {
 		r.Fail()
 	}
 	return retention
@@ -131,45 +127,6 @@ func (s *Stream) restartSweep() {
 	if s.upkeep != nil {
 		s.upkeep.sweep = Sweep{}
 	}
-}
-
-// ReadUpTo says at which position the entries above the cursor begin. That is
-// only a hint, which saves UnreadAmongOldest from looking.
-func (g *Group) ReadUpTo(pos Position) { g.unreadFrom, g.knowsUnread = pos, true }
-
-// UnreadAmongOldest returns how many of the stream's n oldest entries are above
-// the cursor, where 0 < n <= Len. It seldom needs a block, and then only one.
-func (g *Group) UnreadAmongOldest(n int) int {
-	x := &g.stream.index
-	end := x.positionAfter(n)
-	if !g.knowsUnread {
-		if !g.lastID.Less(x.at(x.findPosition(end - 1)).last) {
-			return 0
-		}
-		g.ReadUpTo(g.locateUnread())
-	}
-	if g.unreadFrom >= end {
-		return 0
-	}
-	return n - x.rank(g.unreadFrom)
-}
-
-// locateUnread takes a damaged block as unread, so that it can still be trimmed.
-func (g *Group) locateUnread() (pos Position) {
-	if g.lastID == (ID{}) {
-		return 0
-	}
-	x := &g.stream.index
-	pos = x.at(x.findID(g.lastID)).start
-	err := Guard(func() {
-		var cursor Cursor
-		cursor.Open(g.stream)
-		_, pos = cursor.locateAfter(g.lastID)
-	})
-	if errors.Is(err, ErrCold) {
-		panic(err)
-	}
-	return pos
 }
 
 // PendingUpTo counts the pending entries with IDs of at most id.

@@ -14,6 +14,7 @@ import (
 //	'g' group                  a group
 //	'g' group 'c' slot         a consumer
 //	'g' group 'p' chunk        a chunk of its pending list
+//	'g' group 'r' id           its copy of a redriven entry
 //	'i' name                   a producer's idempotent IDs
 //	's' time serial            a scheduled entry
 //	'x' page                   a page of the index
@@ -21,16 +22,19 @@ const (
 	partGroup     = 'g'
 	partConsumer  = 'c'
 	partChunk     = 'p'
+	partCopy      = 'r'
 	partProducer  = 'i'
 	partScheduled = 's'
 	partPage      = 'x'
 	numberedLen   = 9
 )
 
-// The optional sections of a stream's head.
+// The optional sections of a stream's head, and its flags.
 const (
 	hasIdempotency = 1 << iota
 	hasUpkeep
+	hasTrimTally // since format 2
+	isSealed
 )
 
 func numbered(key []byte, kind byte, number uint64) []byte {
@@ -39,6 +43,13 @@ func numbered(key []byte, kind byte, number uint64) []byte {
 
 func pageKey(p *page) []byte               { return numbered(nil, partPage, p.number) }
 func (g *Group) partKey(buf []byte) []byte { return numbered(buf, partGroup, g.number) }
+
+// identified appends a part's kind and an ID, as a key of identifiedLen bytes.
+func identified(key []byte, kind byte, id ID) []byte {
+	return binary.BigEndian.AppendUint64(numbered(key, kind, id.Ms), id.Seq)
+}
+
+const identifiedLen = numberedLen + 8
 
 // Save implements checkpoint.Value.
 func (s *Stream) Save(head *codec.Writer, parts checkpoint.Parts) {
@@ -93,6 +104,13 @@ func (s *Stream) saveHead(w *codec.Writer) {
 		s.upkeep.saveHead(w)
 		w.Buf[sections] |= hasUpkeep
 	}
+	if s.trims.entries != 0 {
+		w.Int(s.trims.entries)
+		w.Buf[sections] |= hasTrimTally
+	}
+	if s.sealed {
+		w.Buf[sections] |= isSealed
+	}
 	if pages := s.index.pages; len(pages) > 0 {
 		pages[len(pages)-1].encode(w)
 	}
@@ -134,15 +152,19 @@ func (g *Group) save(w partWriter) {
 	w.Text(g.name).Int(g.latestMs).Int(g.latestTie).Int(g.sequence).Uint(g.pending.nextNumber)
 	g.lastID.Encode(w.Writer, ID{})
 	w.Size(len(g.consumers)).Size(g.pending.length)
-	if g.totals != (Totals{}) || g.policy != nil {
-		for _, total := range g.totals {
-			w.Int(total)
-		}
+	// The record ends after the last of these that it needs. Format 1 lacks the third.
+	hasThird := g.overtaken || len(g.Copies()) > 0
+	if g.totals != (Totals{}) || g.policy != nil || hasThird {
+		g.totals.Encode(w.Writer)
 	}
-	if g.policy != nil {
-		g.policy.Encode(w.Writer)
+	if g.policy != nil || hasThird {
+		g.Policy().Encode(w.Writer)
+	}
+	if hasThird {
+		w.Bool(g.overtaken).Size(len(g.Copies()))
 	}
 	w.put(groupKey)
+	g.copies.save(w, groupKey)
 	for _, slot := range g.dirtySlots {
 		key := numbered(groupKey, partConsumer, uint64(slot))
 		if c := g.slots[slot]; c == nil {
@@ -164,6 +186,17 @@ func (g *Group) save(w partWriter) {
 		}
 	}
 	g.dirty, g.stored, g.dirtySlots, g.pending.dropped = false, true, g.dirtySlots[:0], nil
+}
+
+func (c *copies) save(w partWriter, groupKey []byte) {
+	for _, id := range c.changed {
+		if key := identified(groupKey, partCopy, id); c.runs.Has(id) {
+			w.parts.Put(key, c.runs[id])
+		} else {
+			w.parts.Delete(key)
+		}
+	}
+	c.changed = nil
 }
 
 func (g *Group) encodeChunk(w *codec.Writer, c *chunk) {

@@ -59,6 +59,18 @@ func (s *Stream) Schedule(due int64, fields Fields) ID {
 	return token
 }
 
+// LastSerial returns the serial number in the newest token.
+func (s *Stream) LastSerial() uint64 {
+	if s.upkeep == nil {
+		return 0
+	}
+	return s.upkeep.schedule.issued
+}
+
+// SetLastSerial lets a stream that is being restored keep its tokens. It must
+// end at least as high as each of theirs.
+func (s *Stream) SetLastSerial(serial uint64) { s.ensureUpkeep().schedule.issued = serial }
+
 func (s *Stream) insertScheduled(e ranked.Entry) {
 	s.upkeep.schedule.entries.Insert(e)
 	s.extraMemory += scheduledMemory(e)
@@ -125,24 +137,17 @@ func (s *Stream) AllScheduled() iter.Seq[Scheduled] {
 	}
 }
 
-// scheduledKeyLen is the length of the key of a scheduled entry's part.
-const scheduledKeyLen = numberedLen + serialLen
-
-func scheduledKey(buf []byte, token ID) []byte {
-	return binary.BigEndian.AppendUint64(numbered(buf, partScheduled, token.Ms), token.Seq)
-}
-
 // save gives each entry a part of its own: entries come and go at any place in
 // the order, so larger parts would mostly be rewritten for one change.
 func (s *schedule) save(w partWriter) {
-	key := make([]byte, 0, scheduledKeyLen)
+	key := make([]byte, 0, identifiedLen)
 	for _, token := range s.removed {
-		w.parts.Delete(scheduledKey(key, token))
+		w.parts.Delete(identified(key, partScheduled, token))
 	}
 	for _, token := range s.added {
 		if rank, found := s.find(token); found {
 			w.Buf = append(w.Buf, scheduledOf(s.entries.At(rank)).body...)
-			w.put(scheduledKey(key, token))
+			w.put(identified(key, partScheduled, token))
 		}
 	}
 	s.savedUpTo, s.added, s.removed = s.issued, nil, nil
@@ -150,7 +155,7 @@ func (s *schedule) save(w partWriter) {
 
 func (s *Stream) loadScheduled(key []byte, r *codec.Reader) {
 	body := r.Rest()
-	if s.upkeep == nil || len(key) != scheduledKeyLen || len(codec.NewReader(body).Bytes()) == 0 {
+	if s.upkeep == nil || len(key) != identifiedLen || len(codec.NewReader(body).Bytes()) == 0 {
 		r.Fail()
 		return
 	}

@@ -28,6 +28,7 @@ type Stream struct {
 	tail   *resident // a hint: where the last entry went
 	index  index
 	next   Position
+	sealed bool // the last block takes no more entries; see SetCounters
 	blocks int
 	bytes  int64 // the sum over its blocks
 
@@ -35,6 +36,7 @@ type Stream struct {
 	setUpTo     ID       // the greatest last ID that SetCounters has seen; see Vouches
 	groups      []*Group // by name
 	nextGroup   uint64
+	trims       trimTally
 	idempotency *idempotency // nil while there is none and the settings are the defaults
 	upkeep      *Upkeep      // nil until it is needed
 
@@ -72,7 +74,7 @@ func (s *Stream) Clone(volume uint64) *Stream {
 		c.index.pages = append(c.index.pages, p)
 		c.cache.hold(c, p.volume)
 	}
-	c.next, c.blocks, c.bytes = s.next, s.blocks, s.bytes
+	c.next, c.blocks, c.bytes, c.trims = s.next, s.blocks, s.bytes, s.trims
 	c.counters, c.setUpTo, c.nextGroup, c.extraMemory = s.counters, s.setUpTo, s.nextGroup, s.extraMemory
 	for _, g := range s.groups {
 		c.groups = append(c.groups, g.clone(c))
@@ -83,6 +85,9 @@ func (s *Stream) Clone(volume uint64) *Stream {
 
 // Len returns the number of entries.
 func (s *Stream) Len() int { return s.index.length }
+
+// NextPosition returns the position that the next entry will get.
+func (s *Stream) NextPosition() Position { return s.next }
 
 // Counters returns the stream's counters.
 func (s *Stream) Counters() Counters { return s.counters }
@@ -139,7 +144,7 @@ func (s *Stream) Add(id ID, fields Fields) {
 // isOpen reports whether p is the block that the next entry would continue.
 func (s *Stream) isOpen(p place) bool {
 	x := &s.index
-	return x.valid(p) && x.at(p).end() == s.next && x.pages[p.page].volume == s.volume
+	return x.valid(p) && x.at(p).end() == s.next && !s.sealed && x.pages[p.page].volume == s.volume
 }
 
 func (s *Stream) hasRoom(b *block, size int) bool {
@@ -164,6 +169,7 @@ func (s *Stream) startBlock(last place) (_ place, capacity int) {
 	p := x.edit(len(x.pages) - 1)
 	p.blocks = append(p.blocks, block{start: s.next})
 	s.blocks++
+	s.sealed = false
 	return x.lastPlace(), capacity
 }
 
@@ -173,15 +179,29 @@ func (s *Stream) SetCounters(counters Counters) {
 	s.counters, s.vouched = counters, Range{}
 	s.restartSweep()
 	for _, g := range s.groups {
-		g.knowsUnread = false // new IDs may now fall below its cursor
+		g.forgetPlace() // new IDs may now fall below its cursor
 	}
+	if s.LastBlockEndsAbove(counters.LastID) {
+		// New IDs could fall below the deleted entries that end the block, so they
+		// go into another. Only the layout changes: blocks differ between servers,
+		// and positions must not.
+		p := s.index.lastPlace()
+		s.index.edit(p.page).blocks[p.block].last = counters.LastID
+		s.sealed = true
+	}
+}
+
+// LastBlockEndsAbove reports whether the last block has had an entry above id.
+func (s *Stream) LastBlockEndsAbove(id ID) bool {
+	p := s.index.lastPlace()
+	return s.index.valid(p) && id.Less(s.index.at(p).last)
+}
+
+// ReopensIDs reports whether a last ID of id would let new entries take the IDs
+// of deleted ones that follow live entries. It does not depend on block sizes.
+func (s *Stream) ReopensIDs(id ID) bool {
 	x := &s.index
-	if p := x.lastPlace(); x.valid(p) && counters.LastID.Less(x.at(p).last) {
-		// The block ends in deleted entries that new IDs could fall below.
-		// Skipping a position closes it.
-		x.edit(p.page).blocks[p.block].last = counters.LastID
-		s.next++
-	}
+	return x.length > 0 && id.Less(s.counters.LastID) && !x.isLive(x.lastPlace(), s.next-1)
 }
 
 // MarkDeleted raises the greatest deleted ID to id. XDEL does; trims do not.
@@ -272,6 +292,9 @@ func (s *Stream) Trim(n int) {
 	x := &s.index
 	head := x.positionAfter(n)
 	s.vouched = Range{}
+	if s.trims.overtaken > 0 {
+		s.trims.entries += int64(n)
+	}
 	for n > 0 {
 		live := int(x.at(place{}).live)
 		if n < live {

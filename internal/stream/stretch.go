@@ -28,7 +28,8 @@ func (s *Stream) Stretches(first, last ID) iter.Seq[Stretch] {
 			t := Stretch{IDs: Range{First: first, Last: b.last, Limit: NoLimit}, Live: int(b.live), Vouched: true}
 			for _, g := range s.groups {
 				if n, lowest := g.pending.between(first, b.last); n > 0 {
-					t.Pending, t.Vouched = max(t.Pending, n), t.Vouched && s.Vouches(lowest)
+					t.Pending = max(t.Pending, n)
+					t.Vouched = t.Vouched && len(g.Copies()) == 0 && s.Vouches(lowest)
 				}
 			}
 			first, more = b.last.Next()

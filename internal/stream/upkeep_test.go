@@ -127,3 +127,44 @@ func BenchmarkDeliverAndAcknowledge(b *testing.B) {
 		})
 	}
 }
+
+func TestTrimsCountWhatEachGroupMissed(t *testing.T) {
+	w := newWorld(t, 1, 0, 200)
+	missed := map[string]int64{}
+	for range 5000 {
+		s, name := w.subjects[0], []byte{byte('a' + w.random.IntN(5))}
+		switch g, roll := s.Group(name), w.random.IntN(100); {
+		case roll < 55 || len(s.entries) == 0:
+			w.add(s, "n", "value")
+		case g == nil:
+			s.CreateGroup(name, w.anyID(s))
+		case roll < 60:
+			w.remove(s, w.random.IntN(len(s.entries)))
+		case roll < 72:
+			g.SetLastID(w.anyID(s))
+		case roll < 73:
+			g.Destroy()
+			delete(missed, string(name))
+		case roll < 75:
+			w.restart()
+		default:
+			n := 1 + w.random.IntN(min(len(s.entries), 3))
+			for _, g := range s.Groups() {
+				for _, entry := range s.entries[:n] {
+					if g.LastID().Less(entry.id) {
+						missed[g.Name()]++
+					}
+				}
+			}
+			overtakings := s.Overtakings(n)
+			s.Trim(n)
+			s.Overtake(overtakings)
+			s.entries = s.entries[n:]
+		}
+		for _, g := range w.subjects[0].Groups() {
+			if got := g.Totals()[TrimmedUnread]; got != missed[g.Name()] {
+				t.Fatalf("the group %s counts %d entries as trimmed unread, want %d", g.Name(), got, missed[g.Name()])
+			}
+		}
+	}
+}

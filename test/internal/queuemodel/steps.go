@@ -179,10 +179,6 @@ func (m *model) redrive(g *group) {
 	id := wire.Field(oldest[0].Elements[1], "millrace-id").Text
 	delete(g.dead, id)
 	g.totals["redriven"]++
-	if len(m.do("XRANGE", key, id, id).Elements) == 0 { // retention had taken it
-		m.awaitAdded([]string{m.jobs[id]})
-		return
-	}
 	g.pending[id] = &delivery{}
 	g.ends[id]--
 }

@@ -24,6 +24,11 @@ type Group struct {
 // StartGroup returns once the group has a leader. password may be empty.
 func StartGroup(t testing.TB, password string, flags ...string) *Group {
 	t.Helper()
+	return startGroup(t, millraceProcess, password, flags)
+}
+
+func startGroup(t testing.TB, newProcess func(testing.TB, []string) *Process, password string, flags []string) *Group {
+	t.Helper()
 	const size = 3
 	g, ports := &Group{t: t, password: password}, ReservePorts(t, 2*size)
 	var peers []string
@@ -31,7 +36,7 @@ func StartGroup(t testing.TB, password string, flags ...string) *Group {
 		peers, g.Sentinels = append(peers, loopback(ports[i])), append(g.Sentinels, loopback(ports[size+i]))
 	}
 	for i := range size {
-		p := millraceProcess(t, slices.Concat([]string{
+		p := newProcess(t, slices.Concat([]string{
 			"--advertise", peers[i], "--peers", strings.Join(peers, ","), "--sentinel-port", strconv.Itoa(ports[size+i]),
 			"--requirepass", password, "--masterauth", password,
 		}, flags))

@@ -1,0 +1,68 @@
+package group
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/test/internal/servers"
+	"github.com/millrace/millrace/test/internal/wire"
+)
+
+// The first server to be upgraded leads, so the released ones have to apply its log.
+func TestRollingUpgrade(t *testing.T) {
+	g := servers.StartReleasedGroup(t)
+	g.Connect(g.Leader()).Ask(t, "XGROUP CREATE s lagging $ MKSTREAM", "XGROUP CREATE s g $", "XGROUP CONFIG s g DEADLETTER dead")
+	added := 0
+	work := func() {
+		added += 2
+		id := strconv.Itoa(added)
+		replies := g.Connect(g.Leader()).Ask(t, "XADD s "+strconv.Itoa(added-1)+" n v", "XREADGROUP GROUP g w STREAMS s >",
+			"XADD s DELREF MAXLEN 1 "+id+" n v", "XREADGROUP GROUP g w STREAMS s >", "XNACK s g FATAL IDS 1 "+id, "XREDRIVE dead",
+			"XREADGROUP GROUP g w STREAMS s >", "XACK s g "+id)
+		if !strings.HasSuffix(replies, "1\n1\n"+`[["s", [["`+id+`-0", ["n", "v"]]]]]`+"\n1") {
+			t.Fatal(replies)
+		}
+		awaitOnEach(t, g, `[["`+id+`-0", ["n", "v"]]]`, "READONLY", "XRANGE s - +")
+	}
+	for i, member := range g.Members {
+		work()
+		member.Stop()
+		member.Upgrade()
+		if first := g.Members[0]; g.Leader() != first {
+			must.Succeed(t, wire.Poll(func() (bool, error) {
+				g.Connect(g.Leader()).Ask(t, "FAILOVER TO 127.0.0.1 "+strconv.Itoa(first.Port))
+				return g.Leader() == first, nil
+			}))
+		}
+		if i == 0 {
+			replies := g.Connect(member).Ask(t, "XADD t 1 n v", "XADD t 2 n v", "XDEL t 2", "XSETID t 2 MAXDELETEDID 1", "XSETID t 1")
+			if !strings.Contains(replies, "needs data format 2") {
+				t.Errorf("beside released servers, the leader answered:\n%s", replies)
+			}
+		}
+	}
+	awaitOnEach(t, g, "millrace_data_format:2", "INFO persistence")
+	work()
+	g.Leader().Kill()
+	conn := g.Connect(g.Leader())
+	conn.Must(t, "XSETID", "t", "1")
+	if got := wire.Field(conn.Must(t, "XGROUP", "CONFIG", "s", "lagging"), "trimmed-unread").Text; got != strconv.Itoa(added-1) {
+		t.Errorf("%s entries were trimmed unread, want %d", got, added-1)
+	}
+}
+
+func awaitOnEach(t *testing.T, g *servers.Group, want string, commands ...string) {
+	t.Helper()
+	for _, member := range g.Members {
+		conn := g.Connect(member)
+		must.Succeed(t, wire.Poll(func() (bool, error) { return strings.Contains(conn.Ask(t, commands...), want), nil }))
+	}
+}
+
+func TestAReleasedServerCannotJoinNewerData(t *testing.T) {
+	primary := servers.Millrace(t)
+	replica := servers.Released(t, "--replicaof", "127.0.0.1", strconv.Itoa(primary.Port))
+	must.Succeed(t, wire.Poll(func() (bool, error) { return strings.Contains(replica.Log(), "needs a newer Millrace"), nil }))
+}

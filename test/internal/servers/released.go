@@ -1,0 +1,28 @@
+package servers
+
+import "testing"
+
+// Released starts the last release of Millrace.
+func Released(t testing.TB, flags ...string) *Process {
+	t.Helper()
+	return launch(t, releasedProcess(t, flags))
+}
+
+func releasedProcess(t testing.TB, flags []string) *Process {
+	t.Helper()
+	return &Process{path: Tool(t, "released/millrace"), flags: flags, readyText: "ready to accept connections"}
+}
+
+// StartReleasedGroup is StartGroup with the last release of Millrace.
+func StartReleasedGroup(t testing.TB, flags ...string) *Group {
+	t.Helper()
+	return startGroup(t, releasedProcess, "", flags)
+}
+
+// Upgrade starts this version of Millrace in place of a server that has ended.
+func (p *Process) Upgrade() {
+	p.t.Helper()
+	current := millraceProcess(p.t, p.flags)
+	p.path, p.env, p.readyText = current.path, current.env, current.readyText
+	p.Start()
+}
