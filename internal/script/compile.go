@@ -15,6 +15,9 @@ import (
 // maxSourceSize bounds the time and memory that compiling takes.
 const maxSourceSize = 1 << 20
 
+// maxShownToken is how much of a token a syntax error quotes.
+const maxShownToken = 80
+
 // The machine knows a chunk by its index in Engine.chunks.
 const (
 	preludeChunk = iota
@@ -64,12 +67,12 @@ func compile(source, name string, id int) (compiled *chunk, err error) {
 			compiled, err = nil, fmt.Errorf("%s:%d: %s", c.shortName(), problem.line, problem.message)
 		}
 	}()
-	statements, err := parse.Parse(strings.NewReader(source), name)
-	if err != nil {
-		panic(parseProblem(err, source))
-	}
-	// No source holds its own digest, so none can spell a hook's stand-in.
+	// No source holds its own digest, so none can spell a name that is made from it.
 	r := newRewriter(digest(source))
+	statements, err := parse.Parse(strings.NewReader(normalizeTokens(source, r.gotoAlias)), name)
+	if err != nil {
+		panic(r.parseProblem(err, source))
+	}
 	proto, err := lua.Compile(r.chunk(statements), strconv.Itoa(id))
 	if problem, ok := errors.AsType[*lua.CompileError](err); ok {
 		panic(syntaxError{r.sites[problem.Line].line, problem.Message})
@@ -79,12 +82,12 @@ func compile(source, name string, id int) (compiled *chunk, err error) {
 	return c, nil
 }
 
-func parseProblem(err error, source string) syntaxError {
+func (r *rewriter) parseProblem(err error, source string) syntaxError {
 	problem, ok := errors.AsType[*parse.Error](err)
 	if !ok {
 		return syntaxError{1, err.Error()}
 	}
-	line, token, message := problem.Pos.Line, problem.Token, problem.Message
+	line, token, message := problem.Pos.Line, r.unalias(problem.Token), problem.Message
 	if line == parse.EOF {
 		line, token = strings.Count(source, "\n")+1, "<eof>"
 	}
@@ -94,7 +97,7 @@ func parseProblem(err error, source string) syntaxError {
 	case "unterminated string":
 		message = "unfinished string"
 	}
-	return syntaxError{line, fmt.Sprintf("%s near '%.80s'", message, token)}
+	return syntaxError{line, fmt.Sprintf("%s near '%.*s'", message, maxShownToken, token)}
 }
 
 func (c *chunk) findStandIns(proto *lua.FunctionProto, standIn string) {

@@ -53,7 +53,7 @@ type Engine struct {
 	jsonNull   lua.LValue
 	jsonArray  *lua.LTable // the metatable of arrays that cjson marks
 	smallInts  [256]lua.LValue
-	random     rand.PCG
+	random     uint64 // the state of math.random
 
 	// Buffers that are reused from one call to the next. None is live while Lua
 	// code runs.
@@ -72,7 +72,7 @@ type run struct {
 	budget    budget
 	abort     *failure        // once set, the script is only being unwound
 	hostPanic *hostPanicError // what caused abort, if the host did
-	nesting   int             // protected calls and coroutines under way
+	callers   []*lua.LState   // has the state of each pcall under way, and nil for each coroutine
 	callbacks int             // calls from Go into Lua under way in this coroutine
 	running   *coroutine
 	transfer  []lua.LValue // the values passing in or out of a coroutine
@@ -86,7 +86,7 @@ func New(memoryLimit int) *Engine {
 	for i := range e.smallInts {
 		e.smallInts[i] = lua.LNumber(i)
 	}
-	e.random.Seed(rand.Uint64(), rand.Uint64())
+	e.random = rand.Uint64()
 	e.buildSandbox()
 	return e
 }

@@ -122,7 +122,7 @@ func TestExcessIsAnError(t *testing.T) {
 		"return " + strings.Repeat("{", 1e5) + strings.Repeat("}", 1e5):                           "too many syntax levels",
 		"return 1" + strings.Repeat("+1", 1e4):                                                    "too many syntax levels",
 		strings.Repeat(" ", maxSourceSize+1):                                                      "source is longer",
-		"::again:: goto again":                                                                    "unexpected symbol",
+		"::again::":                                                                               "unexpected symbol",
 		"coroutine.wrap(function() for _ in function() coroutine.yield() end do end end)()":       cannotYield,
 	} {
 		wantError(t, e, &fakeHost{}, source, want)

@@ -25,10 +25,14 @@ func (*failure) Type() lua.LValueType { return lua.LTUserData }
 // reply words a failure that no pcall caught.
 func (failed *failure) reply(sha string) error {
 	message := "ERR " + describe(failed.value)
-	if table, ok := failed.value.(*lua.LTable); ok {
-		if message, ok = toString(table.RawGetString("err")); !ok {
-			message = "ERR unknown error"
+	table, isTable := failed.value.(*lua.LTable)
+	for depth := 0; isTable && depth < maxMetaChain; depth++ { // An error object may inherit its message.
+		if text, ok := toString(table.RawGetString("err")); ok {
+			message = text
+			break
 		}
+		message = "ERR unknown error"
+		table, isTable = metamethod(table, "__index").(*lua.LTable)
 	}
 	message = untilNUL(message)
 	if at := failed.at; at.chunk != nil {
@@ -154,8 +158,6 @@ func reword(message string, at site) string {
 	switch message {
 	case "attempt to call a non-function object": // other types have the metamethod
 		return at.misuse("call", 0, "table")
-	case "__unm undefined":
-		return at.misuse(arithmetic, 0, "table")
 	case "registry overflow":
 		return "stack overflow"
 	case "too many recursions in gettable":

@@ -222,19 +222,19 @@ func (f frame) loadChunk(source, name string) int {
 // try calls a function with the frame's arguments from firstArg on. If that
 // succeeds, it pushes true and the results, and returns their number.
 func (f frame) try(function lua.LValue, firstArg int) (int, *failure) {
-	if f.nesting >= maxNesting {
+	if len(f.callers) >= maxNesting {
 		return 0, &failure{value: lua.LString("C stack overflow")}
 	}
-	inner, args := f.state(f.nesting+1), f.argCount()-firstArg+1
+	inner, args := f.state(len(f.callers)+1), f.argCount()-firstArg+1
 	f.spend(args / valuesPerFuel)
 	inner.SetTop(0)
 	inner.Push(function)
 	for i := range args {
 		inner.Push(f.arg(firstArg + i))
 	}
-	f.nesting++
-	failed := f.protect(f.nesting, args, lua.MultRet)
-	f.nesting--
+	f.callers = append(f.callers, f.stack)
+	failed := f.protect(len(f.callers), args, lua.MultRet)
+	f.callers = f.callers[:len(f.callers)-1]
 	if f.passAbort(); failed != nil {
 		return 0, failed
 	}
@@ -251,7 +251,7 @@ func pcall(f frame) int {
 	}
 	// Scripts from before Redis 7 expect a command's error to be a string.
 	if table, ok := failed.value.(*lua.LTable); ok {
-		if message := table.RawGetString("err"); lua.LVCanConvToString(message) {
+		if message := f.index(table, lua.LString("err")); lua.LVCanConvToString(message) {
 			return f.results(lua.LFalse, message)
 		}
 	}

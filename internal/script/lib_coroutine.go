@@ -92,7 +92,7 @@ func (f frame) resume(c *coroutine, start *lua.LFunction, firstArg int) *failure
 	if c.status != "suspended" {
 		return &failure{value: lua.LString("cannot resume " + c.status + " coroutine")}
 	}
-	if f.nesting >= maxNesting {
+	if len(f.callers) >= maxNesting {
 		return &failure{value: lua.LString("C stack overflow")}
 	}
 	f.giveFrom(firstArg)
@@ -103,9 +103,9 @@ func (f frame) resume(c *coroutine, start *lua.LFunction, firstArg int) *failure
 	outer, callbacks := f.running, f.callbacks
 	outer.setStatus("normal")
 	c.status, f.running, f.callbacks = "running", c, 0
-	f.nesting++
+	f.callers = append(f.callers, nil)
 	outcome, err, _ := f.stack.Resume(c.state, start, args...)
-	f.nesting--
+	f.callers = f.callers[:len(f.callers)-1]
 	c.status, f.running, f.callbacks = "dead", outer, callbacks
 	outer.setStatus("running")
 	if f.passAbort(); err != nil {

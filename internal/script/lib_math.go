@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"math/rand/v2"
 
 	lua "github.com/yuin/gopher-lua"
 )
@@ -28,7 +27,7 @@ func mathLibrary() library {
 		"max":        extreme(func(a, b float64) bool { return a > b }),
 		"min":        extreme(func(a, b float64) bool { return a < b }),
 		"random":     random,
-		"randomseed": func(f frame) int { f.random.Seed(uint64(f.intArg(1)), 0); return 0 },
+		"randomseed": func(f frame) int { f.random = uint64(f.intArg(1))<<16 | 0x330e; return 0 },
 	}
 	for name, compute := range map[string]func(float64) float64{
 		"abs": math.Abs, "ceil": math.Ceil, "floor": math.Floor, "sqrt": math.Sqrt,
@@ -70,8 +69,10 @@ func extreme(beats func(a, b float64) bool) builtin {
 	}
 }
 
+// random uses POSIX's lrand48, so that a seed gives the same numbers as in Redis.
 func random(f frame) int {
-	fraction, low := rand.New(&f.random).Float64(), 1
+	f.random = (f.random*0x5deece66d + 0xb) % (1 << 48)
+	fraction, low := float64(f.random>>17%math.MaxInt32)/math.MaxInt32, 1
 	switch f.argCount() {
 	case 0:
 		return f.results(lua.LNumber(fraction))

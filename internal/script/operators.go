@@ -17,7 +17,10 @@ const (
 	hookStore
 	hookStoreGlobal
 	hookNewTable
-	hookSetItems
+	hookKeyedField
+	hookConstruct
+	hookLength
+	hookNegate
 	hookConcat
 	hookModulo
 	hookLoopBound
@@ -28,16 +31,30 @@ func hookFunctions() map[hookID]builtin {
 	return map[hookID]builtin{
 		hookTurns:       func(f frame) int { f.spend(prepaidTurns); return 0 },
 		hookWeigh:       weigh,
-		hookIndex:       func(f frame) int { return f.results(f.index(f.arg(1), f.arg(2))) },
+		hookIndex:       func(f frame) int { return f.results(f.index(f.operands())) },
 		hookStore:       store,
 		hookStoreGlobal: func(f frame) int { f.fail(readOnlyTable); return 0 },
 		// The machine's own would start with room for 32 of whatever comes first.
-		hookNewTable:  func(f frame) int { return f.results(newTable(4, 1)) },
-		hookSetItems:  setItems,
-		hookConcat:    concat,
-		hookModulo:    arithmeticHook("__mod", modulo),
-		hookLoopBound: loopBound,
+		hookNewTable:   func(f frame) int { return f.results(newTable(4, 1)) },
+		hookKeyedField: makeKeyedField,
+		hookConstruct:  construct,
+		hookLength:     length,
+		hookNegate:     arithmeticHook("__unm", func(a, _ float64) float64 { return -a }),
+		hookConcat:     concat,
+		hookModulo:     arithmeticHook("__mod", modulo),
+		hookLoopBound:  loopBound,
 	}
+}
+
+// operands returns the arguments of an operator's hook; see callOperator.
+func (f frame) operands() (left, right lua.LValue) {
+	switch f.argCount() {
+	case 1:
+		return f.arg(1), f.arg(1)
+	case 2:
+		return f.arg(1), f.arg(2)
+	}
+	return f.arg(3), f.arg(2)
 }
 
 // maxMetaChain is Lua's limit on a chain of __index or __newindex tables.
@@ -104,15 +121,66 @@ func store(f frame) int {
 	return 0
 }
 
-// setItems stores values after the items that a constructor has already stored.
-func setItems(f frame) int {
-	const firstValue = 4
-	table, stored := f.tableArg(), f.intArg(2)+f.intArg(3)
-	f.spend(f.argCount() / valuesPerFuel)
-	for i := firstValue; i <= f.argCount(); i++ {
-		stored++
-		table.RawSetInt(stored, f.arg(i))
+// maxListFields is a little under the longest list that the compiler gets right.
+const maxListFields = 25000
+
+// A keyedField is a constructor's "[key] = value" on its way to construct.
+type keyedField struct {
+	lua.LValue
+	key lua.LValue
+}
+
+func makeKeyedField(f frame) int {
+	key, value := f.operands()
+	if problem := checkKey(key); problem != "" {
+		f.fail("%s", problem)
 	}
+	return f.results(keyedField{value, key})
+}
+
+// construct builds a table. Its arguments are one more than the number of
+// fields, lists of those fields, and the values of a final call or "...".
+func construct(f frame) int {
+	fixed := f.intArg(1) - 1
+	firstExtra := 2 + (fixed+maxListFields-1)/maxListFields
+	count := fixed + f.argCount() - firstExtra + 1
+	fieldAt := func(i int) lua.LValue {
+		if i >= fixed {
+			return f.arg(firstExtra + i - fixed)
+		}
+		return f.arg(2 + i/maxListFields).(*lua.LTable).RawGetInt(1 + i%maxListFields)
+	}
+	f.spend(count / valuesPerFuel)
+	table, items, itemsBefore := newTable(count, 1), 0, 0
+	for i := range count {
+		if _, keyed := fieldAt(i).(keyedField); !keyed {
+			items++
+			table.RawSetInt(items, fieldAt(i))
+		}
+	}
+	for i := range fixed {
+		field, keyed := fieldAt(i).(keyedField)
+		if !keyed {
+			itemsBefore++
+			continue
+		}
+		// Lua stores items in batches, so one replaces a keyed field unless its batch was complete.
+		const batch = 50
+		if n, whole := wholeKey(field.key); !whole || n > items || n <= itemsBefore/batch*batch {
+			f.rawSet(table, field.key, field.LValue)
+		}
+	}
+	return f.results(table)
+}
+
+func length(f frame) int {
+	switch value := f.arg(1).(type) {
+	case lua.LString:
+		return f.results(f.integer(len(value)))
+	case *lua.LTable:
+		return f.results(f.integer(value.Len()))
+	}
+	f.failMisuse("get length of", 0, f.arg(1))
 	return 0
 }
 
@@ -177,10 +245,7 @@ func eitherMetamethod(left, right lua.LValue, event string) lua.LValue {
 // name the offending type in errors.
 func (e *Engine) installOperators(stringFunctions *lua.LTable) {
 	e.stringMeta = e.sharedTable(nil, constants{"__index": stringFunctions})
-	misuse := func(action string) lua.LValue {
-		return e.hook(func(f frame) int { f.failMisuse(action, 0, f.arg(1)); return 0 })
-	}
-	misuses := constants{"__call": misuse("call"), "__len": misuse("get length of"), "__unm": misuse(arithmetic)}
+	misuses := constants{"__call": e.hook(func(f frame) int { f.failMisuse("call", 0, f.arg(1)); return 0 })}
 	state, basicMeta := e.state(0), e.sharedTable(nil, misuses)
 	for _, sample := range []lua.LValue{lua.LNil, lua.LTrue, lua.LNumber(0), e.hooks[hookTick], state, e.jsonNull} {
 		state.SetMetatable(sample, basicMeta)
@@ -193,7 +258,6 @@ func (e *Engine) installOperators(stringFunctions *lua.LTable) {
 		"__mul": func(a, b float64) float64 { return a * b },
 		"__div": func(a, b float64) float64 { return a / b },
 		"__pow": math.Pow,
-		"__unm": func(a, _ float64) float64 { return -a },
 	} {
 		stringMeta.RawSetString(event, e.hook(arithmeticHook(event, operate)))
 	}
@@ -206,10 +270,7 @@ func modulo(a, b float64) float64 { return a - float64(math.Floor(a/b)*b) }
 
 func arithmeticHook(event string, operate func(a, b float64) float64) builtin {
 	return func(f frame) int {
-		left, right := f.arg(1), f.arg(2)
-		if event == "__unm" {
-			right = left
-		}
+		left, right := f.operands()
 		a, leftOK := toNumber(left)
 		b, rightOK := toNumber(right)
 		if leftOK && rightOK {

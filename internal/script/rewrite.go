@@ -17,14 +17,15 @@ import (
 //   - It replaces line numbers with sites.
 type rewriter struct {
 	hoister
-	standIn  string // starts each string constant that link replaces; see standInUse
-	sites    []site
-	function *functionScope
-	depth    int
-	lookups  int // how many comparisons the compiler may need to place constants
-	closures int // met so far, as are breaks
-	breaks   int
-	calls    int // each of which spends fuel; those that may be skipped do not count
+	standIn   string // starts each string constant that link replaces; see standInUse
+	gotoAlias string // is what normalizeTokens has made of the name goto
+	sites     []site
+	function  *functionScope
+	depth     int
+	lookups   int // how many comparisons the compiler may need to place constants
+	closures  int // met so far, as are breaks
+	breaks    int
+	calls     int // each of which spends fuel; those that may be skipped do not count
 }
 
 type functionScope struct {
@@ -51,7 +52,14 @@ const (
 )
 
 func newRewriter(standIn string) *rewriter {
-	return &rewriter{standIn: standIn, sites: []site{{line: 1}}}
+	return &rewriter{standIn: standIn, gotoAlias: "goto" + standIn, sites: []site{{line: 1}}}
+}
+
+func (r *rewriter) unalias(name string) string {
+	if name == r.gotoAlias {
+		return "goto"
+	}
+	return name
 }
 
 // site registers a site, and returns the line number that stands for it.
@@ -136,14 +144,14 @@ func (r *rewriter) loopBody(statements []ast.Stmt, site int) (before, body []ast
 		return nil, landing(site, statements)
 	}
 	// Counting down takes the machine half as long as a call.
-	declare, counter := temporaries(site, "turns", 1, intAt(site, 0))
+	declare, counter := temporaries(site, "turns", 1, intAt(site, 1))
 	turns := counter[0]
 	set := func(value ast.Expr) ast.Stmt {
 		return at(site, &ast.AssignStmt{Lhs: []ast.Expr{turns}, Rhs: []ast.Expr{value}})
 	}
 	prepay := at(site, &ast.IfStmt{
-		Condition: at(site, &ast.RelationalOpExpr{Operator: "<", Lhs: turns, Rhs: intAt(site, 1)}),
-		Then:      []ast.Stmt{r.hookStatement(site, hookTurns), set(intAt(site, prepaidTurns))},
+		Condition: at(site, &ast.RelationalOpExpr{Operator: "<=", Lhs: turns, Rhs: intAt(site, 1)}),
+		Then:      []ast.Stmt{r.hookStatement(site, hookTurns), set(intAt(site, prepaidTurns+1))},
 	})
 	countDown := set(at(site, &ast.ArithmeticOpExpr{Operator: "-", Lhs: turns, Rhs: intAt(site, 1)}))
 	return []ast.Stmt{declare}, slices.Insert(statements, 0, ast.Stmt(prepay), countDown)
@@ -152,7 +160,7 @@ func (r *rewriter) loopBody(statements []ast.Stmt, site int) (before, body []ast
 // landing starts a loop's body with a harmless instruction. The compiler goes
 // astray if it jumps back to a jump, as in "if false", or to a nil local.
 func landing(site int, body []ast.Stmt) []ast.Stmt {
-	declare, _ := temporaries(site, "landing", 1, intAt(site, 0))
+	declare, _ := temporaries(site, "landing", 1)
 	return slices.Insert(body, 0, doAt(site, declare))
 }
 
@@ -161,7 +169,7 @@ func landingCondition(site int, condition ast.Expr) ast.Expr {
 	if _, endless := condition.(*ast.TrueExpr); endless {
 		return condition
 	}
-	holds := at(site, &ast.RelationalOpExpr{Operator: "<", Lhs: intAt(site, 0), Rhs: intAt(site, 1)})
+	holds := at(site, &ast.RelationalOpExpr{Operator: "<=", Lhs: intAt(site, 1), Rhs: intAt(site, 1)})
 	return at(site, &ast.LogicalOpExpr{Operator: "and", Lhs: holds, Rhs: condition})
 }
 
@@ -196,8 +204,8 @@ func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
 		}
 	case *ast.WhileStmt, *ast.RepeatStmt, *ast.NumberForStmt, *ast.GenericForStmt:
 		r.optional(func() { statement = r.loop(site, s) })
-	default: // goto and labels, which came after Lua 5.1
-		panic(syntaxError{r.sites[site].line, "unexpected symbol near 'goto'"})
+	default: // Labels came after Lua 5.1.
+		panic(syntaxError{r.sites[site].line, "unexpected symbol near ':'"})
 	}
 	return statement
 }
@@ -232,22 +240,34 @@ func (r *rewriter) definition(site int, s *ast.FuncDefStmt) ast.Stmt {
 // assignment evaluates everything into temporaries first. The compiler would
 // compute straight into a local that is still needed, as in "a, b = b, a".
 func (r *rewriter) assignment(site int, targets, values []ast.Expr) ast.Stmt {
-	if field, ok := targets[0].(*ast.AttrGetExpr); ok && len(targets) == 1 && len(values) == 1 {
-		site := r.site(field, r.variable(field.Object))
-		return r.hookStatement(site, hookStore, r.expression(field.Object), r.expression(field.Key), r.expression(values[0]))
-	}
 	evaluate, results := temporaries(site, "value", len(targets), values...)
 	var before []ast.Stmt
+	var deferred []*ast.Expr // Lua reads a target's locals only when it stores.
+	evaluateNow := func(operand *ast.Expr) {
+		declare, reads := temporaries(site, "operand"+strconv.Itoa(len(before)), 1, *operand)
+		before, *operand = append(before, declare), reads[0]
+	}
 	stores := make([]ast.Stmt, len(targets))
 	for i, target := range targets {
-		store := &stores[len(targets)-1-i] // Lua assigns from right to left
+		store := &stores[len(targets)-1-i] // Lua assigns from right to left.
 		switch target := target.(type) {
 		case *ast.AttrGetExpr:
-			site := r.site(target, r.variable(target.Object))
-			locate, field := temporaries(site, "field"+strconv.Itoa(i), 2, r.expression(target.Object), r.expression(target.Key))
-			before = append(before, locate)
-			*store = r.hookStatement(site, hookStore, field[0], field[1], results[i])
+			site := r.site(target, r.operands(&target.Object, &target.Key)[0])
+			call := r.callHook(site, hookStore, target.Object, target.Key, results[i])
+			for j, operand := range call.Args[:2] {
+				if _, constant := operand.(*ast.StringExpr); constant || r.isLocal(operand) {
+					deferred = append(deferred, &call.Args[j])
+				} else {
+					evaluateNow(&call.Args[j])
+				}
+			}
+			*store = at(site, &ast.FuncCallStmt{Expr: call})
 		case *ast.IdentExpr:
+			for _, operand := range deferred {
+				if local, ok := (*operand).(*ast.IdentExpr); ok && local.Value == target.Value {
+					evaluateNow(operand) // The earlier target needs the old value.
+				}
+			}
 			r.noteUse(target.Value)
 			r.pinned[target.Value] = true
 			if r.variable(target).kind == "global" {

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/ast"
 )
 
@@ -34,11 +33,15 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 	case *ast.FuncCallExpr:
 		return r.call(x)
 	case *ast.NumberExpr:
-		r.number(x)
+		r.countConstant(x, x.Value)
 	case *ast.StringExpr:
+		x.Value = r.unalias(x.Value)
 		r.countConstant(x, x.Value)
 	case *ast.IdentExpr:
 		r.noteUse(x.Value)
+		if r.function.declaring(x.Value) == nil {
+			x.Value = r.unalias(x.Value)
+		}
 		r.countConstant(x, x.Value)
 	case *ast.Comma3Expr:
 		r.function.usesVarargs = true
@@ -49,12 +52,16 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 	case *ast.ArithmeticOpExpr:
 		operands = r.operands(&x.Lhs, &x.Rhs)
 		if x.Operator == "%" {
-			return r.callHook(r.site(x, operands...), hookModulo, x.Lhs, x.Rhs)
+			return r.callOperator(r.site(x, operands...), hookModulo, x.Lhs, x.Rhs)
 		}
 	case *ast.UnaryMinusOpExpr:
 		operands = r.operands(&x.Expr)
-	case *ast.UnaryLenOpExpr:
-		operands = r.operands(&x.Expr)
+		if _, constant := x.Expr.(*ast.NumberExpr); !constant { // The VM gives __unm one argument, and Lua two.
+			return r.callHook(r.site(x, operands...), hookNegate, oneValue(x.Expr))
+		}
+	case *ast.UnaryLenOpExpr: // The VM calls a table's __len, which Lua 5.1 ignores.
+		site := r.site(x, r.operands(&x.Expr)...)
+		return r.callHook(site, hookLength, oneValue(x.Expr))
 	case *ast.UnaryNotOpExpr:
 		r.operands(&x.Expr)
 	}
@@ -65,25 +72,58 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 func (r *rewriter) operands(operands ...*ast.Expr) []variable {
 	variables := make([]variable, len(operands))
 	for i, operand := range operands {
+		*operand = dropConstantTest(*operand)
 		variables[i] = r.variable(*operand)
 		*operand = r.expression(*operand)
 	}
 	return variables
 }
 
+// dropConstantTest reduces "true and x" and "nil or x" to x. Lua does so too,
+// which decides when a local x is read.
+func dropConstantTest(expression ast.Expr) ast.Expr {
+	x, ok := expression.(*ast.LogicalOpExpr)
+	if !ok {
+		return expression
+	}
+	switch x.Lhs.(type) {
+	case *ast.TrueExpr, *ast.NumberExpr, *ast.StringExpr:
+		ok = x.Operator == "and"
+	case *ast.FalseExpr, *ast.NilExpr:
+		ok = x.Operator == "or"
+	default:
+		ok = false
+	}
+	if !ok {
+		return x
+	}
+	return dropConstantTest(oneValue(x.Rhs))
+}
+
+// callOperator calls the hook for a binary operator. Lua reads a local on the
+// left after the right operand, which may assign it, so it is passed again.
+func (r *rewriter) callOperator(site int, hook hookID, left, right ast.Expr) ast.Expr {
+	if r.isLocal(left) && !r.isLocal(right) {
+		return r.callHook(site, hook, left, right, left)
+	}
+	return r.callHook(site, hook, left, oneValue(right))
+}
+
+func (r *rewriter) isLocal(expression ast.Expr) bool { return r.variable(expression).kind == "local" }
+
 func (r *rewriter) variable(expression ast.Expr) variable {
 	switch x := expression.(type) {
 	case *ast.IdentExpr:
 		switch r.function.declaring(x.Value) {
 		case nil:
-			return variable{"global", x.Value}
+			return variable{"global", r.unalias(x.Value)}
 		case r.function:
-			return variable{"local", x.Value}
+			return variable{"local", r.unalias(x.Value)}
 		}
-		return variable{"upvalue", x.Value}
+		return variable{"upvalue", r.unalias(x.Value)}
 	case *ast.AttrGetExpr:
 		if key, ok := x.Key.(*ast.StringExpr); ok {
-			return variable{"field", key.Value}
+			return variable{"field", r.unalias(key.Value)}
 		}
 		return variable{"field", "?"}
 	}
@@ -97,18 +137,9 @@ func (r *rewriter) countConstant(node ast.Expr, text string) {
 	}
 }
 
-// number respells a numeral, since the compiler reads a leading zero as octal.
-func (r *rewriter) number(x *ast.NumberExpr) {
-	value, ok := parseNumber(x.Value)
-	if !ok {
-		panic(syntaxError{x.Line(), "malformed number near '" + x.Value + "'"})
-	}
-	x.Value = strconv.FormatFloat(value, 'f', -1, 64)
-	r.countConstant(x, x.Value)
-}
-
 func (r *rewriter) call(x *ast.FuncCallExpr) ast.Expr {
 	r.calls++
+	x.Method = r.unalias(x.Method)
 	callee := variable{"method", x.Method}
 	if x.Func != nil {
 		path := r.builtinPath(x.Func)
@@ -136,7 +167,7 @@ func (r *rewriter) builtinPath(callee ast.Expr) string {
 	}
 	key, named := member.Key.(*ast.StringExpr)
 	if global := r.variable(member.Object); named && global.kind == "global" && slices.Contains(commonLibraries, global.name) {
-		return global.name + "." + key.Value
+		return global.name + "." + r.unalias(key.Value)
 	}
 	return ""
 }
@@ -157,7 +188,7 @@ func (r *rewriter) index(x *ast.AttrGetExpr) ast.Expr {
 			return at(site, x)
 		}
 	}
-	return r.callHook(site, hookIndex, x.Object, x.Key)
+	return r.callOperator(site, hookIndex, x.Object, x.Key)
 }
 
 func (r *rewriter) concatenation(x *ast.StringConcatOpExpr) ast.Expr {
@@ -215,61 +246,41 @@ func (r *rewriter) closure(x *ast.FunctionExpr) {
 	at(site, x)
 }
 
-// constructor leaves short lists and plain records to the compiler, which
-// misplaces the items of mixed tables and of some long ones.
+// constructor leaves plain lists and records to the compiler, which misplaces
+// the items of mixed tables and of some long ones. Any other becomes lists of
+// its fields in order, from which a hook builds the table.
 func (r *rewriter) constructor(x *ast.TableExpr) ast.Expr {
 	site := r.site(x)
-	items, named := 0, 0
+	if len(x.Fields) == 0 {
+		return r.callHook(site, hookNewTable)
+	}
+	isRecord := !slices.ContainsFunc(x.Fields, func(field *ast.Field) bool {
+		_, named := field.Key.(*ast.StringExpr)
+		return !named
+	})
+	isList := true
 	for _, field := range x.Fields {
 		if field.Key == nil {
-			items++
-		} else {
-			if _, ok := field.Key.(*ast.StringExpr); ok {
-				named++
-			}
-			field.Key, field.Value = r.expression(field.Key), oneValue(field.Value)
-		}
-		field.Value = r.expression(field.Value)
-	}
-	switch len(x.Fields) {
-	case 0:
-		return r.callHook(site, hookNewTable)
-	case named:
-		return at(site, x)
-	case items:
-		if items >= lua.FieldsPerFlush {
-			break
-		}
-		if hasManyValues(x.Fields[items-1].Value) {
-			return r.callHook(site, hookWeigh, at(site, x))
-		}
-		return at(site, x)
-	}
-	return r.fieldByField(site, x.Fields)
-}
-
-// fieldByField builds a table in a function that is called at once.
-func (r *rewriter) fieldByField(site int, fields []*ast.Field) ast.Expr {
-	create, table := temporaries(site, "table", 1, r.callHook(site, hookNewTable))
-	body, items := []ast.Stmt{create}, 0
-	for i, field := range fields {
-		if field.Key != nil {
-			body = append(body, r.hookStatement(site, hookStore, table[0], field.Key, field.Value))
+			field.Value = r.expression(field.Value)
 			continue
 		}
-		if i < len(fields)-1 {
-			oneValue(field.Value)
+		isList = false
+		r.operands(&field.Key, &field.Value)
+		field.Value = oneValue(field.Value)
+		if !isRecord {
+			field.Key, field.Value = nil, r.callOperator(site, hookKeyedField, field.Key, field.Value)
 		}
-		// The count goes in two parts, to keep the function's constants few.
-		body = append(body, r.hookStatement(site, hookSetItems, table[0],
-			intAt(site, items&^0xff), intAt(site, items&0xff), field.Value))
-		items++
 	}
-	body = append(body, at(site, &ast.ReturnStmt{Exprs: table}))
-	build := &ast.FunctionExpr{ParList: &ast.ParList{}, Stmts: body}
-	call := &ast.FuncCallExpr{Func: at(site, build), AdjustRet: true}
-	if r.function.usesVarargs {
-		build.ParList.HasVargs, call.Args = true, []ast.Expr{at(site, &ast.Comma3Expr{})}
+	fixed, rest := x.Fields, []ast.Expr(nil)
+	if last := fixed[len(fixed)-1].Value; hasManyValues(last) {
+		fixed, rest = fixed[:len(fixed)-1], []ast.Expr{last}
+	} else if isRecord || (isList && len(fixed) <= maxListFields) {
+		return at(site, x)
 	}
-	return at(site, call)
+	args := []ast.Expr{intAt(site, len(fixed)+1)} // A constant 0 would change a script's -0 into 0.
+	for list := range slices.Chunk(fixed, maxListFields) {
+		oneValue(list[len(list)-1].Value)
+		args = append(args, at(site, &ast.TableExpr{Fields: list}))
+	}
+	return r.callHook(site, hookConstruct, append(args, rest...)...)
 }

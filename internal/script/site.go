@@ -61,21 +61,29 @@ func (e *Engine) place(source string, line int) place {
 }
 
 // caller returns where the function so many levels up the stack has got to.
+// The stack of a protected call continues in the state that called pcall.
 func (f frame) caller(level int) place {
+	state, outer := f.stack, f.callers
 	for depth := 1; ; depth++ {
-		info, ok := f.stack.GetStack(depth)
+		info, ok := state.GetStack(depth)
 		if !ok {
-			return place{}
+			last := len(outer) - 1
+			if last < 0 || outer[last] == nil {
+				return place{}
+			}
+			state, outer, depth = outer[last], outer[:last], -1
+			continue
 		}
-		value, _ := f.stack.GetInfo("fSl", info, lua.LNil)
+		value, _ := state.GetInfo("fSl", info, lua.LNil)
 		if function, ok := value.(*lua.LFunction); ok && function.Env == nil {
 			continue
 		}
-		if level--; level <= 0 {
+		level--
+		if level <= 0 {
 			return f.place(info.Source, info.CurrentLine)
 		}
-		if info.What == "tail" || info.What == "main" {
-			return place{} // its caller was replaced by a tail call, or it has none
+		if _, more := state.GetStack(depth + 1); info.What == "tail" || (info.What == "main" && more) {
+			return place{} // A tail call has replaced its caller.
 		}
 		f.spend(depth)
 	}

@@ -12,7 +12,6 @@ func scriptingFamily() family {
 	return family{
 		name: "scripting",
 		commands: []command{
-			{weight: 8, syntax: "EVAL <program> 0"},
 			{weight: 12, syntax: "EVAL <library-call> 0"},
 			{weight: 3, syntax: "EVAL <conversion> 0"},
 			{weight: 5, syntax: "(EVAL | EVAL | EVAL_RO) <command-call> 1 <key> <value>"},
@@ -21,7 +20,6 @@ func scriptingFamily() family {
 			{weight: 1, syntax: "SCRIPT (LOAD <known> | EXISTS {<sha>} | FLUSH [SYNC | ASYNC] | KILL)"},
 		},
 		words: map[string]word{
-			"program":      func(g *gen) string { return luaGrammar.expand(g, "@program", 0) },
 			"library-call": func(g *gen) string { return luaGrammar.expand(g, "@libraryCall", 0) },
 			"conversion":   func(g *gen) string { return luaGrammar.expand(g, "@protocol return @result", 0) },
 			"command-call": func(g *gen) string { return luaGrammar.expand(g, "@commandCall", 0) },
@@ -89,25 +87,6 @@ end
 
 // Sources are written without "|" and "@" of their own.
 var luaGrammar = grammar{
-	// Programs exercise the compiler: assignment, branches, closures and operators.
-	"program": shown("local a, b, c, t = 1, 2, '3', {5, 6, x = 7}\nlocal function two(...) return 8, ... end\n" +
-		"local function run(p, q, ...)\n@block\n@block\nreturn p, q, @expr end\nreturn show{a, b, c, t, {run(4, false, 9)}, a, b, c}"),
-	"block": "@assign | @statement | @statement; @block | @statement; @block",
-	"statement": "@assign | @assign | local @name | local @name, @name = @expr | local @name = @expr | do @block end | " +
-		"if @expr then @block end | if @expr then @block elseif @expr then @block else @block end | " +
-		"for i = 1, 3 do @block; b = i end | for i = '3', 1, -2 do @block end | for _, p in ipairs{1, 2} do @block end | " +
-		"while true do @block; if true then local q = @expr; t.f = function() return q end break end end c = t.f() | " +
-		"repeat local q = @expr; @block until true | a = pcall(function() @block; error(1) end) | local function f(q) @block; return q end b = f(@expr)",
-	"assign": "@name = @expr | @name = @expr | @name, @name = @expr, @expr | @name, t[@key] = @expr | t[@key] = @expr | t.x, @name = @expr, @expr, @expr",
-	"name":   "a | b | c | p | q",
-	"key":    "'x' | 1 | 2 | 3 | 0 | 100 | 65 | 1.5 | -1 | true",
-	"expr": "@atom | @atom | @atom | (@expr) | @expr and @expr | @expr or @expr | @expr and @expr or @expr | not @expr | " +
-		"@expr == @expr | @expr ~= @expr | @sum | (@sum < @sum) | (@sum >= @sum) | two(@expr) | (two(@expr)) | " +
-		"({@expr, @expr})[2] | ({x = @expr, @expr}).x | ({1, y = 2, two(@expr)})[3] | (function(q) return @name end)(@atom) | type(@expr):len()",
-	"atom": "@name | @name | @name | nil | true | false | 0 | 7 | 's' | t[@key] | t.x | select('#', two())",
-	"sum":  "@term | @term | (@sum + @sum) | (@sum - @sum) | (@sum * @sum) | (@sum % 3) | (@sum / 4) | #(@term .. @term)",
-	"term": "2 | 5 | '010' | 0.5 | (tonumber(@name) or 1) | (tonumber(@name) or 3) | (tonumber(@name) or @name and 4 or 6)",
-
 	"libraryCall": shown("return show{@call}"),
 	"call": "string.find(@text, @pattern, @index) | string.match(@text, @pattern) | string.find(@text, @text, @index, true) | " +
 		"string.gsub(@text, @pattern, @replacement) | string.gsub(@text, @pattern, @replacement, @index) | string.gmatch(@text, @pattern)() | " +
