@@ -1,6 +1,7 @@
 package command
 
 import (
+	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/keyspace"
@@ -64,11 +65,19 @@ func (c *Call) block(spec blockSpec) error {
 	return errWaiting
 }
 
-// timeOut is what a session's timer does.
+// timeOut is what a session's timer does. It leaves running the command again to
+// serveQueue, which knows when that is allowed.
 func (s *Session) timeOut() {
-	if s.engine.elapsed < s.wait.blocked.deadline {
-		s.dispatch(s.wait.saved.args, afterWakeUp)
-	} else {
+	e, b := s.engine, &s.wait.blocked
+	switch {
+	case e.elapsed < b.deadline:
+		e.markReady(b.places[0].queue.name)
+		if b.deadline < Never {
+			e.startTimer(&s.wait.timer, b.deadline)
+		}
+	case e.turnIsFull() && slices.ContainsFunc(b.places[:b.count], func(w *waiter) bool { return w.queue.ready }):
+		e.startTimer(&s.wait.timer, e.elapsed+1) // what came in time for it is served in the next turn
+	default:
 		s.unblock(nil)
 	}
 }

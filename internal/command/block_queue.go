@@ -10,6 +10,7 @@ const maxIdleQueues = 16 << 10
 type waitQueues struct {
 	byName map[keyName]*waitQueue
 	inUse  int
+	held   []*waitQueue // ready, but with a waiter that a pause or a handover holds
 }
 
 // A waitQueue is the sessions blocked on one key, first come first served.
@@ -21,7 +22,7 @@ type waitQueue struct {
 	rivalries    map[string]*rivalry
 	servings     uint64 // times that it has been served
 	dropped      bool   // from waitQueues
-	ready        bool
+	ready, held  bool
 }
 
 // A rivalry is the waiters in one queue that have the same blockSpec.rivals.
@@ -64,6 +65,13 @@ func (all *waitQueues) open(db int, key []byte, left *waitQueue) *waitQueue {
 		all.byName[q.name] = q
 	}
 	return q
+}
+
+func (all *waitQueues) hold(q *waitQueue) {
+	if !q.held {
+		q.held = true
+		all.held = append(all.held, q)
+	}
 }
 
 func (all *waitQueues) dropIdle() {
@@ -162,10 +170,20 @@ func (e *Engine) markReady(name keyName) {
 	}
 }
 
+// releaseHeldWaiters follows the end of a pause or a handover.
+func (e *Engine) releaseHeldWaiters() {
+	for _, q := range e.waiters.held {
+		q.held = false
+		e.markReady(q.name)
+	}
+	e.waiters.held = nil
+}
+
 func (e *Engine) serveWaiters() {
 	if len(e.ready) == 0 || e.atomic != nil {
 		return
 	}
+	e.keyspace.SuspendExpiry(!e.leading || e.pause.mode != notPaused) // looking at a key must not write either
 	served := 0
 	for ; served < len(e.ready) && !e.turnIsFull(); served++ { // serving one key may make another ready
 		e.serveQueue(e.ready[served])
@@ -188,7 +206,12 @@ func (e *Engine) serveQueue(q *waitQueue) {
 		if (r != nil && r.unluckyIn == q.servings) || (!b.alsoWhenGone && (o == nil || o.Kind() != b.kind)) {
 			continue
 		}
-		if s.dispatch(s.wait.saved.args, afterWakeUp); s.Blocked() && r != nil {
+		if e.holds(s, s.wait.command) {
+			e.waiters.hold(q)
+			continue
+		}
+		s.dispatch(s.wait.saved.args, afterWakeUp)
+		if s.Blocked() && r != nil {
 			r.unluckyIn, unlucky = q.servings, unlucky+r.waiters
 		}
 		o = db.PeekString(q.name.key)

@@ -12,6 +12,9 @@ import (
 // need only stay valid until it returns.
 func (s *Session) Execute(args [][]byte) {
 	s.activeAt = s.engine.elapsed
+	if len(s.engine.ready) > 0 {
+		s.engine.serveWaiters() // they came first
+	}
 	s.dispatch(args, fromClient)
 	s.engine.serveWaiters()
 }

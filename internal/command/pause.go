@@ -60,4 +60,5 @@ func clientUnpause(c *Call) error {
 func (e *Engine) endPause() {
 	e.stopTimer(&e.pause.timer)
 	e.pause.mode, e.pause.until = notPaused, 0
+	e.releaseHeldWaiters()
 }

@@ -106,6 +106,7 @@ func (e *Engine) SetStanding(next Standing) {
 		e.beginLeading()
 	}
 	e.keyspace.SuspendExpiry(!e.leading)
+	e.releaseHeldWaiters()
 	e.noteLeader(next.Leader)
 }
 

@@ -2,6 +2,7 @@ package command
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/heap"
@@ -70,7 +71,7 @@ func (e *Engine) NextTimer() time.Duration {
 	if len(e.ready) > 0 || len(e.tracker.changes) > 0 { // by the leader's effects
 		return 0
 	}
-	if len(e.postponed) > 0 && !e.mustPostpone(e.postponed[0], e.postponed[0].wait.command) {
+	if slices.ContainsFunc(e.postponed, func(s *Session) bool { return !e.mustPostpone(s, s.wait.command) }) {
 		return 0
 	}
 	if e.timers.Len() > 0 {

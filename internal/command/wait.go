@@ -99,20 +99,23 @@ func (s *Session) finishWaiting(reply func(*Call) error) {
 
 // mustPostpone reports whether the command has to wait before it may start.
 func (e *Engine) mustPostpone(s *Session, command *Command) bool {
-	if e.pause.mode != notPaused && e.pause.holds(s.effectiveFlags(command)) {
+	switch {
+	case e.holds(s, command), s.pushes.waitsFor != nil && s.outrunsReceiver():
+		return true
+	case s.transaction.open && !command.has(Immediate): // it is only queued
+		return false
+	case len(e.ready) > 0 && e.atomic == nil: // a full turn has left waiters unserved, and they come first
 		return true
 	}
-	if s.pushes.waitsFor != nil && s.outrunsReceiver() {
-		return true
-	}
-	if e.standing.HandingOver && s.usesData(command) {
-		return true
-	}
-	queued := s.transaction.open && !command.has(Immediate)
 	flags := s.effectiveFlags(command)
-	waitersFirst := len(e.ready) > 0 // a full turn has left some unserved
-	return !queued && flags&(Write|MayWrite) != 0 &&
-		(waitersFirst || e.host.Behind() || e.turnIsFull() || flags&DenyOOM != 0 && e.keyspace.Growth() > maxGrowthBytes)
+	return flags&(Write|MayWrite) != 0 &&
+		(e.host.Behind() || e.turnIsFull() || flags&DenyOOM != 0 && e.keyspace.Growth() > maxGrowthBytes)
+}
+
+// holds reports whether a pause or a handover keeps the command from running, for
+// the first time or again.
+func (e *Engine) holds(s *Session, command *Command) bool {
+	return e.pause.mode != notPaused && e.pause.holds(s.effectiveFlags(command)) || e.standing.HandingOver && s.usesData(command)
 }
 
 func (e *Engine) postpone(s *Session, command *Command, args [][]byte) {

@@ -1,0 +1,189 @@
+package command
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/resp"
+)
+
+// A memoryStore holds one checkpoint.
+type memoryStore struct {
+	checkpoint.Batch // a first checkpoint rewrites no block
+	records          map[string][]byte
+	blocks           map[checkpoint.BlockKey][]byte
+}
+
+func newMemoryStore() *memoryStore {
+	return &memoryStore{records: map[string][]byte{}, blocks: map[checkpoint.BlockKey][]byte{}}
+}
+
+func (m *memoryStore) Put(key, record []byte)    { m.records[string(key)] = slices.Clone(record) }
+func (m *memoryStore) Delete(key []byte)         { delete(m.records, string(key)) }
+func (m *memoryStore) DropBlocks(_, _, _ uint64) {}
+func (m *memoryStore) AppendBlock(key checkpoint.BlockKey, _ uint64, piece []byte) {
+	m.blocks[key] = slices.Concat(m.blocks[key], piece)
+}
+
+// A rig is an engine's Host and Archive, with a clock and a disk that the test controls.
+type rig struct {
+	Host   // the tests call for none of its other methods
+	engine *Engine
+	store  *memoryStore
+
+	elapsed time.Duration
+	jobs    []func()
+	reads   []checkpoint.BlockKey
+	fails   func(nth int, key checkpoint.BlockKey) bool // or nil
+}
+
+// newRig starts an engine on a checkpoint, so that every block is cold.
+func newRig(store *memoryStore, cacheBytes int) *rig {
+	r, cfg := &rig{store: store}, config.Default()
+	cfg.BlockSize = 256
+	k := keyspace.New(r, keyspace.Options{CacheBytes: cacheBytes, BlockBytes: cfg.BlockSize})
+	loader := k.Loader()
+	for _, key := range slices.Sorted(maps.Keys(store.records)) {
+		must.Do(loader.Load([]byte(key), store.records[key]))
+	}
+	must.Do(loader.Finish())
+	r.engine = NewEngine(k, cfg, r, slog.New(slog.DiscardHandler))
+	return r
+}
+
+func (r *rig) Now() time.Time         { return time.Unix(1e9, 0).Add(r.elapsed) }
+func (r *rig) Elapsed() time.Duration { return r.elapsed }
+func (r *rig) DiskLow() bool          { return false }
+func (r *rig) Behind() bool           { return false }
+
+func (r *rig) Background(work, done func()) { r.jobs = append(r.jobs, work, done) }
+
+func (r *rig) Snapshot() checkpoint.Snapshot { return r }
+func (r *rig) Close() error                  { return nil }
+
+func (r *rig) ReadBlock(key checkpoint.BlockKey) ([]byte, error) {
+	r.reads = append(r.reads, key)
+	if r.fails != nil && r.fails(len(r.reads)-1, key) {
+		return nil, errors.New("the disk failed")
+	}
+	return slices.Clone(r.store.blocks[key]), nil
+}
+
+// checkpoint returns a store with the rig's data, which must have begun empty.
+func (r *rig) checkpoint() *memoryStore {
+	store, k := newMemoryStore(), r.engine.keyspace
+	k.TakeEffects()
+	k.BeginCheckpoint(store)
+	for done := false; !done; {
+		done = k.ContinueCheckpoint()
+	}
+	return store
+}
+
+func (r *rig) finishJobs() {
+	for ; len(r.jobs) > 0; r.jobs = r.jobs[1:] {
+		r.jobs[0]()
+	}
+}
+
+// pass moves the clock, takes turns until nothing is due, and returns the bytes logged.
+func (r *rig) pass(d time.Duration) (logged int) {
+	r.elapsed += d
+	r.engine.Tick()
+	for more := true; more; more = len(r.jobs) > 0 || r.engine.NextTimer() == 0 {
+		r.finishJobs()
+		r.engine.RunTimers()
+		logged += len(r.engine.keyspace.TakeEffects())
+	}
+	return logged
+}
+
+// digest reads from a sound disk.
+func (r *rig) digest() [32]byte {
+	fails, reads := r.fails, r.reads
+	r.fails = nil
+	sum := must.Get(r.engine.keyspace.Digest())
+	r.fails, r.reads = fails, reads
+	return sum
+}
+
+// A rigClient is a session with its connection.
+type rigClient struct {
+	*Session
+	rig *rig
+	cut bool // a reply in pieces failed, which closes a connection
+}
+
+func (r *rig) connect() *rigClient {
+	c := &rigClient{rig: r}
+	c.Session = must.Get(r.engine.Connect(c))
+	return c
+}
+
+func (c *rigClient) Wake()          {}
+func (c *rigClient) Kill()          {}
+func (c *rigClient) Info() ConnInfo { return ConnInfo{Local: true} }
+
+func (c *rigClient) send(args ...string) *rigClient {
+	var request [][]byte
+	for _, arg := range args {
+		request = append(request, []byte(arg))
+	}
+	c.Execute(request)
+	return c
+}
+
+// do runs command lines, with the fetches that they wait for, and returns the last reply.
+func (c *rigClient) do(lines ...string) (reply string) {
+	for _, line := range lines {
+		c.send(strings.Fields(line)...)
+		c.rig.finishJobs()
+		reply = c.receive()
+	}
+	return reply
+}
+
+// receive takes the output so far, and returns the values in it with spaces between.
+func (c *rigClient) receive() string {
+	var output []byte
+	sent := 0
+	for _, section := range c.Sections {
+		output, sent = append(output, c.Out.Buf[sent:section.Offset]...), section.Offset
+		for more := true; more; {
+			var piece resp.Writer
+			var err error
+			more, err = section.Source.Next(&piece)
+			output, c.cut = append(output, piece.Buf...), c.cut || err != nil
+		}
+	}
+	output = append(output, c.Out.Buf[sent:]...)
+	c.takeBack(0)
+	if c.cut || len(output) == 0 {
+		return ""
+	}
+	return flatten(must.Get(resp.ReadReply(bufio.NewReader(bytes.NewReader(output)))))
+}
+
+func flatten(reply resp.Reply) string {
+	switch {
+	case reply.Null:
+		return "nil"
+	case len(reply.Elements) == 0:
+		return reply.Text
+	}
+	var values []string
+	for _, element := range reply.Elements {
+		values = append(values, flatten(element))
+	}
+	return strings.Join(values, " ")
+}
