@@ -163,14 +163,35 @@ func (n *Node) start(opts Options) error {
 	if err := n.Drive(); err != nil {
 		return err
 	}
-	if voters := n.Members().confState().GetVoters(); len(voters) != 1 || voters[0] != n.id {
-		return nil
-	}
-	// A sole voter has no rival to wait for.
-	if err := n.raft.Campaign(); err != nil {
+	if err := n.campaignIfSoleVoter(); err != nil {
 		return err
 	}
 	return n.Drive()
+}
+
+// campaignIfSoleVoter spares a node without a rival the election timeout.
+func (n *Node) campaignIfSoleVoter() error {
+	if voters := n.Members().confState().GetVoters(); len(voters) != 1 || voters[0] != n.id {
+		return nil
+	}
+	return n.raft.Campaign()
+}
+
+// Resign ends this leader's term, because its state machine holds changes that it
+// will not propose. That is then Stale, as a deposed leader's is.
+func (n *Node) Resign() (err error) {
+	defer n.catchReadFailure(&err)
+	leading := n.Serving()
+	n.stopServing(true)
+	if !leading {
+		return nil
+	}
+	// Raft has no call for stepping down, but a leader does so on hearing of a later term.
+	news := &raftpb.Message{Type: new(raftpb.MsgHeartbeatResp), From: &n.id, To: &n.id, Term: new(n.raft.BasicStatus().GetTerm() + 1)}
+	if err := n.raft.Step(news); err != nil {
+		return err
+	}
+	return n.campaignIfSoleVoter()
 }
 
 // ErrDeposed says that a proposal is not in the log, because the node does not
@@ -179,14 +200,11 @@ var ErrDeposed = errors.New("this server is not the leader")
 
 // Propose adds data, which the caller has applied, to the log and returns its
 // index. Nothing is written before Drive, after which the caller may reuse data.
-// After an error the entry is not in the log.
+// After an error the entry is not in the log. data must fit wal.MaxEntryBytes.
 func (n *Node) Propose(data []byte) (index uint64, err error) {
 	defer n.catchReadFailure(&err)
 	if n.failure != nil {
 		return 0, n.failure
-	}
-	if len(data) > wal.MaxEntryBytes {
-		return 0, fmt.Errorf("a commit of %d bytes exceeds the limit of %d", len(data), wal.MaxEntryBytes)
 	}
 	// Raft copies what it is given, and needs it only to send it to peers. With
 	// none, the data goes straight from the caller's buffer to the log.

@@ -40,6 +40,8 @@ type State struct {
 	node     *consensus.Node
 	keyspace *keyspace.Keyspace
 
+	maxEntryBytes int
+
 	commits  int64
 	failure  error
 	mustSync bool
@@ -75,10 +77,20 @@ func (s *State) Commit() (ticket uint64, err error) {
 	return s.node.Ticket(), s.fail(err)
 }
 
+// Oversized reports whether the next Commit will refuse the effects, because they
+// do not fit a log entry. The server is then deposed, if only for a moment, and rebuilds.
+func (s *State) Oversized() bool {
+	return s.keyspace.EffectBytes()-s.keyspace.HeldBytes() > s.maxEntryBytes
+}
+
 // propose reports whether it has left the node something to do.
 func (s *State) propose() (bool, error) {
 	confirm := s.mustConfirm
 	s.mustConfirm = false
+	if s.Oversized() {
+		s.logger.Error("refusing writes that do not fit a log entry; their clients are disconnected", "bytes", len(s.keyspace.TakeEffects()))
+		return true, s.node.Resign()
+	}
 	if s.node.RefusesProposals() && s.keyspace.HasEffects() {
 		s.node.Defer()
 		return true, nil

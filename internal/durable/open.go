@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -35,6 +36,8 @@ type Options struct {
 	// Quiesce, if set, returns once no other goroutine reads the store, which is
 	// about to be replaced.
 	Quiesce func()
+	// MaxEntryBytes is the most that one Commit takes. Zero means wal.MaxEntryBytes.
+	MaxEntryBytes int
 }
 
 // Open locks the data folder and recovers everything that was committed in it.
@@ -54,6 +57,7 @@ func Open(opts Options) (*State, error) {
 		return nil, err
 	}
 	s := &State{folder: folder, config: opts.Config, logger: opts.Logger, wake: opts.Wake, quiesce: opts.Quiesce, neededAfter: math.MaxUint64}
+	s.maxEntryBytes = cmp.Or(opts.MaxEntryBytes, wal.MaxEntryBytes)
 	if err := s.start(); err != nil {
 		_ = s.release() // it can only repeat err
 		return nil, err

@@ -126,7 +126,7 @@ func (g *Group) joinVia(address string, replica bool) error {
 	switch err := g.config.CheckPeer(address); {
 	case err != nil:
 		return err
-	case g.busy:
+	case g.loop.Busy():
 		return errors.New("it is busy running a script")
 	case !g.isEmpty():
 		return errNotEmpty

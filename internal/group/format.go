@@ -20,7 +20,7 @@ func (g *Group) noteFormat(id uint64, format int) {
 // upgradeFormat has the leader turn the newest format on, once every member can apply it.
 func (g *Group) upgradeFormat() {
 	data, node := g.state.Keyspace(), g.state.Node()
-	if data.Format() == keyspace.NewestFormat || g.busy || !node.CanChange() {
+	if data.Format() == keyspace.NewestFormat || g.loop.Busy() || !node.CanChange() {
 		return
 	}
 	isOlder := func(m consensus.Member) bool { return m.ID != node.ID() && !g.upgraded[m.ID] }

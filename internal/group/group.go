@@ -40,6 +40,8 @@ type Loop interface {
 	Wake()
 	// Background runs work, which may read the store, and then done on the loop.
 	Background(work, done func())
+	// Busy reports whether a script is half done.
+	Busy() bool
 	// Dialer has the credentials that are set now.
 	Dialer() peer.Dialer
 	// Settle is called whenever the standing or the keyspace may have changed.
@@ -64,7 +66,6 @@ type Group struct {
 
 	standing command.Standing
 	tickAt   time.Duration
-	busy     bool
 	failure  error
 	upgraded map[uint64]bool          // the servers that are known to apply the newest format
 	warned   map[string]time.Duration // when each warning was last logged
@@ -158,14 +159,14 @@ func (g *Group) Close() {
 
 // Idle reports whether durable.State's Commit does all that Commit would.
 func (g *Group) Idle() bool {
-	return g.fellowship == nil && g.search == nil && len(g.operations) == 0 && g.failure == nil
+	return g.fellowship == nil && g.search == nil && len(g.operations) == 0 && g.failure == nil &&
+		g.standing.Role == command.Leader && !g.state.Oversized() // refusing an entry changes the standing
 }
 
 // Commit is durable.State's, with the peers' messages, the timers and the
-// operations under way. busy says that a script is half done.
-func (g *Group) Commit(busy bool) (ticket uint64, err error) {
-	g.busy = busy
-	g.state.SetBusy(busy)
+// operations under way.
+func (g *Group) Commit() (ticket uint64, err error) {
+	g.state.SetBusy(g.loop.Busy())
 	now := g.loop.Elapsed()
 	// After a stall the missed ticks are dropped: the peers were not to blame.
 	ticked := now >= g.tickAt

@@ -114,7 +114,7 @@ func (g *Group) continueSearch(now time.Duration) {
 	g.spawn(func() { found, err = s.round(dialer, hello) }, func() {
 		s.nextAt = g.loop.Elapsed() + searchInterval
 		switch {
-		case g.search != s || g.busy:
+		case g.search != s || g.loop.Busy():
 		case err != nil:
 			g.warn("this server is not in its group yet", err)
 		case found.group.Group != "":

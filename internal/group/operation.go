@@ -53,7 +53,7 @@ func (g *Group) beginAsLeader(done func(error), plan func() (step func() (bool, 
 }
 
 func (g *Group) advanceOperations(now time.Duration) {
-	if g.busy {
+	if g.loop.Busy() {
 		return
 	}
 	g.operations = slices.DeleteFunc(g.operations, func(op *operation) bool {
@@ -155,20 +155,45 @@ func (g *Group) CanHandOver() bool { return g.state.Node().Serving() && g.succes
 func (g *Group) Transfer(name string, done func(error)) {
 	g.beginAsLeader(done, func() (func() (bool, error), error) {
 		to, err := g.chooseSuccessor(name)
-		node := g.state.Node()
 		if err != nil {
 			return nil, err
 		}
-		node.HandOver(to)
-		g.noteStanding()
-		deadline := g.loop.Elapsed() + handoverTimeout
-		return func() (bool, error) {
-			if node.Serving() && !node.HandingOver() || g.loop.Elapsed() > deadline {
-				return false, errors.New("the other server did not take over in time")
-			}
-			return !node.Serving() && node.Leader() != 0, nil
-		}, nil
+		return g.handOver(to), nil
 	})
+}
+
+// handOverUnasked is Transfer for the server's own reasons.
+func (g *Group) handOverUnasked(to uint64) {
+	g.begin(func(err error) {
+		if err != nil {
+			g.warn("cannot hand over", err)
+		}
+	}, g.handOver(to))
+}
+
+// handOver is the one way to begin a handover, and returns the operation's step. It
+// lets a running script finish first: a leader that is handing over expires no keys,
+// so the script's writes might not replay.
+func (g *Group) handOver(to uint64) (step func() (bool, error)) {
+	node, deadline := g.state.Node(), command.Never
+	start := func() {
+		node.HandOver(to)
+		deadline = g.loop.Elapsed() + handoverTimeout
+		g.loop.Wake()
+	}
+	if !g.loop.Busy() {
+		start()
+		g.noteStanding()
+	}
+	return func() (bool, error) {
+		if deadline == command.Never {
+			start()
+		}
+		if node.Serving() && !node.HandingOver() || g.loop.Elapsed() > deadline {
+			return false, errors.New("the other server did not take over in time")
+		}
+		return !node.Serving() && node.Leader() != 0, nil
+	}
 }
 
 func (g *Group) chooseSuccessor(name string) (uint64, error) {

@@ -33,7 +33,7 @@ func (g *Group) seekRoom(now time.Duration) {
 		}
 		asking.Wait()
 	}, func() {
-		if f.seekRoomAt = g.loop.Elapsed() + roomInterval; g.fellowship == f && !g.busy && node.Serving() && g.state.DiskLow() {
+		if f.seekRoomAt = g.loop.Elapsed() + roomInterval; g.fellowship == f && !g.loop.Busy() && node.Serving() && g.state.DiskLow() {
 			g.moveToRoom(members, answers)
 		}
 	})
@@ -56,7 +56,6 @@ func (g *Group) moveToRoom(members []consensus.Member, answers []peer.Answer) {
 	}
 	if 2*roomy > voters && successor.ID != 0 {
 		g.log.Warn("disk space is low: handing over to a server that has room", "to", successor.Address)
-		g.state.Node().HandOver(successor.ID)
-		g.noteStanding()
+		g.handOverUnasked(successor.ID)
 	}
 }

@@ -93,7 +93,7 @@ func (g *Group) sendStaged(conn *peer.Conn, transit durable.Transit, name string
 		// It arrived as it was sent, so the damage is most likely here.
 		g.log.Error("a peer found this server's checkpoint damaged; run millrace check", "reason", verdict.Refusal)
 		if g.CanHandOver() {
-			g.state.Node().HandOver(g.successor())
+			g.handOverUnasked(g.successor())
 		}
 	})
 }
@@ -145,7 +145,7 @@ func (a *arrival) receive(conn *peer.Conn, transit durable.Transit, group string
 
 // offerSnapshot precedes a commit, and settleSnapshot follows it.
 func (g *Group) offerSnapshot() {
-	if a := g.fellowship.arrival; a != nil && !g.busy && g.state.Node().Leader() != 0 {
+	if a := g.fellowship.arrival; a != nil && !g.loop.Busy() && g.state.Node().Leader() != 0 {
 		a.offered = true
 		g.state.Restore(a.name, a.position)
 	}

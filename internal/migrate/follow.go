@@ -89,6 +89,12 @@ func (f *Follower) Follow(address string, done func(error)) {
 	f.running.Go(func() { (&session{Follower: f, address: address}).run(ctx) })
 }
 
+// Halt stops the link and keeps the data, until the next Follow.
+func (f *Follower) Halt(reason error) {
+	f.cancel()
+	(&session{Follower: f, address: f.status.Address}).report(reason, true)
+}
+
 // TakeOver stops following, and makes the data this server's own.
 func (f *Follower) TakeOver() {
 	f.interrupt()

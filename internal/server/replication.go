@@ -1,11 +1,14 @@
 package server
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/peer"
 )
+
+var errOversized = errors.New("a write of the primary does not fit a log entry")
 
 // groupLoop is the loop as its group sees it.
 type groupLoop struct {
@@ -14,6 +17,7 @@ type groupLoop struct {
 
 func (l groupLoop) Post(task func())    { l.post(task) }
 func (l groupLoop) Wake()               { l.wake() }
+func (l groupLoop) Busy() bool          { return l.engine.Busy() }
 func (l groupLoop) Dialer() peer.Dialer { return l.dialer() }
 
 // Settle brings the engine into line with the group, before it runs any command.
@@ -35,12 +39,16 @@ func (l *loop) dialer() peer.Dialer {
 	return peer.Dialer{Network: l.network, TLS: l.peerTLS, User: r.MasterUser, Password: r.MasterAuth}
 }
 
-// commitInGroup is the commit of a server that has peers, or is looking for them.
+// commitInGroup is the commit of a server that has peers, is looking for them, or
+// has to refuse an entry.
 func (l *loop) commitInGroup() (ticket uint64, err error) {
 	if slices.ContainsFunc(l.active, func(c *conn) bool { return c.dependent() && c.client.HasNewOutput() }) {
 		l.state.RequireLeadership()
 	}
-	ticket, err = l.group.Commit(l.engine.Busy())
+	if l.follower.Following() && l.state.Oversized() {
+		l.follower.Halt(errOversized) // what follows in the primary's stream would build on what is refused
+	}
+	ticket, err = l.group.Commit()
 	l.engine.EndCopyWaits()
 	return ticket, err
 }

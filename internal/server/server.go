@@ -34,6 +34,8 @@ type Options struct {
 	Dir    string // the data folder, in FS
 	// Network replaces the system's sockets, unless it is nil.
 	Network Network
+	// MaxEntryBytes is passed on to durable.Options.
+	MaxEntryBytes int
 }
 
 // A Server is a running server.
@@ -54,6 +56,7 @@ func Start(opts Options) (*Server, error) {
 	}
 	l.state, err = durable.Open(durable.Options{
 		FS: opts.FS, Dir: opts.Dir, Config: opts.Config, Logger: opts.Logger, Wake: l.wake, Quiesce: l.quiesce,
+		MaxEntryBytes: opts.MaxEntryBytes,
 	})
 	if err != nil {
 		return nil, errors.Join(err, l.closePoller())

@@ -333,19 +333,7 @@ func TestADamagedLeaderDoesNotSpreadItsDamage(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		group := w.StartGroup(3, "--block-size", "4kb")
 		leader := w.Leader(group...)
-		for i := range 20 {
-			var noise []byte
-			for range 300 {
-				noise = strconv.AppendUint(noise, w.Rand.Uint64(), 36)
-			}
-			leader.Must("XADD", "stream", "*", strconv.Itoa(i), string(noise))
-		}
-		leader.Must("SAVE")
-		files, err := faultfs.Files(leader.Disk, sim.DataDir+"/store")
-		must.Succeed(t, err)
-		blob := files[slices.IndexFunc(files, func(name string) bool { return strings.HasSuffix(name, ".blob") })]
-		must.Succeed(t, faultfs.Edit(leader.Disk, blob, func(content []byte) []byte { content[100] ^= 1; return content }))
-
+		damageCheckpoint(t, w, leader)
 		sound := others(group, leader)
 		sound[0].Wipe()
 		sound[0].Start()

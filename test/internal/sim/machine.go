@@ -82,7 +82,7 @@ func (m *Machine) TryStart() error {
 	p.timeOfDay = m.world.TimeOfDay
 	var err error
 	p.Server, err = server.Start(server.Options{
-		Config: cfg, Clock: p, FS: slowDisk{m.Disk, p.syncing}, Dir: DataDir, Network: p.sockets,
+		Config: cfg, Clock: p, FS: slowDisk{m.Disk, p.syncing}, Dir: DataDir, Network: p.sockets, MaxEntryBytes: m.world.MaxEntryBytes,
 		Logger: slog.New(slowScripts{m.world.log.With("server", port).Handler()}),
 	})
 	if err == nil {

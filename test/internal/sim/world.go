@@ -33,6 +33,9 @@ const patience = time.Minute
 // A World is machines and the network between them. It belongs to the test's
 // goroutine, except for Network and Dial.
 type World struct {
+	// MaxEntryBytes, unless 0, lowers the limit on a log entry for the servers that start from now on.
+	MaxEntryBytes int
+
 	Network  *Network
 	Machines []*Machine
 	Rand     *rand.Rand
