@@ -3,6 +3,8 @@ package durable
 import (
 	"math"
 	"time"
+
+	"github.com/millrace/millrace/internal/store"
 )
 
 // Free space is measured this often, and after this much log.
@@ -36,8 +38,8 @@ func (s *State) watchDisk(now time.Time) (next time.Duration) {
 
 func (s *State) measureDisk() {
 	s.disk.freeBytes, s.disk.logBytes = -1, s.node.LogBytes()
-	if usage, err := s.folder.fs.GetDiskUsage(s.folder.dir); err == nil {
-		s.disk.freeBytes = int64(min(usage.AvailBytes, math.MaxInt64))
+	if free, known := store.FreeBytes(s.folder.fs, s.folder.dir); known {
+		s.disk.freeBytes = int64(min(free, math.MaxInt64))
 	}
 	low := s.DiskLow()
 	if low == s.disk.wasLow {

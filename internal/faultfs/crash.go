@@ -22,6 +22,7 @@ const (
 	// Reordered keeps any selection of sectors and of changes to names.
 	Reordered Loss = "reordered"
 	// Killed is the end of the process only: all is kept, and is still unsynced.
+	// What a failed sync left in the page cache is kept too.
 	Killed Loss = "killed"
 )
 
@@ -35,6 +36,8 @@ type node struct {
 	synced []byte
 	writes []write
 	size   int
+	// cached is what programs read in place of synced, once a sync has failed.
+	cached []byte
 
 	children, syncedChildren map[string]*node
 	bindings                 []binding
@@ -66,6 +69,25 @@ func (n *node) write(offset int, data []byte) {
 	n.writes = append(n.writes, write{offset, slices.Clone(data)})
 	n.size = max(n.size, offset+len(data))
 }
+
+// content returns what programs read.
+func (n *node) content() []byte {
+	clean := n.synced
+	if n.cached != nil {
+		clean = n.cached
+	}
+	return overlay(slices.Clone(clean), n.writes...)
+}
+
+func (n *node) sync() {
+	if n.cached != nil {
+		n.cached = n.content()
+	}
+	n.synced, n.writes = overlay(n.synced, n.writes...), nil
+}
+
+// failSync marks the writes as clean, though they are not on the disk.
+func (n *node) failSync() { n.cached, n.writes = n.content(), nil }
 
 func (n *node) rebind(b binding) {
 	n.bindings = append(n.bindings, b)
@@ -126,7 +148,8 @@ func (c crash) survivor(n *node) *node {
 		s.children = c.survivors(children)
 		s.syncedChildren = maps.Clone(s.children)
 	case c.loss == Killed:
-		s.synced, s.writes, s.size = slices.Clone(n.synced), slices.Clone(n.writes), n.size
+		s.synced, s.cached = slices.Clone(n.synced), slices.Clone(n.cached)
+		s.writes, s.size = slices.Clone(n.writes), n.size
 	default:
 		s.synced = overlay(slices.Clone(n.synced), c.survivingSectors(n.writes)...)
 		s.size = len(s.synced)
@@ -179,7 +202,7 @@ func (c crash) survivingSectors(writes []write) []write {
 // show creates n in view, as running programs see it.
 func (n *node) show(view vfs.FS, name string) error {
 	if !n.isFolder() {
-		return WriteFile(view, name, overlay(slices.Clone(n.synced), n.writes...))
+		return WriteFile(view, name, n.content())
 	}
 	err := view.MkdirAll(name, 0o700)
 	for base, child := range n.children {

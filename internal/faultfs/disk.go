@@ -12,6 +12,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -46,9 +47,12 @@ type Disk struct {
 	turn sync.Mutex
 	hook func(Op) error
 
+	interrupts atomic.Bool
+
 	mu          sync.Mutex
 	root        *node
 	capacity    int
+	hidesSize   bool
 	ignoresSync func(path string) bool
 }
 
@@ -58,8 +62,9 @@ func New() *Disk {
 }
 
 // Intercept has hook called before each operation, one at a time. An error fails
-// the operation: a failed write is half done, and a failed sync loses its data
-// for good, as on Linux. The hook may call Crash and SetFree, and must change no file.
+// the operation. A failed write is half done. After a failed sync the data can still
+// be read until the power fails, but no later sync stores it, as on Linux. The hook
+// may call Crash and SetFree, and must change no file.
 func (d *Disk) Intercept(hook func(Op) error) {
 	d.turn.Lock()
 	defer d.turn.Unlock()
@@ -73,6 +78,18 @@ func (d *Disk) IgnoreSyncs(chosen func(path string) bool) {
 	d.ignoresSync = chosen
 }
 
+// InterruptSyncs makes each SyncData and SyncTo fail with EINTR at the first try.
+// Pebble passes that error on from the system, whereas package os repeats a Sync.
+func (d *Disk) InterruptSyncs() { d.interrupts.Store(true) }
+
+// HideSize makes the disk report zero for its size and free space, as some network
+// and FUSE file systems do.
+func (d *Disk) HideSize() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.hidesSize = true
+}
+
 // SetFree resizes the disk so that this many bytes are free.
 func (d *Disk) SetFree(bytes int) {
 	d.mu.Lock()
@@ -84,6 +101,9 @@ func (d *Disk) SetFree(bytes int) {
 func (d *Disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.hidesSize {
+		return vfs.DiskUsage{}, nil
+	}
 	used := d.root.usedBytes()
 	return vfs.DiskUsage{TotalBytes: uint64(d.capacity), UsedBytes: uint64(used), AvailBytes: uint64(max(d.capacity-used, 0))}, nil
 }
@@ -232,6 +252,8 @@ type file struct {
 	path   string
 	node   *node
 	offset int
+
+	interrupted bool // the last sync got EINTR
 }
 
 func (f *file) Write(b []byte) (int, error) {
@@ -262,14 +284,30 @@ func (f *file) Sync() error {
 		n := f.node
 		switch {
 		case injected != nil:
-			n.writes = nil
+			n.failSync()
 		case n.isFolder():
 			n.syncedChildren, n.bindings = maps.Clone(n.children), nil
 		case f.disk.ignoresSync == nil || !f.disk.ignoresSync(f.path):
-			n.synced, n.writes = overlay(n.synced, n.writes...), nil
+			n.sync()
 		}
 		return injected
 	})
 }
 
-func (f *file) SyncData() error { return f.Sync() }
+func (f *file) SyncData() error {
+	if err := f.interruption(); err != nil {
+		return err
+	}
+	return f.Sync()
+}
+
+// SyncTo promises nothing, so it stores nothing.
+func (f *file) SyncTo(int64) (fullSync bool, err error) { return false, f.interruption() }
+
+func (f *file) interruption() error {
+	f.interrupted = f.disk.interrupts.Load() && !f.interrupted
+	if f.interrupted {
+		return syscall.EINTR
+	}
+	return nil
+}

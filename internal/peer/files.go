@@ -98,7 +98,7 @@ func (c *Conn) receiveFile(file vfs.File, size int64) error {
 			_, err = file.Write(piece)
 		}
 		if size, unsynced = size-int64(len(piece)), unsynced+len(piece); err == nil && unsynced >= syncBytes {
-			unsynced, err = 0, file.SyncData()
+			unsynced, err = 0, file.Sync()
 		}
 		if err != nil {
 			return err

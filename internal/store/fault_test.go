@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/faultfs"
 	"github.com/millrace/millrace/internal/must"
 )
 
@@ -190,4 +191,31 @@ func TestReclaimingSurvivesADamagedBlobFile(t *testing.T) {
 		t.Errorf("reading the damaged block: %v", err)
 	}
 	must.Do(s.Close())
+}
+
+// The kernel may drop the pages of a failed sync at any time, even during a start.
+func TestCheckpointThatVanishesWhileOpeningIsNoticed(t *testing.T) {
+	disk := faultfs.New()
+	s := must.Get(Create(testOptions(disk)))
+	must.Do(write(s, "on disk", func(*Batch) {}))
+	disk.Intercept(func(op faultfs.Op) error {
+		if op.Verb == faultfs.Sync && strings.Contains(op.Path, "MANIFEST") {
+			return syscall.EIO
+		}
+		return nil
+	})
+	if err := errors.Join(write(s, "in the page cache", func(*Batch) {}), s.Close()); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("got %v, want the failure of the sync", err)
+	}
+
+	view := &struct{ vfs.FS }{disk.Crash(faultfs.Killed, nil)}
+	s = must.Get(Open(testOptions(view)))
+	defer s.Close()
+	if position := string(must.Get(s.Position())); position != "in the page cache" {
+		t.Fatalf("the store opened at %q", position)
+	}
+	view.FS = disk.Crash(faultfs.Dropped, nil)
+	if err := s.BeginWriting(); err == nil {
+		t.Errorf("the store went back to %q without an error", must.Get(s.Position()))
+	}
 }

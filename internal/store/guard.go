@@ -33,7 +33,12 @@ func (h *health) once(verb, name string, change func() error) {
 	if h.err() != nil {
 		return
 	}
-	if err := change(); err != nil {
+	err := change()
+	// A signal loses no data. Package os repeats its calls likewise, but vfs does not.
+	for errors.Is(err, syscall.EINTR) {
+		err = change()
+	}
+	if err != nil {
 		h.fail(fmt.Errorf("%s %s: %w", verb, name, err))
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -88,11 +89,23 @@ func readOnly(o *pebble.Options) {
 // that the MANIFEST does not list, and Pebble takes a damaged MANIFEST for a
 // shorter one. So first see that the position is as recent as it must be.
 // After an error the store can only be closed.
+//
+// After a failed sync, the end of the MANIFEST may be in the page cache only. Pebble
+// writes a new one here, so from then on the position is on disk.
 func (s *Store) BeginWriting() error {
-	if err := s.Close(); err != nil {
+	before, err := s.Position()
+	if err := errors.Join(err, s.Close()); err != nil {
 		return err
 	}
-	return s.open(func(o *pebble.Options) { o.ErrorIfNotExists = true })
+	if err := s.open(func(o *pebble.Options) { o.ErrorIfNotExists = true }); err != nil {
+		return err
+	}
+	// The kernel may have dropped such pages since Open read them.
+	after, err := s.Position()
+	if err == nil && !bytes.Equal(after, before) {
+		return fmt.Errorf("the last checkpoint in %s never reached the disk: start again to recover from the log", s.dir)
+	}
+	return err
 }
 
 func newStore(opts Options) *Store {

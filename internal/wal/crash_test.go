@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/faultfs"
 	"github.com/millrace/millrace/internal/must"
@@ -161,5 +164,53 @@ func TestStartSyncDoesNotHoldUpAppends(t *testing.T) {
 	must.Succeed(t, err)
 	if r.State().Term == 0 || !l.Unsynced() {
 		t.Errorf("term %d is on disk and Unsynced is %v: the sync must vouch for the first append alone", r.State().Term, l.Unsynced())
+	}
+}
+
+// A file whose sync failed can be longer in the page cache than on the disk.
+func TestSegmentWhoseSyncFailedIsNotReused(t *testing.T) {
+	disk := faultfs.New()
+	disk.Intercept(func(op faultfs.Op) error {
+		if op.Verb == faultfs.Sync && strings.HasSuffix(op.Path, segmentSuffix) {
+			return syscall.EIO
+		}
+		return nil
+	})
+	if _, err := Open(Options{FS: disk, Dir: testDir, SegmentBytes: testSegmentBytes}); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("got %v, want the failure of the sync", err)
+	}
+	disk = disk.Crash(faultfs.Killed, nil)
+	l := open(t, disk)
+	appendData(t, l, []byte("job"))
+	must.Succeed(t, l.Close())
+	r, err := Verify(disk.Crash(faultfs.Dropped, nil), testDir)
+	must.Succeed(t, err)
+	if r.Last().Index != 1 {
+		t.Errorf("the log ends at %v, want entry 1", r.Last())
+	}
+}
+
+// The kernel may drop the pages of a failed sync at any time, even during a start.
+func TestFramesThatVanishWhileOpeningAreNoticed(t *testing.T) {
+	disk := faultfs.New()
+	l := open(t, disk)
+	appendData(t, l, []byte("on disk"))
+	path := l.out.segment.path
+	disk.Intercept(func(op faultfs.Op) error {
+		if op == (faultfs.Op{Verb: faultfs.Sync, Path: path}) {
+			return syscall.EIO
+		}
+		return nil
+	})
+	err := l.Append(HardState{Term: 1}, []Entry{{Index: 2, Term: 1, Data: []byte("in the page cache")}}, Synced)
+	if err := errors.Join(err, l.Close()); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("got %v, want the failure of the sync", err)
+	}
+
+	view := &struct{ vfs.FS }{disk.Crash(faultfs.Killed, nil)}
+	r := must.Get(Verify(view, testDir))
+	view.FS = disk.Crash(faultfs.Dropped, nil)
+	if err := r.persistTail(); r.Last().Index != 2 || err == nil {
+		t.Errorf("the log ends at %v with the error %v, want entry 2 to be found and then missed", r.Last(), err)
 	}
 }

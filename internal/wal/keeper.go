@@ -53,7 +53,9 @@ func startKeeper(r *Reader, segmentBytes int, f *failure) (*keeper, error) {
 			unused = append(unused, number)
 		}
 	}
-	if err := k.retire(unused); err != nil {
+	// The sync of a segment that was never listed may have failed, and then the
+	// file may be shorter on disk than it looks.
+	if err := k.retire(unused, r.newestListed); err != nil {
 		return nil, err
 	}
 	k.worker = startWorker(f)
@@ -139,13 +141,13 @@ func (k *keeper) retireBefore(first uint32, synced mark) {
 		listed := k.manifest.segments
 		n := slices.Index(listed, first)
 		k.manifest.segments = listed[n:]
-		return k.retire(listed[:n])
+		return k.retire(listed[:n], first)
 	})
 }
 
 // retire writes the manifest, which no longer lists these segments, and then
-// keeps them as spares or removes them.
-func (k *keeper) retire(segments []uint32) error {
+// keeps them as spares or removes them. It keeps none after lastReusable.
+func (k *keeper) retire(segments []uint32, lastReusable uint32) error {
 	if len(segments) == 0 {
 		return nil
 	}
@@ -157,7 +159,7 @@ func (k *keeper) retire(segments []uint32) error {
 		info, err := k.fs.Stat(path)
 		switch {
 		case err != nil:
-		case info.Size() <= int64(k.fullSize) && k.spareBytes+info.Size() <= maxSpares*int64(k.fullSize):
+		case number <= lastReusable && info.Size() <= int64(k.fullSize) && k.spareBytes+info.Size() <= maxSpares*int64(k.fullSize):
 			k.spares, k.spareBytes = append(k.spares, number), k.spareBytes+info.Size()
 		default:
 			err = k.fs.Remove(path)

@@ -17,7 +17,10 @@ type Reader struct {
 	frames   []frameRef    // those that hold live entries, in order
 	segments []usedSegment // those that hold frames, in order
 	end      mark          // of the last frame
+	vouched  mark          // how far recovery found proof that the log is on disk
 	written  int64
+
+	newestListed uint32 // the last segment in the manifest at recovery, with frames or not
 }
 
 type frameRef struct {

@@ -74,13 +74,13 @@ func Salvage(fsys vfs.FS, dir string, index uint64) (*Reader, error) {
 // the rest for proof that it once went further.
 type scanner struct {
 	*Reader
-	synced mark // the furthest that the log is known to have been synced
-	next   mark // where the successor of the last frame begins, if a header says so
+	next mark // where the successor of the last frame begins, if a header says so
 }
 
 // scan returns the frames up to the first break even when it returns an error.
 func (d folder) scan(m manifest) (*Reader, error) {
-	sc := scanner{Reader: newReader(d), synced: m.synced}
+	sc := scanner{Reader: newReader(d)}
+	sc.vouched = m.synced
 	var first error
 	for i, number := range m.segments {
 		s, err := d.readSegment(number)
@@ -88,8 +88,9 @@ func (d folder) scan(m manifest) (*Reader, error) {
 			err = sc.scanSegment(s, i == 0)
 		}
 		first = cmp.Or(first, err)
+		sc.newestListed = number
 	}
-	if first == nil && sc.synced > sc.end {
+	if first == nil && sc.vouched > sc.end {
 		first = d.unreadableFrame(sc.breakPoint(m.segments))
 	}
 	return sc.Reader, first
@@ -114,7 +115,7 @@ func (sc *scanner) scanSegment(s *segmentReader, oldest bool) error {
 		sc.add(f, h.at, h.frameBytes())
 		offset = sc.end.offset()
 	}
-	sc.synced = max(sc.synced, s.furthestSync(offset))
+	sc.vouched = max(sc.vouched, s.furthestSync(offset))
 	if err := s.close(); err != nil {
 		return err
 	}
@@ -133,7 +134,7 @@ func (sc *scanner) breakPoint(segments []uint32) mark {
 	if found {
 		i++
 	}
-	if i == len(segments) || sc.synced.segment() == sc.end.segment() {
+	if i == len(segments) || sc.vouched.segment() == sc.end.segment() {
 		return sc.end
 	}
 	// Its header is lost, so it either followed in the same segment or began the

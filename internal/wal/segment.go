@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -125,7 +126,12 @@ func (s *openSegment) wantDirect(direct bool) {
 }
 
 func (s *openSegment) sync() error {
-	if err := s.file.SyncData(); err != nil {
+	err := s.file.SyncData()
+	// A signal loses no data. Package os repeats a Sync likewise, but vfs does not.
+	for errors.Is(err, syscall.EINTR) {
+		err = s.file.SyncData()
+	}
+	if err != nil {
 		return fmt.Errorf("syncing %s: %w", s.path, err)
 	}
 	return nil

@@ -12,7 +12,8 @@
 //     of an earlier run, so a torn write can only harm unsynced frames.
 //   - Each frame says how far the log was synced when it was written. A break in
 //     the chain before any such point is damage; any other is a torn tail.
-//   - After a failed write or sync, every later one fails.
+//   - After a failed write or sync, every later one fails. The next run trusts
+//     no sync of that file: it copies what was not known to be on disk.
 package wal
 
 import (
@@ -87,11 +88,8 @@ func Open(opts Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	// After a mere process crash, what was just read may be in the page cache only.
-	for _, s := range r.segments {
-		if err := syncFile(r.fs, r.path(s.number)); err != nil {
-			return nil, err
-		}
+	if err := r.persistTail(); err != nil {
+		return nil, err
 	}
 	l := &Log{Reader: r}
 	l.synced.Store(uint64(r.end))

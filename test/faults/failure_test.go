@@ -112,6 +112,109 @@ func TestFailedOperationStopsTheServerAndLosesNothing(t *testing.T) {
 	})
 }
 
+// After a failed sync, a new server reads from the page cache what is not on the disk.
+func TestRestartAfterAFailedSyncReliesOnlyOnWhatIsOnDisk(t *testing.T) {
+	t.Parallel()
+	forEachSeed(t, func(t *testing.T, seed uint64) {
+		w, rng := newWorkload(t, seed, effort(40, 150)), rand.New(rand.NewPCG(seed, 5))
+		for _, when := range w.triggers(t, rng) {
+			if when.verb != faultfs.Sync {
+				continue
+			}
+			disk := faultfs.New()
+			run := w.playUntil(disk, when, func() error { return syscall.EIO })
+			shown, err := restartAndCutPower(disk.Crash(faultfs.Killed, nil))
+			if err == nil {
+				err = w.check(shown, run.confirmed, run.sent)
+			}
+			if err != nil {
+				t.Errorf("%v failed: %v", when, err)
+			}
+		}
+	})
+}
+
+// A checkpoint that is only in the page cache is no reason to drop the log before it.
+// This holds because Pebble writes a new MANIFEST whenever it is opened for writing.
+func TestRestartAfterAFailedCheckpointKeepsTheData(t *testing.T) {
+	t.Parallel()
+	disk := faultfs.New()
+	r, err := start(disk, func(cfg *config.Config) { cfg.CheckpointSize = config.GiB })
+	must.Succeed(t, err)
+	disk.Intercept(func(op faultfs.Op) error {
+		if op.Verb == faultfs.Sync && kindOf(op.Path) == "MANIFEST" {
+			return syscall.EIO
+		}
+		return nil
+	})
+	for range 4 { // which fill more than one segment
+		r.Must(t, "RPUSH", "list0", strings.Repeat("x", 200<<10))
+	}
+	want, err := r.dump()
+	must.Succeed(t, err)
+	if err := r.stop(); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("the last checkpoint ended with %v", err)
+	}
+	shown, err := restartAndCutPower(disk.Crash(faultfs.Killed, nil))
+	must.Succeed(t, err)
+	if shown != want {
+		t.Errorf("the restart changed the data: %s", firstDifference(shown, want))
+	}
+}
+
+// restartAndCutPower returns what a server shows after a restart. That must outlive a
+// power cut: at once, whenever it next creates a file in the store, and after it stops.
+func restartAndCutPower(disk *faultfs.Disk) (dump, error) {
+	r, err := start(disk, syncAlways)
+	if err != nil {
+		return dump{}, err
+	}
+	shown, err := r.dump()
+	cuts := []*faultfs.Disk{disk.Crash(faultfs.Dropped, nil)}
+	disk.Intercept(func(op faultfs.Op) error {
+		if op.Verb == faultfs.Create && strings.Contains(op.Path, "store") {
+			cuts = append(cuts, disk.Crash(faultfs.Dropped, nil))
+		}
+		return nil
+	})
+	if err := errors.Join(err, r.stop()); err != nil {
+		return dump{}, err
+	}
+	for _, cut := range append(cuts, disk.Crash(faultfs.Dropped, nil)) {
+		data, err := recoverFrom(cut)
+		if err != nil {
+			return dump{}, fmt.Errorf("after a power cut: %w", err)
+		}
+		if data != shown {
+			return dump{}, fmt.Errorf("a power cut changed the data: %s", firstDifference(data, shown))
+		}
+	}
+	return shown, nil
+}
+
+func TestInterruptedSyncIsRepeated(t *testing.T) {
+	t.Parallel()
+	w, disk := newWorkload(t, 1, 40), faultfs.New()
+	disk.InterruptSyncs()
+	r := mustStart(t, disk, syncAlways)
+	must.Succeed(t, w.play(r, &progress{}))
+	// The store starts to write a large file back before it is complete.
+	noise := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it never fails
+	r.Must(t, "SELECT", "2")
+	r.Must(t, "XADD", "large", "1", "noise", string(noise))
+	r.Must(t, "SAVE")
+	must.Succeed(t, w.checkDisk(disk.Crash(faultfs.Dropped, nil), len(w.steps), len(w.steps)))
+}
+
+func TestDiskThatReportsNoSizeIsNotFull(t *testing.T) {
+	t.Parallel()
+	disk := faultfs.New()
+	disk.HideSize()
+	r := mustStart(t, disk, func(cfg *config.Config) { cfg.DiskReserve = config.Default().DiskReserve })
+	r.want(t, `"1-0"`, "XADD jobs 1 job x")
+}
+
 func TestFullDiskLosesNothing(t *testing.T) {
 	t.Parallel()
 	forEachSeed(t, func(t *testing.T, seed uint64) {
