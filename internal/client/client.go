@@ -50,6 +50,7 @@ type Client struct {
 	unparsed bool // input may hold a whole request
 	ended    bool // no more input will come
 	broken   bool // by a protocol error, or a Source's failure
+	rejected bool // it was a protocol error
 
 	relay    *relay // while requests may have to run elsewhere
 	detained bool   // the next request waits for the relay
@@ -114,7 +115,7 @@ func (c *Client) run(input []byte) (used int, err error) {
 			return used, nil
 		case err != nil:
 			c.session.Fail(err)
-			c.broken = true
+			c.broken, c.rejected = true, true
 			return len(input), nil
 		case length == 0:
 			c.unparsed = false
@@ -185,6 +186,9 @@ func (c *Client) Finished() bool {
 	over := c.broken || s.Quitting() || (c.ended && !c.unparsed && !s.Waiting() && !c.Forwarding())
 	return over && c.unsent()+c.unsentOfPiece() == 0 && len(s.Sections) == 0
 }
+
+// MayBeWriting reports whether the client may still be sending a request that was rejected.
+func (c *Client) MayBeWriting() bool { return c.rejected && !c.ended }
 
 // Close ends the session. A Source that TakeSource lent out is the caller's to close.
 func (c *Client) Close() {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
 )
 
 // A ProtocolError reports input that is no request. Nothing after it can be
@@ -11,6 +12,8 @@ import (
 type ProtocolError string
 
 func (e ProtocolError) Error() string { return "ERR Protocol error: " + string(e) }
+
+const errCommandSize = ProtocolError("the command is larger than 'max-command-size'")
 
 // Limits on any request, and on those of a client that has not signed in.
 const (
@@ -60,10 +63,12 @@ func (p *Parser) Parse(input []byte, limits Limits) (args [][]byte, length int, 
 		return nil, 0, nil
 	case state == lengthEndless:
 		return nil, 0, ProtocolError("too big mbulk count string")
-	case state == lengthInvalid || n > limits.CommandBytes/argBytes:
+	case state == lengthInvalid || n > math.MaxInt32:
 		return nil, 0, ProtocolError("invalid multibulk length")
 	case limits.Unauthenticated && n > maxUnauthenticatedN:
 		return nil, 0, ProtocolError("unauthenticated multibulk length")
+	case n > limits.CommandBytes/argBytes:
+		return nil, 0, errCommandSize
 	}
 	p.checked, p.argsLeft = at, n
 	if err := p.readArgs(input, limits); err != nil || p.argsLeft > 0 {
@@ -112,7 +117,7 @@ func bulkError(kind byte, n int, state lengthState, limits Limits) error {
 	case limits.Unauthenticated:
 		return ProtocolError("unauthenticated bulk length")
 	}
-	return ProtocolError("the command is larger than 'max-command-size'")
+	return errCommandSize
 }
 
 // Reset forgets an incomplete request, so that other input may follow.

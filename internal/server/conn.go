@@ -12,8 +12,12 @@ import (
 	"github.com/millrace/millrace/internal/resp"
 )
 
-// refusalTimeout bounds the time spent on telling a client why it is refused.
-const refusalTimeout = time.Second
+const (
+	// refusalTimeout bounds the time spent on telling a client why it is refused.
+	refusalTimeout = time.Second
+	// drainTimeout is how long a client may go on sending after a protocol error.
+	drainTimeout = 30 * time.Second
+)
 
 // A link is a socket that never blocks. It reports its readiness as events.
 type link interface {
@@ -47,6 +51,8 @@ type conn struct {
 	reading, writing bool // what the link is watched for
 	killed, closed   bool
 	toPeer           bool // its socket goes to the group instead of being closed
+
+	drainUntil time.Duration // when to close, if its session has ended already; otherwise 0
 }
 
 func (l *loop) connect(socket net.Conn) {
@@ -187,13 +193,31 @@ func (c *conn) send() (held bool) {
 	if err == nil {
 		err = errors.Join(c.watch(c.client.WantsInput(stalled), stalled), c.watchTunnel())
 	}
-	if err != nil || c.client.Finished() && c.link.flushed() {
+	if err != nil {
 		c.close()
+		return false
+	}
+	if c.client.Finished() && c.link.flushed() {
+		c.finish()
 		return false
 	}
 	c.producePiece()
 	c.scheduleIfRunnable()
 	return held
+}
+
+// finish ends a connection whose replies are all sent. Closing a socket with unread
+// input resets it, and a client in the middle of a large write would see only that.
+// So after a protocol error, input is dropped until the client hangs up.
+func (c *conn) finish() {
+	switch {
+	case !c.client.MayBeWriting():
+		c.close()
+	case c.drainUntil == 0:
+		c.drainUntil = c.loop.Elapsed() + drainTimeout
+		c.endSession()
+		c.link.endOutput()
+	}
 }
 
 func (c *conn) flush() (stalled bool, err error) {
@@ -235,19 +259,25 @@ func (c *conn) producePiece() {
 }
 
 func (c *conn) sweep() {
-	if c.client.Sweep(); c.client.TimedOut() {
+	c.client.Sweep()
+	if c.client.TimedOut() || c.drainUntil != 0 && c.loop.Elapsed() >= c.drainUntil {
 		c.close()
 	} else if c.client.Stalled() {
 		c.activate()
 	}
 }
 
+func (c *conn) endSession() {
+	if c.tunnel != nil {
+		c.endTunnel(placeAnew)
+	}
+	c.client.Close()
+}
+
 func (c *conn) close() {
 	if !c.closed {
-		if c.closed = true; c.tunnel != nil {
-			c.endTunnel(placeAnew)
-		}
-		c.client.Close()
+		c.closed = true
+		c.endSession()
 		if c.toPeer {
 			c.loop.group.Accept(c.link.detach())
 		} else {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -45,10 +46,31 @@ func TestCommandAndTransactionLimit(t *testing.T) {
 		expect(t, conn, want)
 	}
 	conn.Say(t, command("XADD", "s", "*", "a", large, "b", large, "c", large))
-	if reply, err := conn.Receive(); reply.Err() == nil && !wire.IsClosed(err) {
-		t.Fatalf("a command past the limit got %s (%v)", wire.Format(reply), err)
-	}
+	expect(t, conn, `re"^ERR .*max-command-size"`)
 	say(t, wire.Connect(t, addr), "EXISTS s", "0")
+}
+
+// Client libraries write a whole command before they read, and report a failed write in place of the reply.
+func TestClientThatIsStillWritingGetsItsError(t *testing.T) {
+	t.Parallel()
+	addr := servers.InProcess(t, "--max-command-size", "2mb", "--proto-max-bulk-len", "1mb")
+	push := func(count, size int) string {
+		return command(append([]string{"RPUSH", "q"}, slices.Repeat([]string{strings.Repeat("x", size)}, count)...)...)
+	}
+	for _, test := range []struct{ request, want string }{
+		{push(32, mebibyte), `re"^ERR .*max-command-size"`},
+		{push(100_000, 300), `re"^ERR .*max-command-size"`},
+		{push(1, 32*mebibyte), "-ERR Protocol error: invalid bulk length"},
+	} {
+		conn := wire.Connect(t, addr)
+		same(t, conn.SendRaw([]byte("MULTI\r\nRPUSH q first\r\n"+test.request+"EXEC\r\n")), nil)
+		for _, want := range []string{"+OK", "+QUEUED", test.want, "closed"} {
+			expect(t, conn, want)
+		}
+	}
+	other := wire.Connect(t, addr)
+	say(t, other, "EXISTS q", "0")
+	same(t, strings.Count(other.Must(t, "CLIENT", "LIST").Text, "\n"), 1)
 }
 
 func TestEndlessInlineCommand(t *testing.T) {
