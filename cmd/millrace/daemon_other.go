@@ -2,8 +2,14 @@
 
 package main
 
-import "errors"
+import (
+	"errors"
 
-func daemonize(func(ready func()) error) error {
+	"github.com/millrace/millrace/internal/config"
+)
+
+func inheritedTexts() (config.Texts, error) { return config.Texts{}, nil }
+
+func daemonize(config.Texts, func(ready func()) error) error {
 	return errors.New("daemonize is not available on this system: add --daemonize no")
 }

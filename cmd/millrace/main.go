@@ -59,7 +59,7 @@ func withDefaultCommand(args []string) []string {
 
 // namesFile tells a configuration file from a command, even a misspelled one.
 func namesFile(arg string) bool {
-	if strings.ContainsAny(arg, `./\`) {
+	if arg == "" || strings.ContainsAny(arg, `./\`) {
 		return true
 	}
 	info, err := os.Stat(arg)

@@ -2,14 +2,17 @@ package main
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
-	"runtime/debug"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
@@ -21,12 +24,13 @@ import (
 
 func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "serve [FILE] [--directive value ...]",
+		Use:   "serve [FILE] [--directive value ...] [-]",
 		Short: "Run the server (the default)",
 		Long: `Run the server until SIGTERM, SIGINT or SHUTDOWN.
 
 FILE is a configuration file in the form of redis.conf, and flags override it.
-Both hold Redis's directives, written as redis-server takes them. Those that only
+A dash as the first or last argument reads such a file from standard input.
+All hold Redis's directives, written as redis-server takes them. Those that only
 tune Redis's internals or its persistence are accepted and change nothing.
 A SIZE is in bytes, or has a unit: kb, mb, gb (powers of 1024) or k, m, g (of 1000).`,
 		Example: `  millrace --port 7000 --dir /var/lib/queue
@@ -37,16 +41,22 @@ A SIZE is in bytes, or has a unit: kb, mb, gb (powers of 1024) or k, m, g (of 10
 		DisableFlagParsing:    true,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if slices.Contains(args, "--help") || slices.Equal(args, []string{"-h"}) {
+			if slices.Equal(args, []string{"-h"}) {
 				return cmd.Help()
 			}
-			cfg, err := config.Load(args)
+			texts, err := inheritedTexts()
 			if err != nil {
+				return err
+			}
+			cfg, err := config.Load(args, texts)
+			if errors.Is(err, flag.ErrHelp) {
+				return cmd.Help()
+			} else if err != nil {
 				return fmt.Errorf("%w (see millrace serve --help)", err)
 			}
 			run := func(ready func()) error { return serve(cmd.Context(), cfg, cmd.ErrOrStderr(), ready) }
 			if cfg.Daemonize && cfg.SystemdSocket() == "" {
-				return daemonize(run)
+				return daemonize(texts, run)
 			}
 			return run(func() {})
 		},
@@ -75,31 +85,26 @@ func printServeUsage(cmd *cobra.Command) error {
 func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready func()) error {
 	ctx, restoreSignals := untilInterrupted(ctx)
 	defer restoreSignals()
+	// Go would otherwise end the process once the reader of standard error has gone.
+	signal.Ignore(syscall.SIGPIPE)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 
+	reopenLog := func() error { return nil }
 	if cfg.LogFile != "" {
-		file, err := os.OpenFile(cfg.LogFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
-		if err != nil {
+		file := &logFile{path: cfg.LogFile}
+		if err := file.reopen(); err != nil {
 			return fmt.Errorf("logfile: %w", err)
 		}
-		defer file.Close()
-		logOutput = file
-		_ = debug.SetCrashOutput(file, debug.CrashOptions{}) // standard error still gets a crash
+		defer file.close()
+		logOutput, reopenLog = file, file.reopen
 	}
 	log := newLogger(logOutput, cfg)
 	if ignored := cfg.Ignored(); len(ignored) > 0 {
 		log.Info("these directives have no effect in Millrace", "directives", strings.Join(ignored, " "))
 	}
 
-	if os.Getenv("GOGC") == "" {
-		process.PaceCollector()
-	}
-	if os.Getenv("GOMAXPROCS") == "" {
-		process.SpareTheLoop()
-	}
-	// In a container, collect garbage harder rather than be killed. GOMEMLIMIT overrides this.
-	if _, err := memlimit.Set(); err != nil {
-		log.Debug("no memory limit for the garbage collector", "reason", err)
-	}
+	tuneRuntime(log)
 
 	srv, err := boot.Start(boot.Options{Config: cfg, Logger: log})
 	if err != nil {
@@ -115,18 +120,40 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready f
 
 	stopped := make(chan error, 1)
 	go func() { stopped <- srv.Wait() }()
-	select {
-	case err = <-stopped:
-	case <-ctx.Done():
-		restoreSignals() // a second signal ends the process at once
-		log.Info("stopping", "reason", context.Cause(ctx))
-		notifySystemd(cfg, log, "STOPPING=1")
-		err = srv.Close()
+	for {
+		select {
+		case <-hangups:
+			if err := reopenLog(); err != nil {
+				log.Warn("can't reopen the log file", "error", err)
+			}
+			log.Info("carrying on after SIGHUP")
+			continue
+		case err = <-stopped:
+		case <-ctx.Done():
+			restoreSignals() // a second signal ends the process at once
+			log.Info("stopping", "reason", context.Cause(ctx))
+			notifySystemd(cfg, log, "STOPPING=1")
+			err = srv.Close()
+		}
+		if err != nil && cfg.LogFile != "" {
+			log.Error("the server failed", "error", err)
+		}
+		return err
 	}
-	if err != nil && cfg.LogFile != "" {
-		log.Error("the server failed", "error", err)
+}
+
+// tuneRuntime fits Go's runtime to a server, where the environment does not say otherwise.
+func tuneRuntime(log *slog.Logger) {
+	if os.Getenv("GOGC") == "" {
+		process.PaceCollector()
 	}
-	return err
+	if os.Getenv("GOMAXPROCS") == "" {
+		process.SpareTheLoop()
+	}
+	// In a container, collect garbage harder rather than be killed. GOMEMLIMIT overrides this.
+	if _, err := memlimit.Set(); err != nil {
+		log.Debug("no memory limit for the garbage collector", "reason", err)
+	}
 }
 
 func newLogger(output io.Writer, cfg *config.Config) *slog.Logger {

@@ -57,7 +57,12 @@ func Start(opts Options) (*Server, error) {
 		return nil, err
 	}
 	for _, addr := range s.Addrs() {
-		log.Info("ready to accept connections", "address", addr, "version", version.Millrace)
+		network := addr.Network()
+		if tcp, ok := addr.(*net.TCPAddr); ok && tcp.Port == cfg.TLS.Port {
+			network = "tls"
+		}
+		// Launchers such as Testcontainers wait for these very words of Redis's.
+		log.Info("* Ready to accept connections "+network, "address", addr, "version", version.Millrace)
 	}
 	return &Server{s}, nil
 }

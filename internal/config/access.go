@@ -27,10 +27,10 @@ func (c *Config) index() map[string]directive {
 // assign sets the directive. One that takes several words also takes them as one.
 func (d directive) assign(words ...string) error {
 	switch {
-	case len(words) == 0 && d.traits&bare != 0:
-		words = []string{"yes"}
-	case len(words) == 0:
+	case len(words) == 0 && d.traits&bare == 0:
 		return errors.New("a value is missing")
+	case len(words) == 0 && !d.value.many:
+		words = []string{"yes"}
 	case len(words) == 1 && d.value.many:
 		words = strings.Fields(words[0])
 	case len(words) > 1 && !d.value.many:
@@ -43,33 +43,6 @@ func (d directive) assign(words ...string) error {
 // configuration file does. The caller says in its error which one it was.
 func (c *Config) Apply(name string, words ...string) error {
 	return newLoader(c).apply(name, words...)
-}
-
-// ApplyFlags applies flags in redis-server's form: each --name takes the words up
-// to the next one. It also takes --name=value.
-func (c *Config) ApplyFlags(args []string) error { return eachFlag(args, newLoader(c).apply) }
-
-func isFlag(arg string) bool { return strings.HasPrefix(arg, "--") }
-
-func eachFlag(args []string, apply func(name string, words ...string) error) error {
-	if len(args) > 0 && !isFlag(args[0]) {
-		return errors.New("an argument is neither a command nor a flag such as --port; a configuration file goes first")
-	}
-	for len(args) > 0 {
-		end := 1
-		for end < len(args) && !isFlag(args[end]) {
-			end++
-		}
-		name, words := args[0][len("--"):], args[1:end]
-		if i := strings.IndexAny(name, "= "); i >= 0 {
-			name, words = name[:i], slices.Concat([]string{name[i+1:]}, words)
-		}
-		if err := apply(name, words...); err != nil {
-			return fmt.Errorf("--%s: %w", name, err)
-		}
-		args = args[end:]
-	}
-	return nil
 }
 
 // Check reports directives that contradict each other.
@@ -129,7 +102,7 @@ func (v View) Get(patterns ...string) []Setting {
 			continue
 		}
 		for _, name := range v.names {
-			if glob.MatchFold(pattern, name) {
+			if glob.MatchFold(pattern, name) && v.index[name].traits&unlisted == 0 {
 				take(name, name)
 			}
 		}

@@ -19,6 +19,9 @@ func TestFlags(t *testing.T) {
 		{[]string{"--port 7000"}, func(c *Config) { c.Port = 7000 }},
 		{[]string{"--bind", "10.0.0.1", "-::1", "--ephemeral"}, func(c *Config) { c.Bind, c.Ephemeral = []string{"10.0.0.1", "-::1"}, true }},
 		{[]string{"--bind", "10.0.0.1 ::1"}, func(c *Config) { c.Bind = []string{"10.0.0.1", "::1"} }},
+		{[]string{"--ephemeral", "--port", "1"}, func(c *Config) { c.Ephemeral, c.Port = true, 1 }},
+		{[]string{`--requirepass "a b"`}, func(c *Config) { c.RequirePass = "a b" }},
+		{[]string{`--requirepass="a" 'b`}, func(c *Config) { c.RequirePass = `"a" 'b` }},
 		{[]string{"--requirepass=--a b=c"}, func(c *Config) { c.RequirePass = "--a b=c" }},
 		{[]string{"--cache-size", "2MB", "--disk-reserve", "3k"}, func(c *Config) { c.CacheSize, c.DiskReserve = 2*MiB, 3000 }},
 		{[]string{"--maxmemory", "99999999999gb"}, func(c *Config) { c.MaxMemory = math.MaxInt64 }},
@@ -52,7 +55,10 @@ func TestBadFlagsAreNamedAndPasswordsAreNot(t *testing.T) {
 		"hunter2":                                         "neither a command nor a flag",
 		"--prot 1":                                        "--prot: unknown directive",
 		"--requirpass=hunter2":                            "--requirpass: unknown directive",
-		"--requirepass --hunter2":                         "--requirepass: a value is missing",
+		"--requirepass":                                   "--requirepass: a value is missing",
+		"--requirepass --port hunter2":                    "--requirepass: takes one value, not 2",
+		"--sentinel":                                      "sentinel-port",
+		"--test-memory 1":                                 "does not test the machine",
 		"--requirepass my hunter2":                        "--requirepass: takes one value, not 2",
 		"--port 65536":                                    "--port: argument must be between 0 and 65535",
 		"--cache-size 1.5gb":                              "must be a memory value",
@@ -85,7 +91,9 @@ func TestEveryDirectiveTakesTheValueItShows(t *testing.T) {
 	c := Default()
 	shown := c.Get("*")
 	for _, s := range shown {
-		if err := c.Apply(s.Name, s.Value); err != nil {
+		// As in Redis, an empty master is a mistake, such as an unset variable.
+		isMaster := s.Name == "replicaof" || s.Name == "slaveof"
+		if err := c.Apply(s.Name, s.Value); (err != nil) != isMaster {
 			t.Errorf("%s %q: %v", s.Name, s.Value, err)
 		}
 	}

@@ -22,7 +22,8 @@ const (
 	protected        // like startOnly, with another error
 	secret           // its value is kept out of logs
 	hidden           // unknown to CONFIG
-	bare             // as a flag without a value, it means yes
+	unlisted         // known to CONFIG, but matched by no pattern
+	bare             // it needs no value: without one it means yes, or an empty list
 )
 
 // A section is a group of directives in help and documentation.
@@ -79,7 +80,7 @@ func (c *Config) networkDirectives() []directive {
 func (c *Config) storageDirectives() []directive {
 	fsync := []choice[Fsync]{{"everysec", FsyncEverySec}, {"always", FsyncAlways}, {"no", FsyncEverySec}}
 	return []directive{
-		{"dir", text(&c.Dir, "PATH"), protected,
+		{"dir", folder(&c.Dir), protected,
 			"Folder in which millrace-data is kept"},
 		{"ephemeral", boolean(&c.Ephemeral), startOnly | bare,
 			"Keep everything in memory and lose it at exit, for tests"},
@@ -160,7 +161,7 @@ func (c *Config) limitDirectives() []directive {
 			"Most that one command, transaction or script may write; it can only be lowered"},
 		{"client-query-buffer-limit", size(&c.ClientQueryBufferLimit, MiB, math.MaxInt), live,
 			"Input waiting to be run, past which a client is closed"},
-		{"client-output-buffer-limit", outputLimits(&c.ClientOutputBufferLimit), live,
+		{"client-output-buffer-limit", outputLimits(&c.ClientOutputBufferLimit), live | bare,
 			"Unsent output that closes a normal or pubsub client: HARD at once, SOFT after SECONDS; 0 is no limit"},
 		{"max-reply-size", size(&c.MaxReplySize, KiB, math.MaxInt), live,
 			"Largest reply that has to be built in memory"},

@@ -37,17 +37,23 @@ func parseLine(raw []byte) (line, error) {
 	if len(content) == 0 || content[0] == '#' {
 		return l, nil
 	}
-	words, ok := resp.SplitWords(content)
+	words, ok := splitWords(content)
 	if !ok {
 		return l, errors.New("unbalanced quotes")
 	}
-	if l.name = strings.ToLower(string(words[0])); l.name == "" {
+	if words[0] == "" {
 		return l, errors.New("the directive's name is empty")
 	}
-	for _, word := range words[1:] {
-		l.words = append(l.words, string(word))
-	}
+	l.name, l.words = strings.ToLower(words[0]), words[1:]
 	return l, nil
+}
+
+func splitWords(text []byte) (words []string, ok bool) {
+	split, ok := resp.SplitWords(text)
+	for _, word := range split {
+		words = append(words, string(word))
+	}
+	return words, ok
 }
 
 // formatLine returns a line, without its ending, that parseLine reads as these words.

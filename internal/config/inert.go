@@ -46,8 +46,10 @@ func savePoints() value {
 	store := v.set
 	v.set = func(words []string) error {
 		notCount := func(word string) bool { return count().set([]string{word}) != nil }
-		if len(words)%2 != 0 || slices.ContainsFunc(words, notCount) {
-			return errors.New("Invalid save parameters")
+		for point := range slices.Chunk(words, 2) {
+			if len(point) != 2 || point[0] == "0" || slices.ContainsFunc(point, notCount) {
+				return errors.New("Invalid save parameters")
+			}
 		}
 		return store(words)
 	}
@@ -168,7 +170,7 @@ var inertSettings = []inertSetting{
 	{"key-memory-histograms", "no", yesNo, live},
 	{"latency-monitor-threshold", "0", count, live},
 	{"latency-tracking", "yes", yesNo, live},
-	{"latency-tracking-info-percentiles", "50 99 99.9", anyWords, live},
+	{"latency-tracking-info-percentiles", "50 99 99.9", anyWords, live | bare},
 	{"lazyfree-lazy-eviction", "no", yesNo, live},
 	{"lazyfree-lazy-expire", "no", yesNo, live},
 	{"lazyfree-lazy-server-del", "no", yesNo, live},
@@ -214,7 +216,7 @@ var inertSettings = []inertSetting{
 	{"replica-read-only slave-read-only", "yes", yesNo, live},
 	{"replica-serve-stale-data slave-serve-stale-data", "yes", yesNo, live},
 	{"sanitize-dump-payload", "no", oneOf("no yes clients"), live},
-	{"save", "", savePoints, live},
+	{"save", "", savePoints, live | bare},
 	{"server-cpulist server_cpulist", "", anyWord, startOnly},
 	{"set-max-intset-entries", "512", count, live},
 	{"set-max-listpack-entries", "128", count, live},
@@ -237,6 +239,20 @@ var inertSettings = []inertSetting{
 	{"vset-force-single-threaded-execution", "no", yesNo, live},
 	{"zset-max-listpack-entries zset-max-ziplist-entries", "128", count, live},
 	{"zset-max-listpack-value zset-max-ziplist-value", "64", byteSize, live},
+
+	// Directives that Redis shows only to those who name them.
+	{"aof-disable-auto-gc", "no", yesNo, unlisted},
+	{"cluster-ping-interval", "0", count, unlisted},
+	{"cluster-slot-migration-max-archived-tasks", "32", between(1, math.MaxInt32), unlisted},
+	{"cluster-slot-migration-sync-buffer-drain-timeout", "60000", count, unlisted},
+	{"key-load-delay", "0", between(math.MinInt32, math.MaxInt32), unlisted},
+	{"lazyexpire-nested-arbitrary-keys", "yes", yesNo, unlisted},
+	{"loading-process-events-interval-bytes", "524288", between(1024, math.MaxInt32), unlisted},
+	{"prefetch-batch-max-size", "16", between(0, 128), unlisted},
+	{"rdb-key-save-delay", "0", between(math.MinInt32, math.MaxInt32), unlisted},
+	{"repl-rdb-channel", "yes", yesNo, unlisted},
+	{"use-exit-on-panic", "no", yesNo, unlisted},
+	{"watchdog-period", "0", count32, unlisted},
 
 	// Directives that only older versions of Redis have.
 	{"gopher-enabled", "no", yesNo, hidden},

@@ -13,7 +13,7 @@ func limitedDirectives() []directive {
 	return []directive{
 		only("maxmemory-policy", live, "Millrace never evicts: past maxmemory it refuses to add data", "noeviction"),
 		only("maxmemory-clients", live,
-			"clients are limited one by one: use client-query-buffer-limit and client-output-buffer-limit", "0", "0%"),
+			"clients are limited one by one: use client-query-buffer-limit and client-output-buffer-limit", "0", "0%", ""),
 		only("cluster-enabled", startOnly, "Redis Cluster is not supported", "no"),
 		only("min-replicas-to-write min-slaves-to-write", live, "a group always waits for a majority, and a replica is never waited for", "0"),
 		only("hide-user-data-from-log", live, "the log can name keys and users", "no"),
@@ -25,6 +25,9 @@ func limitedDirectives() []directive {
 		only("tls-key-file-pass", startOnly|secret, "encrypted keys are not supported: decrypt the key file", ""),
 		only("tls-client-key-file-pass", startOnly|secret, "encrypted keys are not supported: decrypt the key file", ""),
 		only("tls-ciphersuites", startOnly, "the TLS 1.3 suites can't be chosen: all three standard ones are offered", ""),
+		only("lua-enable-deprecated-api", startOnly|unlisted, "scripts have no getfenv, setfenv or newproxy", "no"),
+		only("sentinel", hidden|bare, "Millrace is no Sentinel for other servers: sentinel-port makes it answer as one for its own group"),
+		only("check-system test-memory", hidden|bare, "Millrace does not test the machine"),
 		only("rename-command", hidden, "commands can't be renamed: take them from users with ACL rules"),
 		only("loadmodule", hidden, "modules are not supported"),
 	}

@@ -16,41 +16,86 @@ const maxIncludes = 1000
 
 var errUnknown = errors.New("unknown directive")
 
-// Load returns the settings of a command line in redis-server's form: an
-// optional configuration file, and then flags, which override it.
-func Load(args []string) (*Config, error) {
+// standardInput stands for it on a command line.
+const standardInput = "-"
+
+// Texts holds configuration files by their paths. With those that one process has
+// read, another gets the same settings, even if they came through a pipe.
+type Texts map[string][]byte
+
+// Load returns the settings of a command line in redis-server's form. It applies an
+// optional configuration file, then standard input if the first or last argument is
+// a dash, and then the flags. It reads only what texts lacks, and adds that to texts.
+// The flag --help gives flag.ErrHelp.
+func Load(args []string, texts Texts) (*Config, error) {
 	l := newLoader(Default())
-	if len(args) > 0 && !isFlag(args[0]) {
-		if err := l.readFile(args[0]); err != nil {
+	l.texts = texts
+	files, args := cutFiles(args)
+	flags, err := l.parseFlags(args)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range files {
+		if path == "" {
+			return nil, errors.New("the first argument, which names the configuration file, is empty")
+		}
+		if err := l.readFile(path); err != nil {
 			return nil, err
 		}
-		l.config.File, args = absolute(".", args[0]), args[1:]
+		// CONFIG REWRITE must not put a file in the place of a pipe, such as /dev/stdin.
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && path != standardInput {
+			l.config.File = absolute(".", path)
+		}
 	}
-	if err := eachFlag(args, l.apply); err != nil {
+	if err := l.applyFlags(flags); err != nil {
 		return nil, err
 	}
 	l.finish()
 	return l.config, l.config.Check()
 }
 
+// cutFiles divides a command line into the files to read, in order, and the flags.
+func cutFiles(args []string) (files, flags []string) {
+	if len(args) > 0 && !isFlag(args[0]) {
+		files, args = []string{args[0]}, args[1:]
+	}
+	if last := len(args) - 1; last >= 0 && args[last] == standardInput {
+		files, args = append(files, standardInput), args[:last]
+	}
+	return slices.Compact(files), args
+}
+
 // A loader applies files and flags to a Config.
 type loader struct {
 	config *Config
 	index  map[string]directive
+	texts  Texts
 
 	reading       []string // the file being read, after those that include it
 	included      int
 	fsyncFromFile bool
 }
 
-func newLoader(c *Config) *loader { return &loader{config: c, index: c.index()} }
+func newLoader(c *Config) *loader { return &loader{config: c, index: c.index(), texts: Texts{}} }
 
-func (l *loader) readFile(path string) error {
-	text, err := plainfile.ReadText(path, maxFileMiB)
+func (l *loader) readFile(path string) (err error) {
+	name := path
+	if path == standardInput {
+		name = "standard input"
+	}
+	text, known := l.texts[path]
+	switch {
+	case known:
+	case path == standardInput:
+		text, err = plainfile.DecodeText(name, os.Stdin, maxFileMiB)
+	default:
+		text, err = plainfile.ReadText(path, maxFileMiB)
+	}
 	if err != nil {
 		return err
 	}
-	return l.applyText(path, text)
+	l.texts[path] = text
+	return l.applyText(name, text)
 }
 
 func (l *loader) applyText(path string, text []byte) error {
@@ -86,6 +131,12 @@ func (l *loader) apply(name string, words ...string) error {
 	d, ok := l.index[name]
 	if !ok {
 		return errUnknown
+	}
+	// As in Redis, several words that are given as one may have quotes of their own.
+	if d.value.many && len(words) == 1 {
+		if inner, ok := splitWords([]byte(words[0])); ok && len(inner) > 0 {
+			words = inner
+		}
 	}
 	return d.assign(words...)
 }

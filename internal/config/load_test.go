@@ -25,7 +25,7 @@ func inFolder(t *testing.T, files ...string) {
 
 func mustLoad(t *testing.T, args ...string) *Config {
 	t.Helper()
-	c, err := Load(args)
+	c, err := Load(args, Texts{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,7 +89,7 @@ func TestBadFilesAreLocatedAndPasswordsAreNotShown(t *testing.T) {
 		strings.Repeat("#", 4*MiB+1):         "too large",
 	} {
 		inFolder(t, "main.conf", file, "bad.conf", "\nport x", "loop.conf", "include m*.conf", "ok", "")
-		_, err := Load([]string{"main.conf"})
+		_, err := Load([]string{"main.conf"}, Texts{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.40q: got %v, want an error with %q", file, err, want)
 		}

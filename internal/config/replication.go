@@ -114,7 +114,7 @@ func hostAndPort(p *string) value {
 		},
 		set: func(words []string) (err error) {
 			switch {
-			case len(words) == 0 || strings.EqualFold(strings.Join(words, " "), "no one"):
+			case strings.EqualFold(strings.Join(words, " "), "no one"):
 				*p = ""
 			case len(words) != 2:
 				err = errors.New("takes a host and a port")

@@ -84,6 +84,9 @@ func (d *draft) catchUp(c *Config, saved *loader, skip []string) (changed bool) 
 		words := []string{value}
 		if current.value.many && value != "" {
 			words = strings.Fields(value)
+			if len(words) == 1 { // a lone word is unquoted twice
+				words[0] = string(appendWord(nil, words[0]))
+			}
 		}
 		d.set(names, words)
 	}

@@ -38,6 +38,17 @@ func text(p *string, syntax string) value {
 	return single(p, syntax, func(s string) string { return s }, func(s string) (string, error) { return s, nil })
 }
 
+// folder refuses an empty path, which is what an unset variable gives: the data
+// would go into the working directory, and be lost with a container.
+func folder(p *string) value {
+	return single(p, "PATH", func(s string) string { return s }, func(path string) (string, error) {
+		if path == "" {
+			return "", errors.New("the path is empty")
+		}
+		return path, nil
+	})
+}
+
 func boolean(p *bool) value {
 	format := func(on bool) string {
 		if on {
@@ -127,7 +138,7 @@ func parseSize(word string) (int64, error) {
 func permissions(p *fs.FileMode) value {
 	format := func(mode fs.FileMode) string { return strconv.FormatUint(uint64(mode), 8) }
 	return single(p, "MODE", format, func(word string) (fs.FileMode, error) {
-		mode, err := strconv.ParseUint(word, 8, 9)
+		mode, err := strconv.ParseUint("0"+word, 8, 9) // as in Redis, no digits mean zero
 		if err != nil {
 			return 0, errors.New("argument must be an octal mode between 0 and 777")
 		}

@@ -30,13 +30,18 @@ func ReadText(path string, maxMiB int) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
+	return DecodeText(path, file, maxMiB)
+}
+
+// DecodeText is ReadText for input that is open already. Errors call it name.
+func DecodeText(name string, input io.Reader, maxMiB int) ([]byte, error) {
 	maxBytes := int64(maxMiB) << 20
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxBytes+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), maxBytes+1))
 	if err != nil {
 		return nil, err
 	}
 	if int64(len(text)) > maxBytes {
-		return nil, fmt.Errorf("%s is too large for a configuration file: the limit is %d MiB", path, maxMiB)
+		return nil, fmt.Errorf("%s is too large for a configuration file: the limit is %d MiB", name, maxMiB)
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
@@ -44,9 +49,9 @@ func ReadText(path string, maxMiB int) ([]byte, error) {
 		// Either would let a comment swallow what an editor shows as the next lines.
 		switch content := bytes.TrimSpace(line); {
 		case bytes.IndexByte(content, '\r') >= 0:
-			return nil, fmt.Errorf("%s:%d: a carriage return is in the middle of the line: end lines with LF or CRLF", path, number)
+			return nil, fmt.Errorf("%s:%d: a carriage return is in the middle of the line: end lines with LF or CRLF", name, number)
 		case bytes.IndexByte(content, 0) >= 0:
-			return nil, fmt.Errorf("%s:%d: the line has a NUL byte: save the file as UTF-8 text", path, number)
+			return nil, fmt.Errorf("%s:%d: the line has a NUL byte: save the file as UTF-8 text", name, number)
 		}
 	}
 	return text, nil

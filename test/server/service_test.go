@@ -82,6 +82,78 @@ func TestDaemonFromADistributionsFile(t *testing.T) {
 	}
 }
 
+func TestDaemonKeepsTheSettingsFromStandardInput(t *testing.T) {
+	for _, name := range []string{"-", "/dev/stdin"} {
+		s := newService(t)
+		cmd := exec.Command(s.program, name, "--dir", s.dir, "--port", s.port, "--daemonize", "yes", "--pidfile", "server.pid")
+		cmd.Stdin = strings.NewReader("requirepass s3cret\n")
+		conn := s.startDaemon(t, cmd)
+		say(t, conn, "GET k", `re"^NOAUTH"`)
+		say(t, conn, "AUTH s3cret", "+OK")
+	}
+}
+
+func TestLogFileIsReopenedAfterRotation(t *testing.T) {
+	s := newService(t)
+	conn := s.startDaemon(t, exec.Command(s.program, s.args()...))
+	log := filepath.Join(s.dir, "server.log")
+
+	// Redis needs no signal, so the rules that rotate its log send none.
+	same(t, os.Rename(log, log+".1"), nil)
+	say(t, wire.Connect(t, "127.0.0.1:"+s.port), "POST / HTTP/1.1", "closed")
+	same(t, strings.Contains(s.read("server.log"), "closing a client"), true)
+
+	same(t, os.Rename(log, log+".2"), nil)
+	pid, _ := strconv.Atoi(strings.TrimSpace(s.read("server.pid"))) // startDaemon has checked it
+	same(t, syscall.Kill(pid, syscall.SIGHUP), nil)
+	same(t, wire.Poll(func() (bool, error) { return strings.Contains(s.read("server.log"), "SIGHUP"), nil }), nil)
+	say(t, conn, "PING", "+PONG")
+}
+
+func TestServerOutlivesAHangup(t *testing.T) {
+	server := servers.Program(t, newService(t).program)
+	server.Signal(syscall.SIGHUP)
+	same(t, wire.Poll(func() (bool, error) { return strings.Contains(server.Log(), "SIGHUP") || !server.Running(), nil }), nil)
+	say(t, wire.Connect(t, server.Addr()), "PING", "+PONG")
+	server.Stop()
+}
+
+func TestServerOutlivesTheReaderOfItsLog(t *testing.T) {
+	s := newService(t)
+	cmd := exec.CommandContext(t.Context(), s.program, "--dir", s.dir, "--port", s.port)
+	log, err := cmd.StderrPipe()
+	same(t, err, nil)
+	same(t, cmd.Start(), nil)
+	_, ready := servers.AwaitReady(log)
+	same(t, ready, true)
+	same(t, log.Close(), nil)
+
+	say(t, wire.Connect(t, "127.0.0.1:"+s.port), "POST / HTTP/1.1", "closed") // which is logged
+	say(t, wire.Connect(t, "127.0.0.1:"+s.port), "PING", "+PONG")
+	same(t, cmd.Process.Signal(syscall.SIGTERM), nil)
+	same(t, cmd.Wait(), nil)
+}
+
+// Launchers such as Testcontainers wait for this line of Redis's, or for a part of it.
+func TestReadyLineIsRedisLine(t *testing.T) {
+	log := servers.Program(t, newService(t).program).Log()
+	if !strings.Contains(log, "* Ready to accept connections tcp") {
+		t.Errorf("the ready line is missing:\n%s", log)
+	}
+}
+
+// With on-failure, systemd takes an end by SIGHUP, SIGINT, SIGTERM or SIGPIPE for a
+// success. By default it also gives up after five starts, as on a disk that was full.
+func TestUnitAlwaysRestartsTheServer(t *testing.T) {
+	unit, err := os.ReadFile(filepath.Join(servers.Root(t), "deploy", "millrace.service"))
+	same(t, err, nil)
+	for _, line := range []string{"Restart=always", "StartLimitIntervalSec=0"} {
+		if !strings.Contains(string(unit), "\n"+line+"\n") {
+			t.Errorf("the unit lacks %s", line)
+		}
+	}
+}
+
 func TestSystemdIsToldOfReadiness(t *testing.T) {
 	s := newService(t)
 	path := filepath.Join(s.dir, "notify")

@@ -1,16 +1,30 @@
 package servers
 
 import (
+	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 )
 
-// millraceReady is what Millrace logs once it listens.
-const millraceReady = "ready to accept connections"
+// readyText is in the line that Redis and every version of Millrace log once they
+// listen. Version 0.1.0 begins that line in lower case.
+const readyText = " to accept connections"
+
+// AwaitReady reads a server's log until the server listens or the log ends, and
+// returns what it has read.
+func AwaitReady(log io.Reader) (text string, ready bool) {
+	for lines := bufio.NewScanner(log); !ready && lines.Scan(); {
+		text += lines.Text() + "\n"
+		ready = strings.Contains(lines.Text(), readyText)
+	}
+	return text, ready
+}
 
 // built is the program that a package's tests share, since linking takes seconds.
 // Main removes it.
@@ -54,5 +68,5 @@ func Run(t testing.TB, wantStatus int, args ...string) string {
 // Program starts an executable from Build.
 func Program(t testing.TB, path string, flags ...string) *Process {
 	t.Helper()
-	return launch(t, &Process{path: path, flags: flags, readyText: millraceReady})
+	return launch(t, &Process{path: path, flags: flags, readyText: readyText})
 }

@@ -46,6 +46,6 @@ func Redis(t testing.TB, flags ...string) *Process {
 	return launch(t, &Process{
 		path:      Tool(t, "redis/bin/redis-server"),
 		flags:     slices.Concat([]string{"--bind", "127.0.0.1", "--save", "", "--shutdown-on-sigterm", "save"}, flags),
-		readyText: "Ready to accept connections",
+		readyText: readyText,
 	})
 }
