@@ -4,8 +4,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/millrace/millrace/internal/boot"
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
@@ -71,6 +75,25 @@ func TestClientThatIsStillWritingGetsItsError(t *testing.T) {
 	other := wire.Connect(t, addr)
 	say(t, other, "EXISTS q", "0")
 	same(t, strings.Count(other.Must(t, "CLIENT", "LIST").Text, "\n"), 1)
+}
+
+// A hastyClock moves on by a second whenever its elapsed time is read.
+type hastyClock struct{ seconds atomic.Int64 }
+
+func (*hastyClock) Now() time.Time { return time.Now() }
+
+func (c *hastyClock) Elapsed() time.Duration { return time.Duration(c.seconds.Add(1)) * time.Second }
+
+func TestClientThatWritesForEverAfterItsErrorIsClosed(t *testing.T) {
+	t.Parallel()
+	settings := config.Default()
+	settings.Port, settings.Ephemeral = 0, true
+	server, err := boot.Start(boot.Options{Config: settings, Clock: &hastyClock{}})
+	same(t, err, nil)
+	defer server.Close()
+	conn := wire.Connect(t, server.Addr().String())
+	say(t, conn, "*x", "-ERR Protocol error: invalid multibulk length")
+	same(t, wire.Poll(func() (bool, error) { return wire.IsClosed(conn.Send("PING")), nil }), nil)
 }
 
 func TestEndlessInlineCommand(t *testing.T) {

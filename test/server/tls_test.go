@@ -66,3 +66,9 @@ func TestTLSSendsMoreThanASocketHolds(t *testing.T) {
 	got := converseOverTLS(t, tls.VersionTLS13, command("SET", "k", string(value))+strings.Repeat("GET k\r\n", reads))
 	same(t, got == "+OK\r\n"+strings.Repeat(string(resp.AppendBulk(nil, value)), reads), true)
 }
+
+func TestTLSClientThatIsStillWritingGetsItsError(t *testing.T) {
+	t.Parallel()
+	replies := converseOverTLS(t, tls.VersionTLS13, "*1\r\n$67108865\r\n"+strings.Repeat("x", 16*mebibyte))
+	same(t, replies, "-ERR Protocol error: invalid bulk length\r\n")
+}
