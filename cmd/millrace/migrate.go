@@ -42,6 +42,7 @@ Either everything is imported or nothing is.`,
 			bar, folder := newProgressBar(), filepath.Join(cfg.Dir, durable.FolderName)
 			keys, err := migrate.Import{
 				From: from, FS: vfs.Default, Dir: folder, Config: cfg, Logger: newWarningLogger(cmd.ErrOrStderr()),
+				Origin:   migrate.OriginByCommand(from, cfg),
 				Progress: func(done, total int64) { bar.show("importing", done, total) },
 			}.Run(ctx)
 			if bar.clear(); err != nil {
@@ -102,7 +103,7 @@ func exportFolder(cfg *config.Config, path string, waiting migrate.Waiting, log 
 		return 0, err
 	}
 	defer data.Close()
-	err = plainfile.Replace(path, plainfile.Private, func(file io.Writer) (err error) {
+	err = plainfile.Replace(path, plainfile.Private, func(file *os.File) (err error) {
 		keys, err = migrate.Export(file, data, waiting, log)
 		return err
 	})

@@ -49,7 +49,7 @@ func Start(opts Options) (*Server, error) {
 	if cfg.Ephemeral {
 		fs, dir = vfs.NewMem(), durable.FolderName
 		log.Warn("ephemeral: everything is kept in memory, and is lost when the server stops")
-	} else if err := migrate.AtFirstStart(fs, dir, cfg, log); err != nil {
+	} else if err := migrate.AtStart(fs, dir, cfg, log); err != nil {
 		return nil, err
 	}
 	s, err := server.Start(server.Options{Config: cfg, Logger: log, Clock: opts.Clock, FS: fs, Dir: dir})

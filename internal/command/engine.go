@@ -46,6 +46,8 @@ type Host interface {
 	Stopping() bool
 	// AcceptPeer gives a connection whose session is quitting to the group, instead of closing it.
 	AcceptPeer(conn Conn)
+	// Follow is JoinAsReplica for a transaction, which cannot wait for the primary to answer.
+	Follow(address string) error
 	// DiskLow reports whether commands that add data must be refused.
 	DiskLow() bool
 	// Behind reports whether writers must wait for a checkpoint.
@@ -69,6 +71,7 @@ type Engine struct {
 	standing   Standing
 	upstream   *Upstream // nil unless this server follows Redis
 	leading    bool      // it may change the data now
+	written    bool      // a client has changed the data since the start
 	lastLeader string
 	copyWaits  []copyWait
 

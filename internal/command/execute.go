@@ -172,6 +172,9 @@ func (e *Engine) invoke(c *Call) error {
 	if e.keyspace.Stats.Effects != effects || s.usesData(command) {
 		s.noteDataUse()
 	}
+	if !e.written && e.keyspace.Stats.Effects != effects && !command.has(ReadOnly) {
+		e.written = true
+	}
 	c.Out.Limit = 0
 	if s.tracking.on && command.has(ReadOnly) {
 		e.rememberReads(c)

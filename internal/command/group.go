@@ -170,7 +170,16 @@ func replicaOf(c *Call) error {
 		c.Out.Simple("OK Already connected to specified master")
 		return nil
 	}
-	return c.operate(func(done func(error)) { e.host.JoinAsReplica(address, e.notePrimary(address, done)) })
+	if !c.nested() {
+		return c.operate(func(done func(error)) { e.host.JoinAsReplica(address, e.notePrimary(address, done)) })
+	}
+	// Sentinel sends this in a transaction, whose CONFIG REWRITE must see the new primary.
+	if err := e.host.Follow(address); err != nil {
+		return errorf("%v", err)
+	}
+	e.config.Replication.ReplicaOf = address
+	c.Out.OK()
+	return nil
 }
 
 // replicaOfNoOne never detaches a voter: its group would go on beside it.
@@ -179,11 +188,15 @@ func replicaOfNoOne(c *Call) error {
 	case e.standing.Role == Follower:
 		return resp.Error("ERR this server votes in a group: use FAILOVER to change the leader, or millrace cluster remove")
 	case e.isReplica() || e.config.Replication.ReplicaOf != "" && len(e.host.Group().Members) <= 1:
-		return c.operate(func(done func(error)) { e.host.Detach(e.notePrimary("", done)) })
-	default:
-		c.Out.OK()
-		return nil
+		if !c.nested() {
+			return c.operate(func(done func(error)) { e.host.Detach(e.notePrimary("", done)) })
+		}
+		// Detaching ends in this turn's commit, before the reply leaves, and its failure stops the server.
+		e.host.Detach(e.notePrimary("", func(error) {}))
+		e.config.Replication.ReplicaOf = ""
 	}
+	c.Out.OK()
+	return nil
 }
 
 // notePrimary keeps CONFIG GET replicaof true, if the operation succeeds.

@@ -25,7 +25,6 @@ type HostInfo struct {
 	LogBytes, StoreBytes            int64 // the log's are those since the last checkpoint
 	DiskFreeBytes                   int64 // negative if unknown
 	Saving, CheckpointsStalled      bool
-	LastSave                        time.Time
 }
 
 // A report is the text of one INFO reply in the making. It has those of Redis's
@@ -153,22 +152,26 @@ func (r *report) writeMemory() {
 	r.count("millrace_unsaved_block_bytes", cache.UnsavedBytes)
 }
 
-// writePersistence presents checkpoints as Redis's snapshots, and the log as its AOF.
-func (r *report) writePersistence() {
-	h, status := r.hostInfo(), "ok"
-	if h.CheckpointsStalled {
-		status = "err"
+func okUnless(failed bool) string {
+	if failed {
+		return "err"
 	}
+	return "ok"
+}
+
+// writePersistence presents saves as Redis's snapshots, and the log as its AOF.
+func (r *report) writePersistence() {
+	h, saves := r.hostInfo(), r.host.SaveStatus()
 	r.flag("loading", false) // clients are taken only after recovery
 	r.flag("async_loading", false)
-	r.flag("rdb_bgsave_in_progress", h.Saving)
-	r.number("rdb_last_save_time", h.LastSave.Unix())
-	r.text("rdb_last_bgsave_status", status)
-	r.number("rdb_saves", h.Checkpoints)
+	r.flag("rdb_bgsave_in_progress", saves.Running)
+	r.number("rdb_last_save_time", saves.Last.Unix())
+	r.text("rdb_last_bgsave_status", okUnless(saves.Failed))
+	r.number("rdb_saves", saves.Count)
 	r.flag("aof_enabled", !r.config.Ephemeral)
 	r.flag("aof_rewrite_in_progress", h.Saving)
 	r.flag("aof_rewrite_scheduled", false)
-	r.text("aof_last_bgrewrite_status", status)
+	r.text("aof_last_bgrewrite_status", okUnless(h.CheckpointsStalled))
 	r.text("aof_last_write_status", "ok") // a failed write ends the process
 	r.number("aof_current_size", h.LogBytes)
 	r.count("millrace_data_format", int(r.keyspace.Format()))

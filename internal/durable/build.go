@@ -19,7 +19,7 @@ const (
 	buildBatchObjects = 100_000
 )
 
-// ErrInUse says that a data folder cannot be built, because a server has used it.
+// ErrInUse says that a data folder cannot be built, because it has data of its own.
 var ErrInUse = errors.New("the data folder holds data already")
 
 // A Builder fills a new store through a keyspace, without a log. Nothing accepts
@@ -34,29 +34,39 @@ type Builder struct {
 	finished bool
 }
 
-// NewBuilder begins the data folder dir, which no server may have used. Until
-// Finish it counts as unused still. Close must follow.
+// importName is the store in transit that a Builder of a whole folder fills.
+const importName = "import"
+
+// NewBuilder begins the data folder dir, which must be unused or provisional. Until
+// Finish it stays as it is. Close must follow.
 func NewBuilder(fsys vfs.FS, dir string, cfg *config.Config) (*Builder, error) {
 	folder, err := makeFolder(fsys, dir)
 	if err != nil {
 		return nil, err
 	}
-	unused, err := folder.unused()
-	if err == nil && !unused {
-		err = ErrInUse
-	}
-	if err == nil {
-		err = folder.beginCreating()
-	}
-	var b *Builder
-	if err == nil {
-		b, err = newBuilder(folder.offlineStoreOptions(), cfg)
-	}
+	b, err := folder.beginImport(cfg)
 	if err != nil {
 		return nil, errors.Join(err, folder.unlock())
 	}
 	b.folder = folder
 	return b, nil
+}
+
+func (f *folder) beginImport(cfg *config.Config) (*Builder, error) {
+	unused, err := f.unused()
+	if err == nil && !unused {
+		_, err = f.readFormat()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !unused && !f.provisional() {
+		return nil, ErrInUse
+	}
+	if err := f.remove(transitName); err != nil {
+		return nil, err
+	}
+	return Transit{FS: f.fs, folder: f}.NewBuilder(importName, cfg)
 }
 
 // NewBuilder begins a store in transit, for State.Replace. Close must follow.
@@ -87,7 +97,7 @@ func (s *State) Replace(b *Builder) error {
 	return nil
 }
 
-// Unused reports whether NewBuilder could begin in dir.
+// Unused reports whether dir has never been a complete data folder.
 func Unused(fsys vfs.FS, dir string) bool {
 	unused, err := (&folder{fs: fsys, dir: dir}).unused()
 	return unused || errors.Is(err, fs.ErrNotExist)
@@ -155,13 +165,27 @@ func (b *Builder) seal(position consensus.Position) error {
 	return cmp.Or(b.write(position.Encode()), b.wait(), b.store.Close())
 }
 
-// Finish makes the data folder of NewBuilder complete and durable.
-func (b *Builder) Finish() error {
+// Finish makes the data folder of NewBuilder complete and durable. A crash leaves
+// the folder as it was, or unused.
+func (b *Builder) Finish(origin Origin) error {
 	if err := b.seal(firstEntry); err != nil {
 		return err
 	}
+	f := b.folder
+	if err := f.rename(formatName, creatingName); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := f.beginCreating(); err != nil {
+		return err
+	}
+	if err := f.rename(f.fs.PathJoin(transitName, importName), storeName); err != nil {
+		return err
+	}
 	b.finished = true
-	return b.folder.finishCreating()
+	if err := f.beginOrigin(origin); err != nil {
+		return err
+	}
+	return f.finishCreating()
 }
 
 // Close removes the store unless it is finished.

@@ -45,6 +45,7 @@ type State struct {
 	commits  int64
 	failure  error
 	mustSync bool
+	claimed  bool // the folder is known not to be provisional
 	syncDue  timer
 
 	busy, mustConfirm bool

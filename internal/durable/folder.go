@@ -34,6 +34,9 @@ const (
 	logName      = "log"
 	identityName = "MEMBER"
 	transitName  = "transit"
+	originName   = "ORIGIN"
+	// This empty file exists while an import may replace the data.
+	provisionalName = "PROVISIONAL"
 	// A snapshot has this name from when it is sure to replace the store.
 	nextStoreName = "store.next"
 )

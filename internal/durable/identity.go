@@ -30,6 +30,10 @@ type Identity struct {
 func (i Identity) Waiting() bool { return i.ID != 0 && i.Group == "" }
 
 func (f *folder) writeIdentity(identity Identity) error {
+	// A member's data comes from its group, so no import may replace it.
+	if err := f.remove(provisionalName); err != nil {
+		return err
+	}
 	var w codec.Writer
 	identity.Write(w.Uint(identity.ID).Bool(identity.Founder).Bool(identity.detaching))
 	const temporary = identityName + ".new"

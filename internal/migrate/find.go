@@ -2,7 +2,7 @@
 // files or from a running server, and out as an RDB file.
 //
 // Invariants:
-//   - Redis's files are only read.
+//   - Redis's files are only read, except that SAVE replaces the snapshot and keeps a copy of it.
 //   - Data is built beside what there is, and counts only once it is complete.
 //   - Nothing is left out without an error, or a line that names it.
 package migrate

@@ -77,7 +77,9 @@ func (f *Follower) Following() bool { return f.cancel != nil }
 // Follow begins to follow address, or tries again. The server must be empty, or a
 // copy already. done, unless nil, is called after the first try to reach the primary.
 func (f *Follower) Follow(address string, done func(error)) {
+	repointed := f.Following() && f.status.Link != command.LinkStopped && f.status.Address != address
 	f.interrupt()
+	f.state.Claim()
 	k := f.state.Keyspace()
 	p := savedPosition(k)
 	p.Address = address
@@ -86,7 +88,7 @@ func (f *Follower) Follow(address string, done func(error)) {
 	f.engine.SetUpstream(&f.status)
 	ctx, cancel := context.WithCancel(context.Background())
 	f.cancel, f.answer = cancel, done
-	f.running.Go(func() { (&session{Follower: f, address: address}).run(ctx) })
+	f.running.Go(func() { (&session{Follower: f, address: address, repointed: repointed}).run(ctx) })
 }
 
 // Halt stops the link and keeps the data, until the next Follow.

@@ -22,11 +22,7 @@ import (
 	"github.com/millrace/millrace/internal/rdb"
 )
 
-const (
-	readBytes = 256 << 10
-	// progressInterval is how often a long import says in the log how far it is.
-	progressInterval = 2 * time.Second
-)
+const readBytes = 256 << 10
 
 // An Import makes a new data folder from Redis's files.
 type Import struct {
@@ -34,39 +30,12 @@ type Import struct {
 	FS     vfs.FS
 	Dir    string // the data folder, in FS
 	Config *config.Config
+	// Origin is recorded with the data.
+	Origin durable.Origin
 	// Logger is told what is skipped or cut off.
 	Logger *slog.Logger
 	// Progress is told the bytes read, and how many there are.
 	Progress func(done, total int64)
-}
-
-// AtFirstStart imports what Redis left in cfg.Dir, unless the data folder has been used.
-func AtFirstStart(fsys vfs.FS, dir string, cfg *config.Config, log *slog.Logger) error {
-	// A replica gets its data from its source.
-	if !durable.Unused(fsys, dir) || cfg.Replication.ReplicaOf != "" {
-		return nil
-	}
-	from, err := Find(cfg.Dir, cfg.RedisFiles())
-	if from == "" {
-		return err
-	}
-	if len(cfg.Replication.Peers) > 0 {
-		return fmt.Errorf("a new group can't import %s: start one server on it without peers, and then add the others", from)
-	}
-	log.Info("importing Redis's data, whose files stay as they are", "from", from)
-	began := time.Now()
-	reported := began
-	keys, err := Import{From: from, FS: fsys, Dir: dir, Config: cfg, Logger: log, Progress: func(done, total int64) {
-		if time.Since(reported) >= progressInterval {
-			reported = time.Now()
-			log.Info("importing", "percent", 100*done/max(total, 1))
-		}
-	}}.Run(context.Background())
-	if err != nil {
-		return fmt.Errorf("nothing was imported: %w", err)
-	}
-	log.Info("imported", "keys", keys, "took", time.Since(began).Round(time.Millisecond))
-	return nil
 }
 
 // Run imports everything or nothing, and returns the number of keys.
@@ -92,7 +61,7 @@ func (i Import) Run(ctx context.Context) (keys int, err error) {
 			return 0, withAdvice(fmt.Errorf("%s: %w", path, err))
 		}
 	}
-	return builder.Keyspace().Keys(), builder.Finish()
+	return builder.Keyspace().Keys(), builder.Finish(i.Origin)
 }
 
 func withAdvice(err error) error {

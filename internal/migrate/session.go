@@ -49,6 +49,9 @@ type session struct {
 	*Follower
 	address string
 	delay   time.Duration
+	// repointed is set from a failover until the link to the new primary is up. Redis's
+	// replicas then give up the old primary's last writes, and this one must match them.
+	repointed bool
 }
 
 // onLoop runs task on the loop, outside any script, and waits for that. Only the
@@ -130,10 +133,11 @@ func (s *session) connect(ctx context.Context) error {
 	}
 	s.running.Go(func() { l.beat(linked) })
 	if full {
-		if next, err = s.resync(ctx, l, next, checkDescent(from, next, info)); err != nil {
+		if next, err = s.resync(ctx, l, next, s.objectToResync(from, next, info)); err != nil {
 			return err
 		}
 	}
+	s.repointed = false
 	return s.stream(ctx, l, next)
 }
 
@@ -150,6 +154,16 @@ func (s *session) identify(info map[string]string) error {
 	}
 	s.joinGroup()
 	return context.Canceled
+}
+
+// objectToResync is checkDescent, unless a failover has chosen a primary that shares the data's history.
+func (s *session) objectToResync(from, next position, info map[string]string) error {
+	err := checkDescent(from, next, info)
+	if err != nil && s.repointed && from.History == info["master_replid2"] {
+		s.log.Warn("dropping what the old primary sent after the new one had taken over", "primary", s.address, "reason", err)
+		return nil
+	}
+	return err
 }
 
 // checkDescent fails unless the primary's data, at next, follows from all that

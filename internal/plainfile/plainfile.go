@@ -59,7 +59,7 @@ func DecodeText(name string, input io.Reader, maxMiB int) ([]byte, error) {
 
 // Replace durably makes what write produces the file at path, or the one that
 // path links to.
-func Replace(path string, perm fs.FileMode, write func(io.Writer) error) error {
+func Replace(path string, perm fs.FileMode, write func(*os.File) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -86,8 +86,8 @@ func Replace(path string, perm fs.FileMode, write func(io.Writer) error) error {
 
 // ReplaceText is Replace for text that is at hand.
 func ReplaceText(path string, perm fs.FileMode, text []byte) error {
-	return Replace(path, perm, func(w io.Writer) error {
-		_, err := w.Write(text)
+	return Replace(path, perm, func(file *os.File) error {
+		_, err := file.Write(text)
 		return err
 	})
 }

@@ -59,6 +59,18 @@ func (l *loop) JoinAsReplica(address string, done func(error)) {
 	}
 }
 
+// Follow implements command.Host.
+func (l *loop) Follow(address string) error {
+	switch {
+	case !l.group.Idle():
+		return errors.New("this server belongs to a group, or is looking for one")
+	case !l.follower.Following() && l.state.Keyspace().Keys() > 0:
+		return errOwnData
+	}
+	l.follower.Follow(address, nil)
+	return nil
+}
+
 // Detach implements command.Replicator.
 func (l *loop) Detach(done func(error)) {
 	if l.follower.Following() {

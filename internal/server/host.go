@@ -1,8 +1,6 @@
 package server
 
 import (
-	"time"
-
 	"github.com/millrace/millrace/internal/backup"
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/migrate"
@@ -42,8 +40,11 @@ func (l *loop) RewriteConfig() error { return l.config.Rewrite() }
 // Save implements command.Saver.
 func (l *loop) Save(done func(error)) { l.state.Save(done) }
 
-// LastSave implements command.Saver.
-func (l *loop) LastSave() time.Time { return l.state.Stats().LastSave }
+// SaveWithFile implements command.Saver.
+func (l *loop) SaveWithFile(done func(error)) { l.dumper.Save(done) }
+
+// SaveStatus implements command.Saver.
+func (l *loop) SaveStatus() command.SaveStatus { return l.dumper.Status() }
 
 // RequireSync implements command.Saver.
 func (l *loop) RequireSync() { l.state.RequireSync() }

@@ -36,6 +36,5 @@ func (l *loop) Info() command.HostInfo {
 		DiskFreeBytes:      stats.DiskFreeBytes,
 		Saving:             stats.Saving,
 		CheckpointsStalled: stats.CheckpointsStalled,
-		LastSave:           stats.LastSave,
 	}
 }

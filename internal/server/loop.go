@@ -62,6 +62,7 @@ type loop struct {
 	poller poller
 
 	follower *migrate.Follower
+	dumper   *migrate.Dumper
 	network  Network
 	peerTLS  *tls.Config // nil if peers speak plain TCP
 
@@ -205,6 +206,9 @@ func (l *loop) resumeRunnable() {
 // commit makes the turn's effects durable. It reports whether replies may go out.
 func (l *loop) commit() bool {
 	l.startCommitTimer()
+	if l.engine.Written() {
+		l.state.Claim()
+	}
 	var err error
 	switch {
 	case l.fault != nil:
@@ -278,6 +282,7 @@ func (l *loop) close() error {
 		c.close()
 	}
 	l.follower.Close()
+	l.dumper.Close()
 	l.group.Close()
 	for pending := true; pending; pending = l.runTasks() {
 		l.background.Wait()

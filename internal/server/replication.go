@@ -63,6 +63,7 @@ func (l *loop) quiesce() {
 			c.Kill()
 		}
 	}
+	l.dumper.Interrupt()
 	l.jobs.Wait()
 }
 

@@ -64,6 +64,7 @@ func Start(opts Options) (*Server, error) {
 	if len(opts.Config.Replication.Peers) > 0 && migrate.Followed(l.state.Keyspace()) != "" {
 		return nil, errors.Join(fmt.Errorf("peers: %w", command.ErrFollowsRedis), l.state.Close(), l.closePoller())
 	}
+	l.dumper = migrate.NewDumper(l, l.state, l.config, l.log)
 	if l.group, err = group.Start(groupLoop{l}, l.state, opts.Config, opts.Logger); err != nil {
 		return nil, errors.Join(err, l.state.Close(), l.closePoller())
 	}
