@@ -60,7 +60,8 @@ func (g *Group) introduce(to uint64) peer.Answer {
 	answer := peer.Answer{Group: g.state.Identity().Group, ID: g.state.Node().ID(), Leader: g.standing.Leader, HasRoom: !g.state.DiskLow()}
 	answer.Format = durable.FormatVersion
 	if s := g.search; s != nil {
-		if answer.Waiting = true; !s.replica {
+		answer.Waiting, answer.Digest = s.digest == "", s.digest
+		if !s.replica {
 			answer.Peers = s.seeds
 		}
 	}

@@ -101,6 +101,9 @@ func (g *Group) takePlace() error {
 	switch {
 	case identity.Group != "" && !g.state.Node().Alone() && g.config.AppendFsync != config.FsyncAlways:
 		return fmt.Errorf("this server belongs to a group: %w", config.ErrLazySync)
+	case identity.Group != "" && g.state.Node().Alone():
+		g.enter()
+		return g.checkPeersGroups(identity.Group)
 	case identity.Group != "":
 		g.enter()
 	case len(r.Peers) > 0 && g.isEmpty():

@@ -24,8 +24,11 @@ const (
 	probeTimeout = time.Second
 )
 
-// A search is an empty server's quest for its group.
+var errNotListed = errors.New("none of the servers named belongs to a group, and only one that peers lists can form one")
+
+// A search is a server's quest for its group.
 type search struct {
+	digest  string // of the server's data; empty if it has none
 	seeds   []string
 	replica bool
 	nextAt  time.Duration
@@ -56,28 +59,13 @@ func newGroupID() string {
 }
 
 // becomeGroup gives a lone server a group that others can join.
-func (g *Group) becomeGroup() error {
+func (g *Group) becomeGroup(id string) error {
 	if g.fellowship != nil {
 		return nil
 	}
-	err := g.state.SetGroup(consensus.Membership{Group: newGroupID()})
+	err := g.state.SetGroup(consensus.Membership{Group: id})
 	g.enter()
 	return err
-}
-
-// startWithData makes a group of a lone server, for its empty peers to join. If
-// they have a group already, serving beside it would split the clients in two.
-func (g *Group) startWithData(peers []string) error {
-	s := &search{seeds: peers, ctx: g.ctx}
-	answers, _ := s.probe(g.loop.Dialer(), g.hello(peer.ToProbe)) // those that are down cannot object
-	for i, answer := range answers {
-		if answer.Group != "" {
-			return fmt.Errorf("this server has data of its own, and its peer %s belongs to another group: "+
-				"empty the data folder of whichever is to join the other", peers[i])
-		}
-	}
-	g.log.Info("this server has data, so it starts a group of its own, which empty peers will join")
-	return g.becomeGroup()
 }
 
 // beginSearch empties the server, which then looks for its group among seeds.
@@ -88,11 +76,16 @@ func (g *Group) beginSearch(seeds []string, replica bool) error {
 			return err
 		}
 	}
-	s := &search{seeds: slices.Sorted(slices.Values(seeds)), replica: replica}
-	s.ctx, s.cancel = context.WithCancel(g.ctx)
-	g.search = s
-	g.log.Info("this server is empty, and is looking for its group", "among", s.seeds)
+	g.search = g.newSearch(seeds)
+	g.search.replica = replica
+	g.log.Info("this server is empty, and is looking for its group", "among", g.search.seeds)
 	return nil
+}
+
+func (g *Group) newSearch(seeds []string) *search {
+	s := &search{seeds: slices.Sorted(slices.Values(seeds))}
+	s.ctx, s.cancel = context.WithCancel(g.ctx)
+	return s
 }
 
 // A finding is how one round of a search ends, if it ends well.
@@ -110,8 +103,15 @@ func (g *Group) continueSearch(now time.Duration) {
 	hello, dialer := g.hello(peer.ToProbe), g.loop.Dialer()
 	hello.Replica = s.replica
 	var found finding
+	var decided verdict
 	var err error
-	g.spawn(func() { found, err = s.round(dialer, hello) }, func() {
+	g.spawn(func() {
+		if s.digest == "" {
+			found, err = s.round(dialer, hello)
+		} else {
+			decided, err = s.compareData(dialer, hello)
+		}
+	}, func() {
 		s.nextAt = g.loop.Elapsed() + searchInterval
 		switch {
 		case g.search != s || g.loop.Busy():
@@ -119,6 +119,8 @@ func (g *Group) continueSearch(now time.Duration) {
 			g.warn("this server is not in its group yet", err)
 		case found.group.Group != "":
 			g.settle(found)
+		default:
+			g.obey(s, decided)
 		}
 	})
 }
@@ -143,8 +145,11 @@ func (s *search) round(dialer peer.Dialer, hello peer.Hello) (finding, error) {
 	answers, failures := s.probe(dialer, hello)
 	var member *peer.Answer
 	var contact string
+	undecided := false // a seed has data, and will start the group or drop that
 	for i, answer := range answers {
 		switch {
+		case answer.Digest != "":
+			undecided = true
 		case failures[i] != nil || answer.Waiting:
 		case member != nil && (member.Group != answer.Group || answer.Group == ""):
 			return finding{}, fmt.Errorf("%s and %s belong to different groups", contact, s.seeds[i])
@@ -153,7 +158,7 @@ func (s *search) round(dialer peer.Dialer, hello peer.Hello) (finding, error) {
 		}
 	}
 	if member == nil {
-		if err := errors.Join(failures...); err != nil {
+		if err := errors.Join(failures...); err != nil || undecided {
 			return finding{}, err
 		}
 		return s.form(answers, hello)
@@ -180,7 +185,7 @@ func (s *search) probe(dialer peer.Dialer, hello peer.Hello) ([]peer.Answer, []e
 // form leaves it to the first of the seeds, so that there is only one founder.
 func (s *search) form(answers []peer.Answer, hello peer.Hello) (finding, error) {
 	if s.replica || !slices.Contains(s.seeds, hello.Address) {
-		return finding{}, errors.New("none of the servers named belongs to a group, and only one that peers lists can form one")
+		return finding{}, errNotListed
 	}
 	group := consensus.Membership{Group: newGroupID()}
 	for i, answer := range answers {

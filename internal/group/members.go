@@ -33,13 +33,13 @@ func (g *Group) admit(hello peer.Hello) error {
 	if _, found := members.Find(hello.ID); found {
 		return nil
 	}
-	if !node.Serving() {
+	if !node.Serving() || g.search != nil {
 		return errNotLeader
 	}
 	if g.config.AppendFsync != config.FsyncAlways {
 		return config.ErrLazySync
 	}
-	if err := g.becomeGroup(); g.fail(err) {
+	if err := g.becomeGroup(newGroupID()); g.fail(err) {
 		return err
 	}
 	self, _ := members.Find(node.ID())

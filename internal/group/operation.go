@@ -231,6 +231,9 @@ func (g *Group) JoinAsReplica(name string, done func(error)) {
 func (g *Group) Detach(done func(error)) {
 	g.begin(done, func() (bool, error) {
 		if g.state.Node().Alone() {
+			if g.search != nil {
+				g.leave()
+			}
 			return true, nil
 		}
 		g.leave()

@@ -38,8 +38,8 @@ func (g *Group) Standing() command.Standing { return g.standing }
 
 func (g *Group) findStanding() command.Standing {
 	node := g.state.Node()
-	s := command.Standing{Role: command.Follower, Term: node.Term(), Unreadable: !g.state.Readable()}
-	if node.Serving() {
+	s := command.Standing{Role: command.Follower, Term: node.Term(), Unreadable: !g.state.Readable() || g.search != nil}
+	if node.Serving() && g.search == nil { // A server with data leads its own log while it searches.
 		s.Role, s.Leader, s.HandingOver = command.Leader, g.address(), node.HandingOver()
 		return s
 	}

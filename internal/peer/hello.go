@@ -50,6 +50,8 @@ type Answer struct {
 	// Waiting says that the server is empty, and would form a group with Peers.
 	Waiting bool
 	Peers   []string
+	// Digest stands for the data of a server that is not empty, and would form a group with Peers.
+	Digest string
 	// Members is the stored form of a membership that includes the sender.
 	Members []byte
 }
