@@ -2,6 +2,7 @@ package command
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/millrace/millrace/internal/keyspace"
 	"github.com/millrace/millrace/internal/resp"
@@ -202,18 +203,28 @@ func (e *Engine) invoke(c *Call) error {
 }
 
 // runGuarded turns the two panics that abandon a command into its error. Any
-// other is a broken invariant, and stops the process.
+// other is a broken invariant, and stops the process. So is a command that fails
+// to read a block, or waits for one, after it has made a change.
 func (c *Call) runGuarded() (err error) {
-	cache := c.engine.keyspace.Cache()
-	cache.Retain()
+	k := c.engine.keyspace
+	changes := ownEffects(k)
+	k.Cache().Retain()
 	defer func() {
-		cache.EndRetain()
-		if cause := recover(); cause != nil {
+		k.Cache().EndRetain()
+		cause := recover()
+		_, unread := cause.(*stream.ReadError)
+		if (unread || c.session.wait.reason == waitingForBlocks && errors.Is(err, errWaiting)) && ownEffects(k) != changes {
+			panic(fmt.Sprintf("%s stopped for a block with its work half done: %v", c.Command.FullName, cause))
+		}
+		if cause != nil {
 			err = c.recovered(cause)
 		}
 	}()
 	return c.Command.run(c)
 }
+
+// ownEffects leaves out the keys that a command's lookups have expired.
+func ownEffects(k *keyspace.Keyspace) int64 { return k.Stats.Effects - k.Stats.ExpiredKeys }
 
 func (c *Call) recovered(cause any) error {
 	err, _ := cause.(error)

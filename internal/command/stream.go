@@ -87,6 +87,8 @@ var streamCommands = []Command{
 // streamScratch is memory that each stream command reuses.
 type streamScratch struct {
 	victims    []stream.Victim
+	blockEnds  []int
+	targets    []target
 	plan       stream.Plan
 	cursor     stream.Cursor
 	entries    entryWriter

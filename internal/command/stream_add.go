@@ -56,11 +56,15 @@ func xadd(c *Call) error {
 		}
 	}
 	id, err := o.nextID(s.Counters().LastID, c.Now)
-	if err == nil && o.trim.needsEntries() {
-		err = c.prefetch(o.trim.plan(c, s))
-	}
 	if err != nil {
 		return err
+	}
+	var decided cut
+	if o.trim.needsEntries() { // a block that cannot be read must stop the add too
+		if err := c.prefetch(o.trim.plan(c, s)); err != nil {
+			return err
+		}
+		decided = o.trim.decide(c, s, id)
 	}
 	fields := &c.engine.streams.fields
 	fields.Pack(o.pairs)
@@ -70,10 +74,10 @@ func xadd(c *Call) error {
 	}
 	c.changed(s.Object, config.EventStream, "xadd")
 	if o.trim.strategy != noTrim {
-		// The entry is in, so the reply must say so even if the trim meets damage.
-		if err := stream.Guard(func() { o.trim.apply(c, s) }); err != nil {
-			c.engine.log.Error("cannot trim a stream; run millrace check", "error", err)
+		if !o.trim.needsEntries() {
+			decided = o.trim.decide(c, s, stream.ID{})
 		}
+		c.trim(s, &decided)
 	}
 	c.writeID(id)
 	return nil

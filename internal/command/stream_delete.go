@@ -24,23 +24,42 @@ func (c *Call) prefetchIDs(s keyspace.Stream, ids []stream.ID) error {
 // A deletion removes entries of one stream by ID.
 type deletion struct {
 	stream     keyspace.Stream
-	cursor     *stream.Cursor
 	references referenceMode
 	deleted    int
 	greatest   stream.ID
 }
 
-// startDeletion reads the IDs, and waits for their blocks.
-func (c *Call) startDeletion(s keyspace.Stream, references referenceMode, args [][]byte) (deletion, []stream.ID, error) {
+// A target is an ID that a deletion names, with its entry if there was one.
+type target struct {
+	stream.Victim
+	id    stream.ID
+	found bool
+}
+
+// findTargets reads the IDs, waits for their blocks, and looks them all up before
+// any is deleted. The lists are in memory that the next command reuses.
+func (c *Call) findTargets(s keyspace.Stream, args [][]byte) ([]stream.ID, []target, error) {
 	ids, err := c.parseIDs(args)
 	if err == nil {
 		err = c.prefetchIDs(s, ids)
 	}
-	return deletion{stream: s, cursor: c.cursor(s), references: references}, ids, err
+	if err != nil {
+		return nil, nil, err
+	}
+	targets, cursor := c.engine.streams.targets[:0], c.cursor(s)
+	for _, id := range ids {
+		t := target{id: id, found: cursor.Find(id)}
+		if t.found {
+			t.Victim = stream.Victim{Position: cursor.Position(), Size: len(cursor.Values())}
+		}
+		targets = append(targets, t)
+	}
+	c.engine.streams.targets = targets
+	return ids, targets, nil
 }
 
-func (d *deletion) remove(id stream.ID) int {
-	s := d.stream
+func (d *deletion) remove(t target) int {
+	s, id := d.stream, t.id
 	switch d.references {
 	case onlyAcknowledged:
 		if isNeeded(s, id) {
@@ -50,12 +69,12 @@ func (d *deletion) remove(id stream.ID) int {
 		s.DropReferences([]stream.ID{id})
 	default:
 	}
-	if !d.cursor.Find(id) {
+	if !t.found || !s.Holds(t.Position) { // the command may name it twice
 		return entryNotFound
 	}
-	s.DeleteEntry(d.cursor.Position(), len(d.cursor.Fields().Values))
-	d.cursor.Refresh()
-	if d.deleted++; d.greatest.Less(id) {
+	s.DeleteEntry(t.Position, t.Size)
+	d.deleted++
+	if d.greatest.Less(id) {
 		d.greatest = id
 	}
 	return entryDeleted
@@ -74,12 +93,13 @@ func xdel(c *Call) error {
 		c.Out.Int(0)
 		return err
 	}
-	d, ids, err := c.startDeletion(s, keepReferences, c.Args[2:])
+	_, targets, err := c.findTargets(s, c.Args[2:])
 	if err != nil {
 		return err
 	}
-	for _, id := range ids {
-		d.remove(id)
+	d := deletion{stream: s}
+	for _, t := range targets {
+		d.remove(t)
 	}
 	d.finish(c)
 	c.Out.Int(d.deleted)
@@ -147,21 +167,22 @@ func deleteEach(c *Call, groupName []byte, options [][]byte) error {
 	if err := c.engine.checkWriteSize(len(idArgs) * namesLogged(s, groupName, references)); err != nil {
 		return err
 	}
-	d, ids, err := c.startDeletion(s, references, idArgs)
+	ids, targets, err := c.findTargets(s, idArgs)
 	if err != nil {
 		return err
 	}
 	if acknowledging {
 		c.hearOwners(g, ids)
 	}
-	for i, id := range ids {
+	d := deletion{stream: s, references: references}
+	for i, t := range targets {
 		switch {
 		case !acknowledging:
-			c.Out.Int(d.remove(id))
+			c.Out.Int(d.remove(t))
 		case g.Acknowledge(ids[i:i+1]) == 0:
 			c.Out.Int(entryNotFound)
 		default:
-			c.Out.Int(max(d.remove(id), entryDeleted))
+			c.Out.Int(max(d.remove(t), entryDeleted))
 		}
 	}
 	d.finish(c)

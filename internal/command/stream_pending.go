@@ -83,6 +83,19 @@ func (o *nackOptions) countAfter(count int64) int64 {
 	return count
 }
 
+// load reads the blocks that releasing ids will, before anything changes.
+func (o *nackOptions) load(c *Call, s keyspace.Stream, g keyspace.Group, ids []stream.ID) {
+	if !o.force && g.Policy().DeadLetter == "" {
+		return
+	}
+	cursor := c.groupCursor(s, g)
+	for _, id := range ids {
+		if p, pending := g.FindPending(id); pending && isSpent(g, o.countAfter(p.Count)) || !pending && o.force {
+			cursor.Find(id)
+		}
+	}
+}
+
 func xnack(c *Call) error {
 	s, g, err := c.existingGroup()
 	if err != nil {
@@ -106,6 +119,7 @@ func xnack(c *Call) error {
 	if o.fatal && policy.DeadLetter != "" {
 		o.setCount = math.MaxInt64 // whatever RETRYCOUNT says, one that has to wait must not be redelivered
 	}
+	o.load(c, s, g, ids)
 	c.hearOwners(g, ids)
 	released, cursor, spent := 0, c.cursor(s), c.engine.streams.deliveries[:0]
 	for _, id := range ids {

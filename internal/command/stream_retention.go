@@ -128,11 +128,14 @@ func (c *Call) trimExcess(s keyspace.Stream, n int) (done bool) {
 		s.TrimCounting(min(n, trimSlice))
 		return n <= trimSlice
 	case references == stream.DeleteReferences:
-		c.trimWithReferences(s, min(n, sweepSlice))
+		decided := c.cutWithReferences(s, min(n, sweepSlice), stream.ID{})
+		c.makeCut(s, &decided)
 		return n <= sweepSlice
 	}
-	leading, upTo := leadingUnneeded(s, c.cursor(s).IDAt(0), c.cursor(s).IDAt(n-1))
-	if s.Trim(min(leading, trimSlice)); leading == n || leading > trimSlice {
+	unneeded, upTo := lastUnneeded(s, c.cursor(s).IDAt(0), c.cursor(s).IDAt(n-1))
+	leading := s.CountUpTo(unneeded)
+	s.Trim(min(leading, trimSlice))
+	if leading == n || leading > trimSlice {
 		return leading <= trimSlice
 	}
 	return c.sweepUnneeded(s, upTo)

@@ -153,45 +153,90 @@ func lowestCursor(s keyspace.Stream) stream.ID {
 	return lowest
 }
 
-// apply trims, and returns how many entries went.
-func (o *trimOptions) apply(c *Call, s keyspace.Stream) int {
-	excess, upTo, before := s.Len(), stream.MaxID, s.Len()
-	if o.strategy == byLength {
-		excess -= int(min(o.maxLen, int64(s.Len())))
-	} else if last, ok := o.minID.Prev(); ok {
+// A cut is what a trim removes. Deciding on it reads blocks, and making it does not
+// depend on any. Its lists are in memory that the next command reuses.
+type cut struct {
+	oldest     int
+	spares     bool        // no group needs any of its entries
+	references []stream.ID // to take off the pending lists
+
+	scattered []stream.Victim // that lie between entries that stay
+	blockEnds []int           // divides those by block
+	incoming  stream.ID       // unless zero, the entry that XADD adds goes too
+}
+
+// decide changes nothing. incoming, unless zero, is an entry that is added before the cut is made.
+func (o *trimOptions) decide(c *Call, s keyspace.Stream, incoming stream.ID) cut {
+	upTo := stream.MaxID
+	if o.strategy == byID {
+		last, ok := o.minID.Prev()
+		if !ok {
+			return cut{}
+		}
 		upTo = last
-	} else {
-		return 0
+	}
+	excess := s.Len()
+	if o.strategy == byID && o.needsEntries() {
+		excess = s.CountUpTo(upTo)
+	}
+	if incoming != (stream.ID{}) && !upTo.Less(incoming) {
+		excess++
+	}
+	if o.strategy == byLength {
+		excess -= int(min(o.maxLen, int64(excess)))
 	}
 	if o.approximate && !o.mindsGroups() {
 		excess = s.WholeBlocks(excess, upTo)
-	} else if o.strategy == byID {
-		excess = s.CountUpTo(upTo)
 	}
-	switch excess = min(excess, limitOf(o.limit)); {
-	case excess == 0:
-		return 0
-	case o.references == onlyAcknowledged:
-		c.trimAcknowledged(s, excess, upTo)
-	case o.references == deleteReferences:
-		c.trimWithReferences(s, excess)
-	default:
-		s.TrimCounting(excess)
+	excess = min(excess, limitOf(o.limit))
+	switch {
+	case excess > 0 && o.references == onlyAcknowledged:
+		return c.cutAcknowledged(s, excess, upTo, incoming)
+	case excess > 0 && o.references == deleteReferences:
+		return c.cutWithReferences(s, excess, incoming)
 	}
+	return cut{oldest: excess}
+}
+
+// trim makes a cut for XADD or XTRIM, and returns how many entries went.
+func (c *Call) trim(s keyspace.Stream, decided *cut) int {
+	before := s.Len()
+	c.makeCut(s, decided)
 	if s.Len() < before {
 		c.changed(s.Object, config.EventStream, "xtrim")
 	}
 	return before - s.Len()
 }
 
-// trimWithReferences removes the n oldest entries, from the pending lists too.
-func (c *Call) trimWithReferences(s keyspace.Stream, n int) {
+func (c *Call) makeCut(s keyspace.Stream, decided *cut) {
+	if decided.spares {
+		s.Trim(decided.oldest)
+	} else if decided.oldest > 0 {
+		s.TrimCounting(decided.oldest)
+	}
+	if len(decided.references) > 0 {
+		s.DropReferences(decided.references)
+	}
+	from := 0
+	for _, end := range decided.blockEnds {
+		s.DeleteEntries(decided.scattered[from:end])
+		from = end
+	}
+	if decided.incoming != (stream.ID{}) {
+		cursor := c.cursor(s)
+		cursor.Find(decided.incoming) // it is new, and so in memory
+		s.DeleteEntry(cursor.Position(), len(cursor.Values()))
+	}
+}
+
+// cutWithReferences takes the n oldest entries, from the pending lists too.
+func (c *Call) cutWithReferences(s keyspace.Stream, n int, incoming stream.ID) cut {
 	ids, cursor := c.engine.streams.ids[:0], c.cursor(s)
 	for _, g := range s.Groups() {
-		if g.PendingCount() == 0 {
+		if g.PendingCount() == 0 || s.Len() == 0 {
 			continue
 		}
-		first, last := cursor.IDAt(0), cursor.IDAt(n-1)
+		first, last := cursor.IDAt(0), cursor.IDAt(min(n, s.Len())-1)
 		for p := range g.PendingFrom(first, nil) {
 			if last.Less(p.ID) {
 				break
@@ -201,17 +246,19 @@ func (c *Call) trimWithReferences(s keyspace.Stream, n int) {
 			}
 		}
 	}
+	if n > s.Len() {
+		ids = append(ids, incoming)
+	}
 	c.engine.streams.ids = ids
 	slices.SortFunc(ids, stream.ID.Compare)
-	s.TrimCounting(n)
-	s.DropReferences(slices.Compact(ids))
+	return cut{oldest: n, references: slices.Compact(ids)}
 }
 
-// leadingUnneeded counts the entries from first, the oldest, up to an ID that come
-// before any that a group needs. It also lowers that ID to the lowest cursor.
-func leadingUnneeded(s keyspace.Stream, first, upTo stream.ID) (int, stream.ID) {
+// lastUnneeded returns an ID, at most upTo, such that no group needs an entry from
+// first, the oldest, up to it. It also lowers upTo to the lowest cursor.
+func lastUnneeded(s keyspace.Stream, first, upTo stream.ID) (unneeded, lowered stream.ID) {
 	upTo = upTo.Min(lowestCursor(s))
-	unneeded := upTo
+	unneeded = upTo
 	for _, g := range s.Groups() {
 		for p := range g.PendingFrom(first, nil) {
 			before, _ := p.ID.Prev()
@@ -219,28 +266,42 @@ func leadingUnneeded(s keyspace.Stream, first, upTo stream.ID) (int, stream.ID) 
 			break
 		}
 	}
-	return s.CountUpTo(unneeded), upTo
+	return unneeded, upTo
 }
 
-// trimAcknowledged removes up to n of the oldest entries that no group needs
-// and that are not above upTo.
-func (c *Call) trimAcknowledged(s keyspace.Stream, n int, upTo stream.ID) {
-	// Everything before the first entry that a group needs goes in one step.
-	first := c.cursor(s).IDAt(0)
-	leading, upTo := leadingUnneeded(s, first, upTo)
-	leading = min(n, leading)
-	s.Trim(leading)
-	if n -= leading; n == 0 {
-		return
+// cutAcknowledged takes up to n of the oldest entries that no group needs and that
+// are not above upTo.
+func (c *Call) cutAcknowledged(s keyspace.Stream, n int, upTo, incoming stream.ID) cut {
+	first := incoming
+	if s.Len() > 0 {
+		first = c.cursor(s).IDAt(0)
 	}
-	n = min(n, c.engine.roomToWrite()/effectOverhead) // the others take an effect each
-	for t := range s.Stretches(first, upTo) {
-		victims := c.listUnneeded(s, t, n, upTo)
-		s.DeleteEntries(victims)
-		if n -= len(victims); n == 0 {
-			return
+	// Everything before the first entry that a group needs goes in one step.
+	unneeded, upTo := lastUnneeded(s, first, upTo)
+	decided := cut{oldest: min(n, s.CountUpTo(unneeded)), spares: true}
+	if n > s.Len() && !unneeded.Less(incoming) {
+		decided.oldest++
+		return decided
+	}
+	n = min(n-decided.oldest, c.engine.roomToWrite()/effectOverhead) // the others take an effect each
+	rest, more := unneeded.Next()
+	if n <= 0 || !more {
+		return decided
+	}
+	scratch := &c.engine.streams
+	scratch.victims, scratch.blockEnds = scratch.victims[:0], scratch.blockEnds[:0]
+	for t := range s.Stretches(rest, upTo) {
+		scratch.victims = c.appendUnneeded(scratch.victims, s, t, n-len(scratch.victims), upTo)
+		scratch.blockEnds = append(scratch.blockEnds, len(scratch.victims))
+		if len(scratch.victims) == n {
+			break
 		}
 	}
+	decided.scattered, decided.blockEnds = scratch.victims, scratch.blockEnds
+	if len(scratch.victims) < n && !upTo.Less(incoming) && !isNeeded(s, incoming) {
+		decided.incoming = incoming
+	}
+	return decided
 }
 
 // goesWhole reports whether a trim of n more entries, up to an ID, takes all of t.
@@ -248,24 +309,22 @@ func goesWhole(t stream.Stretch, n int, upTo stream.ID) bool {
 	return t.Pending == 0 && t.Live <= n && !upTo.Less(t.IDs.Last)
 }
 
-// listUnneeded returns up to n entries of t that no group needs. It reads the
+// appendUnneeded appends up to n entries of t that no group needs. It reads the
 // block only if part of it stays.
-func (c *Call) listUnneeded(s keyspace.Stream, t stream.Stretch, n int, upTo stream.ID) []stream.Victim {
-	victims := c.engine.streams.victims[:0]
+func (c *Call) appendUnneeded(victims []stream.Victim, s keyspace.Stream, t stream.Stretch, n int, upTo stream.ID) []stream.Victim {
 	switch {
 	case t.AllPending():
 	case goesWhole(t, n, upTo):
 		victims = s.AppendVictims(victims, t)
 	default:
-		cursor := c.cursor(s)
+		cursor, full := c.cursor(s), len(victims)+n
 		t.IDs.Last = t.IDs.Last.Min(upTo)
-		for cursor.Select(t.IDs); len(victims) < n && cursor.Next(); {
+		for cursor.Select(t.IDs); len(victims) < full && cursor.Next(); {
 			if !isNeeded(s, cursor.ID()) {
 				victims = append(victims, stream.Victim{Position: cursor.Position(), Size: len(cursor.Fields().Values)})
 			}
 		}
 	}
-	c.engine.streams.victims = victims
 	return victims
 }
 
@@ -308,6 +367,7 @@ func xtrim(c *Call) error {
 			return err
 		}
 	}
-	c.Out.Int(o.apply(c, s))
+	decided := o.decide(c, s, stream.ID{})
+	c.Out.Int(c.trim(s, &decided))
 	return nil
 }

@@ -5,7 +5,8 @@ import "github.com/millrace/millrace/internal/checkpoint"
 const (
 	// maxReadAhead is the most blocks that one reader has fetched ahead of it.
 	maxReadAhead = 48
-	// maxPlanBytes is where a Plan stops growing, since all its blocks are in memory at once.
+	// maxPlanBytes is where a Plan stops growing, and Retain gives way, since all those
+	// blocks are in memory at once.
 	maxPlanBytes = 64 << 20
 )
 

@@ -60,6 +60,12 @@ type Victim struct {
 	Size     int
 }
 
+// Holds reports whether the entry at pos is live. It reads no block.
+func (s *Stream) Holds(pos Position) bool {
+	p := s.index.findPosition(pos)
+	return s.index.valid(p) && s.index.isLive(p, pos)
+}
+
 // AppendVictims appends all the entries of a Stretch, each with their mean size.
 func (s *Stream) AppendVictims(victims []Victim, t Stretch) []Victim {
 	x := &s.index
