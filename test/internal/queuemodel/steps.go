@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace/millrace/internal/resp"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
@@ -20,6 +21,10 @@ func (m *model) step() {
 		}
 	case roll < 20:
 		m.schedule()
+	case roll < 23:
+		m.reread(g, fmt.Sprint("worker", m.random.IntN(4)), 1+m.random.IntN(4))
+	case roll < 25:
+		m.claim(g, fmt.Sprint("worker", m.random.IntN(4)))
 	case roll < 45:
 		m.read(g, fmt.Sprint("worker", m.random.IntN(4)), 1+m.random.IntN(12))
 	case roll < 58:
@@ -132,6 +137,49 @@ func (m *model) read(g *group, name string, count int) {
 		*g.pending[id] = delivery{name, m.now(), g.pending[id].count + 1}
 		g.totals["delivered"]++
 	}
+}
+
+// reread is a worker that starts again, and asks for its history.
+func (m *model) reread(g *group, name string, count int) {
+	var want []string
+	for _, id := range m.entries {
+		if d := g.pending[id]; d != nil && d.owner == name && len(want) < count && m.handOut(g, id, name) {
+			want = append(want, id)
+		}
+	}
+	reply := m.do("XREADGROUP", "GROUP", g.name, name, "COUNT", count, "STREAMS", key, 0)
+	m.hear(g, name)
+	m.expect("history of "+name, idsOf(reply.Elements[0].Elements[1]), want)
+}
+
+func (m *model) claim(g *group, name string) {
+	for _, id := range m.somePending(g, 3) {
+		var want []string
+		if m.handOut(g, id, name) {
+			want = append(want, id)
+		}
+		m.expect("claim of "+id, idsOf(m.do("XCLAIM", key, g.name, name, 0, id)), want)
+		m.hear(g, name)
+	}
+}
+
+// handOut delivers a pending entry again, or buries it if it has no delivery left.
+func (m *model) handOut(g *group, id, name string) (delivered bool) {
+	d := g.pending[id]
+	if d.count >= g.maxDeliver {
+		g.bury(id)
+		return false
+	}
+	*d = delivery{name, m.now(), d.count + 1}
+	g.totals["delivered"]++
+	return true
+}
+
+func idsOf(entries resp.Reply) (ids []string) {
+	for _, entry := range entries.Elements {
+		ids = append(ids, entry.Elements[0].Text)
+	}
+	return ids
 }
 
 func (m *model) acknowledge(g *group, ids []string) {
