@@ -35,7 +35,7 @@ func (s *Stream) Overtakings(n int) (list []Overtaking) {
 		if g.overtaken {
 			continue
 		}
-		if unread := g.UnreadAmongOldest(n); unread > 0 {
+		if unread := g.unreadDespiteDamage(n); unread > 0 {
 			list = append(list, Overtaking{g.lastID, unread})
 		}
 		readUpTo = min(readUpTo, g.firstUnreadBound())
@@ -116,20 +116,26 @@ func (g *Group) UnreadAmongOldest(n int) int {
 	return n - x.rank(g.unreadFrom)
 }
 
-// locateUnread takes a damaged block as unread, so that it can still be trimmed.
-func (g *Group) locateUnread() (pos Position) {
+func (g *Group) locateUnread() Position {
 	if g.lastID == (ID{}) {
 		return 0
 	}
-	x := &g.stream.index
-	pos = x.at(x.findID(g.lastID)).start
-	err := Guard(func() {
-		var cursor Cursor
-		cursor.Open(g.stream)
-		_, pos = cursor.locateAfter(g.lastID)
-	})
-	if errors.Is(err, ErrCold) {
-		panic(err)
-	}
+	var cursor Cursor
+	cursor.Open(g.stream)
+	_, pos := cursor.locateAfter(g.lastID)
 	return pos
+}
+
+// unreadDespiteDamage takes a damaged block as unread, so that it can still be trimmed.
+func (g *Group) unreadDespiteDamage(n int) (unread int) {
+	if g.knowsUnread {
+		return g.UnreadAmongOldest(n)
+	}
+	switch err := Guard(func() { unread = g.UnreadAmongOldest(n) }); {
+	case errors.Is(err, ErrCold):
+		panic(err)
+	case err != nil:
+		unread = n - g.stream.index.rank(g.firstUnreadBound())
+	}
+	return unread
 }

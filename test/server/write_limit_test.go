@@ -100,7 +100,7 @@ func TestLargeWritesDoNotShareALogEntry(t *testing.T) {
 }
 
 // A push that fills the log entry leaves its waiter to the next turn, but still first in line.
-func TestAWaiterIsServedBeforeLaterWrites(t *testing.T) {
+func TestAWaiterIsServedBeforeLaterCommands(t *testing.T) {
 	t.Parallel()
 	addr := servers.InProcess(t, "--max-write-size", "64kb")
 	conn, waiter := wire.Connect(t, addr), wire.Connect(t, addr)
@@ -108,8 +108,9 @@ func TestAWaiterIsServedBeforeLaterWrites(t *testing.T) {
 	if blocked, err := conn.AwaitBlocked(waiter); !blocked {
 		t.Fatal("BLPOP did not block:", err)
 	}
-	conn.Say(t, command("RPUSH", "queue", strings.Repeat("x", 10_000))+"LPOP queue\r\n")
+	conn.Say(t, command("RPUSH", "queue", strings.Repeat("x", 10_000))+"LLEN queue\r\nLPOP queue\r\n")
 	expect(t, conn, "1")
+	expect(t, conn, "0")
 	expect(t, conn, "nil")
 	expect(t, waiter, `["queue", ?string]`)
 }
