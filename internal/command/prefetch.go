@@ -42,7 +42,7 @@ func (c *Call) prefetch(plan *stream.Plan) error {
 	if wait {
 		s.startWaiting(waitingForBlocks, c.Command, c.Args)
 		e.startFetch(plan.Needed)
-		s.wait.fetches = 0
+		s.wait.fetches, s.wait.failed = 0, nil
 		me := fetchWaiter{s, s.wait.serial}
 		for _, key := range plan.Needed {
 			if f := e.fetches[key]; len(f.waiting) == 0 || f.waiting[len(f.waiting)-1] != me {
@@ -58,6 +58,15 @@ func (c *Call) prefetch(plan *stream.Plan) error {
 		return errWaiting
 	}
 	return nil
+}
+
+// rereadFailed reads on the spot those of the plan's blocks that its fetch could not.
+func (c *Call) rereadFailed(plan *stream.Plan) {
+	for _, key := range c.session.wait.failed {
+		if slices.Contains(plan.Needed, key) {
+			c.engine.keyspace.Cache().Load(key)
+		}
+	}
 }
 
 // prefetchFor runs read, which changes nothing, and finds out by trying which
@@ -103,6 +112,7 @@ func (e *Engine) startFetch(keys []checkpoint.BlockKey) {
 
 func (e *Engine) finishFetch(f *fetch) {
 	cache := e.keyspace.Cache()
+	var failed []checkpoint.BlockKey
 	for i, key := range f.keys {
 		if f.stale {
 			break
@@ -110,6 +120,8 @@ func (e *Engine) finishFetch(f *fetch) {
 		delete(e.fetches, key)
 		if len(f.blocks[i]) > 0 {
 			cache.Admit(key, f.blocks[i])
+		} else {
+			failed = append(failed, key)
 		}
 	}
 	for _, s := range f.reviews {
@@ -120,7 +132,9 @@ func (e *Engine) finishFetch(f *fetch) {
 		if w.serial != waiter.serial {
 			continue
 		}
-		if w.fetches--; w.fetches == 0 {
+		w.failed = append(w.failed, failed...)
+		w.fetches--
+		if w.fetches == 0 {
 			waiter.session.dispatch(w.saved.args, afterFetch)
 			e.serveWaiters()
 		}

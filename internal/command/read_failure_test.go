@@ -2,6 +2,7 @@ package command
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -175,6 +176,59 @@ func (trial readTrial) check(t *testing.T, store *memoryStore, context string, c
 		}
 	})
 	return len(sound.reads)
+}
+
+// The trials start from one state. Here commands with random arguments follow each
+// other, beside upkeep, on a disk that fails at random.
+func TestRandomCommandsThatCannotReadChangeNothing(t *testing.T) {
+	store, failures := coldQueues(), 0
+	lines := []string{
+		"XREADGROUP GROUP @ w COUNT % STREAMS $ $ $ > # >", "XREADGROUP GROUP @ v COUNT % CLAIM 0 STREAMS $ $ > >",
+		"XREADGROUP GROUP @ w COUNT % NOACK STREAMS $ $ > >", "XREADGROUP GROUP @ v COUNT % STREAMS $ a:p:dead # >",
+		"XCLAIM $ @ v 0 # # # # FORCE", "XCLAIM $ @ w 0 # # # RETRYCOUNT % JUSTID", "XAUTOCLAIM $ @ v 0 # COUNT %",
+		"XNACK $ @ FATAL IDS 3 # # # FORCE", "XNACK $ @ FAIL IDS 3 # # # RETRYCOUNT %", "XACK $ @ # # #", "XREDRIVE $:p:dead COUNT %",
+		"XDEL $ # # #", "XACKDEL $ @ DELREF IDS 2 # #", "XADD $ MAXLEN 3% ACKED * f v", "XADD $ MINID 1% DELREF * f v",
+		"XGROUP SETID $ @ #", "XGROUP CONFIG $ @ ACKWAIT %00 MAXDELIVER % MAXPENDING 2%", "XGROUP CREATE a:p:dead @ 0", "COPY a b REPLACE",
+	}
+	for seed := range uint64(100) {
+		r, random := newRig(store, noCache), rand.New(rand.NewPCG(seed, 0))
+		r.fails = func(int, checkpoint.BlockKey) bool { return random.IntN(8) == 0 }
+		c := r.connect()
+		for range 60 {
+			line := fillIn(lines[random.IntN(len(lines))], random)
+			if reply := c.do(line); strings.HasPrefix(reply, "IOERR") {
+				failures++
+				if r.engine.keyspace.HasEffects() {
+					t.Fatalf("seed %d: %s gave %s, and logged effects", seed, line, reply)
+				}
+			}
+			c.cut = false
+			r.pass(50 * time.Millisecond)
+		}
+	}
+	if failures == 0 {
+		t.Error("no command failed")
+	}
+}
+
+// fillIn replaces each $ with a key, @ with a group, # with an ID and % with a digit.
+func fillIn(pattern string, random *rand.Rand) string {
+	var line strings.Builder
+	for _, symbol := range pattern {
+		switch symbol {
+		case '$':
+			line.WriteByte("ab"[random.IntN(2)])
+		case '@':
+			line.WriteByte("ghp"[random.IntN(3)])
+		case '#':
+			fmt.Fprint(&line, random.IntN(42))
+		case '%':
+			fmt.Fprint(&line, 1+random.IntN(5))
+		default:
+			line.WriteRune(symbol)
+		}
+	}
+	return line.String()
 }
 
 // Otherwise damage would stop a capped stream for good.

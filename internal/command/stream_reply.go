@@ -65,14 +65,12 @@ func (c *Call) writeRange(s keyspace.Stream, r stream.Range, inline bool) {
 // planIDs prepares for writeByIDs, and returns the inline argument for it. It
 // fails, before the command changes anything, if the reply cannot be sent.
 func (c *Call) planIDs(plan *stream.Plan, s keyspace.Stream, ids []stream.ID, sequential bool) (inline bool, err error) {
-	planned := len(plan.Needed)
 	fits, bytes := s.PlanIDs(plan, ids, sequential)
 	plan.Bytes += bytes
 	if c.canSendInPieces() {
 		inline = fits && bytes <= c.maxInlineBytes()
 		if !inline && c.origin == afterFetch {
-			// A block that the fetch could not read must fail the command now, not its reply later.
-			c.engine.keyspace.Cache().Load(plan.Needed[planned:])
+			c.rereadFailed(plan) // so that damage fails the command now, and not its reply later
 		}
 		return inline, nil
 	}

@@ -3,6 +3,8 @@ package command
 import (
 	"errors"
 	"slices"
+
+	"github.com/millrace/millrace/internal/checkpoint"
 )
 
 // errWaiting is what a command returns, by way of block, await or prefetch,
@@ -30,8 +32,9 @@ type wait struct {
 	saved   savedArgs
 	timer   timer
 
-	blocked blockedOn // if waitingForKeys
-	fetches int       // if waitingForBlocks: how many are still to arrive
+	blocked blockedOn             // if waitingForKeys
+	fetches int                   // if waitingForBlocks: how many are still to arrive
+	failed  []checkpoint.BlockKey // the blocks that those before could not read
 }
 
 // Waiting reports whether the session's last command is unfinished.

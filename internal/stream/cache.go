@@ -117,12 +117,10 @@ func (c *Cache) EndRetain() {
 	c.retaining, c.retainedBytes = false, 0
 }
 
-// Load reads blocks from the store, and panics as a Cursor does if that fails.
-func (c *Cache) Load(keys []checkpoint.BlockKey) {
-	for _, key := range keys {
-		if _, err := c.read(key); err != nil {
-			panic(&ReadError{key, err})
-		}
+// Load reads a block from the store, and panics as a Cursor does if that fails.
+func (c *Cache) Load(key checkpoint.BlockKey) {
+	if _, err := c.read(key); err != nil {
+		panic(&ReadError{key, err})
 	}
 }
 
