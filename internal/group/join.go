@@ -115,6 +115,8 @@ func (g *Group) continueSearch(now time.Duration) {
 		s.nextAt = g.loop.Elapsed() + searchInterval
 		switch {
 		case g.search != s || g.loop.Busy():
+		case errors.Is(err, errConflict):
+			g.warn("this server refuses to serve, because its data conflicts with a peer's", err)
 		case err != nil:
 			g.warn("this server is not in its group yet", err)
 		case found.group.Group != "":

@@ -28,9 +28,11 @@ const (
 	dropData
 )
 
+// errConflict is in the error for data that only an operator can choose between.
+var errConflict = errors.New("empty the data folder of whichever is to join the other")
+
 func errOtherGroup(address string) error {
-	return fmt.Errorf("this server has data of its own, and its peer %s belongs to another group: "+
-		"empty the data folder of whichever is to join the other", address)
+	return fmt.Errorf("this server has data of its own, and its peer %s belongs to another group: %w", address, errConflict)
 }
 
 // startWithData begins the search of a lone server that has data.
@@ -71,7 +73,7 @@ func (s *search) compareData(dialer peer.Dialer, hello peer.Hello) (verdict, err
 		case answer.Group != "":
 			hasGroup = true
 		case answer.Digest != "" && answer.Digest != s.digest:
-			failures[i] = fmt.Errorf("%s holds other data than this server: empty the data folders of all but one", address)
+			failures[i] = fmt.Errorf("%s holds other data than this server: %w", address, errConflict)
 		case !slices.Equal(answer.Peers, s.seeds):
 			failures[i] = fmt.Errorf("%s has other peers: %q", address, answer.Peers)
 		case founder == "" && (answer.Digest != "" || address == hello.Address):

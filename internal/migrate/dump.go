@@ -167,7 +167,7 @@ func (d *Dumper) refresh(ctx context.Context, path string, data durable.Frozen) 
 	if slices.Contains(d.state.SavedFiles(), oldPrint) {
 		own = append(own, oldPrint)
 	} else if info.Size() > 0 {
-		if err := d.keepOriginal(old, path+originalSuffix+oldPrint, info.Mode().Perm()); err != nil {
+		if err := d.keepOriginal(ctx, old, path+originalSuffix+oldPrint, info.Mode().Perm()); err != nil {
 			return err
 		}
 	}
@@ -184,10 +184,10 @@ func (d *Dumper) refresh(ctx context.Context, path string, data durable.Frozen) 
 	})
 }
 
-func (d *Dumper) keepOriginal(original *os.File, path string, perm fs.FileMode) error {
+func (d *Dumper) keepOriginal(ctx context.Context, original *os.File, path string, perm fs.FileMode) error {
 	d.log.Info("keeping a copy of a file that this server did not write, before a save replaces it", "file", original.Name(), "copy", path)
 	return plainfile.Replace(path, perm, func(file *os.File) error {
-		_, err := io.Copy(file, original)
+		_, err := io.Copy(stoppableWriter{ctx, file}, original)
 		return err
 	})
 }

@@ -102,7 +102,7 @@ func TestServersWithDifferentDataFormNoGroup(t *testing.T) {
 		expect(t, ask(t, started[i], "ROLE"), `"slave"`)
 	}
 	for _, server := range started {
-		must.Succeed(t, wire.Poll(func() (bool, error) { return strings.Contains(server.Log(), "holds other data"), nil }))
+		awaitLog(t, server, "holds other data")
 		expect(t, ask(t, server, "ROLE"), `"slave"`)
 	}
 	// The operator chooses whose data counts. The others have kept theirs.

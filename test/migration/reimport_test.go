@@ -125,6 +125,13 @@ func await(t *testing.T, server *servers.Process, line, want string) {
 	}
 }
 
+func awaitLog(t *testing.T, server *servers.Process, want string) {
+	t.Helper()
+	if wire.Poll(func() (bool, error) { return strings.Contains(server.Log(), want), nil }) != nil {
+		t.Fatalf("want %q in:\n%s", want, server.Log())
+	}
+}
+
 func TestAFailedReimportKeepsTheEarlierOne(t *testing.T) {
 	t.Parallel()
 	dir := folderWith(t, "dump.rdb", snapshotOf("first"))
