@@ -3,46 +3,40 @@ package script
 import (
 	"runtime"
 	"runtime/metrics"
-
-	lua "github.com/yuin/gopher-lua"
 )
 
-// A unit of fuel is one turn of a loop, one call, or so much data handled.
+// A unit of fuel is one iteration of a loop, one call, or this much data.
 const (
 	fuelPerPoll   = 2000
 	bytesPerFuel  = 64
 	valuesPerFuel = 4
-	prepaidTurns  = 32 // what a loop that may call nothing pays for at once
 )
 
-// A budget paces the checks that a long script undergoes. A short one never
-// runs out of its first fuel, and so pays for none.
+// A budget decides when to poll the host and check memory. A short script ends
+// before its first fuel does, so it is never checked.
 type budget struct {
-	fuel       int // left until the next poll
-	spent      int // before the last poll
+	fuel       int // is what is left until the next poll
+	spent      int // is the fuel spent before the last poll
 	polled     bool
-	heapLimit  int // the heap's size at the first poll, plus the script's allowance
+	heapLimit  int // is the heap's size at the first poll, plus the script's allowance
 	collectsAt int
 }
 
-// tick is the hook at the top of every function.
-func (e *Engine) tick(state *lua.LState) int {
-	state.Panic = panicWithoutTrace // each protected call resets it
-	frame{e, state}.spend(1)
+// tick is the hook that starts every function and iteration. Like any hook, it spends fuel.
+func tick(f frame) int {
+	f.stack.Panic = panicWithoutTrace // Each protected call resets this.
 	return 0
 }
 
-// weigh is the hook that charges for a table that the machine has filled with
-// any number of values. It returns its argument.
-func weigh(f frame) int {
-	if table, ok := f.arg(1).(*lua.LTable); ok {
-		f.spend(table.Len() / valuesPerFuel)
-	}
-	return f.results(f.arg(1))
+// chargeTable is the hook that charges for "arg", which the VM fills with any number of values.
+func chargeTable(f frame) int {
+	f.spend(f.tableArg().Len() / valuesPerFuel)
+	return 0
 }
 
 func (f frame) spend(fuel int) {
-	if f.budget.fuel -= fuel; f.budget.fuel < 0 {
+	f.budget.fuel -= fuel
+	if f.budget.fuel < 0 {
 		f.poll()
 	}
 }
@@ -66,18 +60,18 @@ func (f frame) poll() {
 	f.budget.spent += fuelPerPoll - f.budget.fuel
 	f.budget.fuel = fuelPerPoll
 	var killed error
-	f.inHost(func() { killed = f.host.Poll() })
+	f.callHost(func() { killed = f.host.Poll() })
 	if killed != nil {
 		f.stop(killed.Error())
 	}
-	if f.budget.overdrawn(f.memoryLimit) {
+	if f.budget.overLimit(f.memoryLimit) {
 		f.stop("ERR not enough memory: the script has passed its limit")
 	}
 }
 
-// overdrawn tells whether the live heap has grown by more than the allowance.
-// The machine keeps no account of its own, so this goes by the process's.
-func (b *budget) overdrawn(allowance int) bool {
+// overLimit tells whether the live heap has grown by more than the allowance.
+// The VM keeps no account of its own, so this goes by the process's.
+func (b *budget) overLimit(allowance int) bool {
 	if !b.polled {
 		b.polled, b.heapLimit = true, heapSize()+allowance
 		b.collectsAt = b.heapLimit

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"container/list"
 	"crypto/sha1"
 	"strings"
@@ -15,7 +16,7 @@ type Script struct {
 
 	source string
 	chunk  *chunk
-	loaded bool // by SCRIPT LOAD
+	loaded bool // is set by SCRIPT LOAD
 	recent *list.Element
 }
 
@@ -73,7 +74,8 @@ func (c *Cache) add(source []byte, loaded bool) (*Script, error) {
 		c.remove(s)
 	} else {
 		var err error
-		if s, err = newScript(string(source)); err != nil {
+		s, err = newScript(string(source))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -89,11 +91,7 @@ func (c *Cache) add(source []byte, loaded bool) (*Script, error) {
 
 func (c *Cache) makeRoom(s *Script) {
 	for c.size+s.size() > maxCacheSize || (!s.loaded && c.evaluated.Len() == maxEvaluated) {
-		oldest := c.evaluated.Back()
-		if oldest == nil {
-			oldest = c.loaded.Back()
-		}
-		c.remove(oldest.Value.(*Script))
+		c.remove(cmp.Or(c.evaluated.Back(), c.loaded.Back()).Value.(*Script))
 	}
 }
 

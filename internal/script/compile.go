@@ -18,7 +18,7 @@ const maxSourceSize = 1 << 20
 // maxShownToken is how much of a token a syntax error quotes.
 const maxShownToken = 80
 
-// The machine knows a chunk by its index in Engine.chunks.
+// The VM knows a chunk by its index in Engine.chunks.
 const (
 	preludeChunk = iota
 	scriptChunk
@@ -27,18 +27,11 @@ const (
 
 // A chunk is compiled source.
 type chunk struct {
-	name     string // as Lua spells it: "@file", "=label" or the source itself
-	sites    []site
-	setup    *lua.FunctionProto // returns main
-	standIns []standInUse
-	main     *lua.LFunction // once linked
-}
-
-// A standInUse is a constant that has to be replaced with a function.
-type standInUse struct {
-	constant *lua.LValue
-	hook     hookID
-	builtin  string // its path, if hook is hookCount
+	name         string // is spelled as in Lua: "@file", "=label" or the source itself
+	sites        []site
+	setup        *lua.FunctionProto     // returns main
+	placeholders map[*lua.LValue]string // has the hook or builtin that each of these constants stands for
+	main         *lua.LFunction         // is set by link
 }
 
 // A syntaxError is what the rewriter panics with.
@@ -53,7 +46,7 @@ func digest(text string) string {
 }
 
 func compile(source, name string, id int) (compiled *chunk, err error) {
-	c := &chunk{name: name}
+	c := &chunk{name: name, placeholders: map[*lua.LValue]string{}}
 	if len(source) > maxSourceSize {
 		return nil, fmt.Errorf("%s: source is longer than %d bytes", c.shortName(), maxSourceSize)
 	}
@@ -78,7 +71,7 @@ func compile(source, name string, id int) (compiled *chunk, err error) {
 		panic(syntaxError{r.sites[problem.Line].line, problem.Message})
 	}
 	c.sites, c.setup = r.sites, proto
-	c.findStandIns(proto, r.standIn)
+	c.findPlaceholders(proto, r.prefix)
 	return c, nil
 }
 
@@ -100,14 +93,14 @@ func (r *rewriter) parseProblem(err error, source string) syntaxError {
 	return syntaxError{line, fmt.Sprintf("%s near '%.*s'", message, maxShownToken, token)}
 }
 
-func (c *chunk) findStandIns(proto *lua.FunctionProto, standIn string) {
+func (c *chunk) findPlaceholders(proto *lua.FunctionProto, prefix string) {
 	for i, constant := range proto.Constants {
-		if text, ok := constant.(lua.LString); ok && strings.HasPrefix(string(text), standIn) {
-			c.standIns = append(c.standIns, standInUse{&proto.Constants[i], hookID(text[len(standIn)]), string(text[len(standIn)+1:])})
+		if name, ok := strings.CutPrefix(lua.LVAsString(constant), prefix); ok {
+			c.placeholders[&proto.Constants[i]] = name
 		}
 	}
 	for _, inner := range proto.FunctionPrototypes {
-		c.findStandIns(inner, standIn)
+		c.findPlaceholders(inner, prefix)
 	}
 }
 
@@ -118,26 +111,21 @@ func (f frame) link(c *chunk) *lua.LFunction {
 	if c.main != nil && c.main.Env == f.globals {
 		return c.main
 	}
-	for _, use := range c.standIns {
-		*use.constant = f.standsFor(use)
+	for constant, name := range c.placeholders {
+		if hook, ok := f.hooks[hookID(name)]; ok {
+			*constant = hook
+			continue
+		}
+		*constant = f.globals
+		for _, part := range strings.SplitN(name, ".", 2) {
+			*constant = (*constant).(*lua.LTable).RawGetString(part)
+		}
 	}
 	f.stack.Push(&lua.LFunction{Proto: c.setup, Env: f.globals})
 	f.stack.Call(0, 1)
 	c.main = f.stack.ToFunction(-1)
 	f.stack.Pop(1)
 	return c.main
-}
-
-func (e *Engine) standsFor(use standInUse) lua.LValue {
-	if use.hook < hookCount {
-		return e.hooks[use.hook]
-	}
-	global, member, isMember := strings.Cut(use.builtin, ".")
-	value := e.globals.RawGetString(global)
-	if isMember {
-		return value.(*lua.LTable).RawGetString(member)
-	}
-	return value
 }
 
 // shortName is the name that error messages start with.

@@ -1,8 +1,9 @@
 // Package script runs Redis's Lua scripts on gopher-lua's virtual machine.
 //
-// The machine is used bare. Every library is this package's own, and a script
+// Only its compiler and VM are used. Every library is our own, and a script
 // is rewritten before it is compiled (see rewriter), so that whatever the
-// machine would do unlike Lua 5.1, or without a bound, goes through a hook.
+// VM would do unlike Lua 5.1, or without a bound, goes through a hook.
+// Each workaround gives its reason, and has a case in gopherlua_test.go.
 //
 // Invariants:
 //   - Nothing that a script can change outlives its run. Shared tables are
@@ -14,9 +15,9 @@
 package script
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
-	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -42,27 +43,25 @@ type Host interface {
 type Engine struct {
 	memoryLimit int
 
-	states     []*lua.LState // the script runs on the first, and each nested pcall on the next
+	states     []*lua.LState // has one state for the script and one for each level of pcall
 	shared     *lua.Global
 	globals    *lua.LTable
-	hooks      [hookCount]lua.LValue
-	readOnly   *lua.LTable // the hidden metatable that marks a shared table
-	globalMeta *lua.LTable // marks globals likewise, and reports missing names
-	untouched  *lua.LTable // the hidden metatable that marks a table which may be lent again
-	stringMeta *lua.LTable // what scripts see as the metatable of strings
+	hooks      map[hookID]lua.LValue
+	readOnly   *lua.LTable // is the hidden metatable of shared tables
+	globalMeta *lua.LTable // is the metatable of the globals, which reports missing names
+	pooled     *lua.LTable // is the hidden metatable of tables that the pool may reuse
+	stringMeta *lua.LTable // is what scripts see as the metatable of strings
 	jsonNull   lua.LValue
-	jsonArray  *lua.LTable // the metatable of arrays that cjson marks
-	smallInts  [256]lua.LValue
-	random     uint64 // the state of math.random
+	jsonArray  *lua.LTable // is the metatable of arrays that cjson marks
+	random     uint64      // is the state of math.random
 
-	// Buffers that are reused from one call to the next. None is live while Lua
-	// code runs.
+	// These buffers are reused, so none may hold anything while Lua code runs.
 	scratch []byte
 	args    [][]byte
 	reply   resp.Writer
 
-	lender lender
-	chunks []*chunk // of the current run, by chunkID
+	pool   tablePool
+	chunks []*chunk // has the current run's chunks, by ID
 	run
 }
 
@@ -70,23 +69,19 @@ type Engine struct {
 type run struct {
 	host      Host
 	budget    budget
-	abort     *failure        // once set, the script is only being unwound
-	hostPanic *hostPanicError // what caused abort, if the host did
+	abort     *failure        // is set once the script has been stopped
+	hostPanic *hostPanicError // is set if a panic in the host stopped it
 	callers   []*lua.LState   // has the state of each pcall under way, and nil for each coroutine
-	callbacks int             // calls from Go into Lua under way in this coroutine
+	callbacks int             // counts this coroutine's unfinished calls from Go into Lua
 	running   *coroutine
-	transfer  []lua.LValue // the values passing in or out of a coroutine
+	transfer  []lua.LValue // holds the values passing in or out of a coroutine
 	json      jsonSettings
 }
 
 // New returns an engine whose scripts may each hold about memoryLimit bytes,
 // and a quarter of that in one string.
 func New(memoryLimit int) *Engine {
-	e := &Engine{memoryLimit: memoryLimit, chunks: make([]*chunk, firstLoadedChunk)}
-	for i := range e.smallInts {
-		e.smallInts[i] = lua.LNumber(i)
-	}
-	e.random = rand.Uint64()
+	e := &Engine{memoryLimit: memoryLimit, chunks: make([]*chunk, firstLoadedChunk), random: rand.Uint64()}
 	e.buildSandbox()
 	return e
 }
@@ -115,24 +110,17 @@ func (e *Engine) Run(s *Script, host Host, keys, args [][]byte, out *resp.Writer
 	return e.writeResult(out, result)
 }
 
-// stringList makes a table of strings. Those that it does not hold from an
-// earlier run share one allocation.
+// stringList makes a table of strings. It keeps those that an earlier run left
+// in the same places, because queue libraries pass the same keys every time.
 func (e *Engine) stringList(items [][]byte) *lua.LTable {
 	list, size := e.blankList(len(items)), 0
 	for i, item := range items {
-		if !isText(list.RawGetInt(i+1), item) {
+		if old, ok := list.RawGetInt(i + 1).(lua.LString); !ok || string(old) != string(item) {
+			list.RawSetInt(i+1, lua.LString(item))
 			size += len(item)
 		}
 	}
 	e.budget.spent += len(items)/valuesPerFuel + size/bytesPerFuel
-	var text strings.Builder
-	text.Grow(size)
-	for i, item := range items {
-		if !isText(list.RawGetInt(i+1), item) {
-			text.Write(item)
-			list.RawSetInt(i+1, lua.LString(text.String()[text.Len()-len(item):]))
-		}
-	}
 	return list
 }
 
@@ -140,7 +128,7 @@ func (e *Engine) stringList(items [][]byte) *lua.LTable {
 func (e *Engine) release() {
 	const keptBytes, keptStates = 1 << 20, 2
 	fuel := e.budget.spent + fuelPerPoll - e.budget.fuel
-	e.lender.endRun(fuel)
+	e.pool.endRun(fuel)
 	if cap(e.scratch) > keptBytes || cap(e.reply.Buf) > keptBytes || fuel > keptBytes/bytesPerFuel {
 		e.scratch, e.args, e.reply.Buf = nil, nil, nil
 		e.globals.RawSetString("KEYS", lua.LNil)
@@ -154,15 +142,15 @@ func (e *Engine) release() {
 }
 
 const (
-	maxCallDepth = 20000   // Lua's own limit
-	minCallDepth = 256     // what the most deeply nested pcall is left with
-	maxNesting   = 200     // Lua's limit on calls from C
-	maxStackSize = 1 << 18 // values
+	maxCallDepth   = 20000 // This is Lua's own limit.
+	minCallDepth   = 256   // Even the most deeply nested pcall gets this many.
+	maxNesting     = 200   // This is Lua's limit on calls from C.
+	maxStackValues = 1 << 18
 )
 
 // state returns the state for protected calls at a level of nesting. Each has
-// its own because on any error the machine closes every open upvalue of the
-// state, which would part the caller's closures from its locals.
+// its own because on any error the VM closes every open upvalue of the
+// state, which would disconnect the caller's closures from its locals.
 func (e *Engine) state(nesting int) *lua.LState {
 	for len(e.states) <= nesting {
 		e.states = append(e.states, nil)
@@ -179,11 +167,9 @@ func (e *Engine) newState(callDepth int) *lua.LState {
 		CallStackSize:    callDepth,
 		RegistrySize:     256,
 		RegistryGrowStep: maxUnpack,
-		RegistryMaxSize:  maxStackSize,
+		RegistryMaxSize:  maxStackValues,
 	})
-	if e.shared == nil {
-		e.shared = state.G
-	}
+	e.shared = cmp.Or(e.shared, state.G)
 	state.G, state.Env = e.shared, e.globals
 	return state
 }

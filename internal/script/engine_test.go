@@ -36,7 +36,8 @@ func (h *fakeHost) Permits([][]byte) (bool, error) { return true, nil }
 func (h *fakeHost) Log(int, string)                {}
 
 func (h *fakeHost) Poll() error {
-	if h.polls++; h.polls == h.killAt {
+	h.polls++
+	if h.polls == h.killAt {
 		return errKilled
 	}
 	return nil
@@ -180,7 +181,7 @@ func TestNothingCarriesOverBetweenRuns(t *testing.T) {
 	}
 }
 
-func TestLentTablesShowNothingOfEarlierRuns(t *testing.T) {
+func TestPooledTablesShowNothingOfEarlierRuns(t *testing.T) {
 	sources := []string{
 		`cjson.decode('[1,2,3]')`, `cjson.decode('[4,"x",[]]')`, `cjson.decode('{}')`, `cjson.decode('[{"a":1},{"a":2}]')`,
 		`cjson.decode('{"a":0,"b":2}')`, `cjson.decode('{"a":-0,"b":"x"}')`, `cjson.decode('{"b":1,"a":2}')`,

@@ -12,7 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/resp"
 )
 
-// A failure is a Lua error on its way up. It travels through the machine as a
+// A failure is a Lua error on its way up. It travels through the VM as a
 // Lua value, but scripts only ever see the value inside.
 type failure struct {
 	value lua.LValue
@@ -22,7 +22,7 @@ type failure struct {
 func (*failure) String() string       { return "failure" }
 func (*failure) Type() lua.LValueType { return lua.LTUserData }
 
-// reply words a failure that no pcall caught.
+// reply makes the error reply for a failure that no pcall caught.
 func (failed *failure) reply(sha string) error {
 	message := "ERR " + describe(failed.value)
 	table, isTable := failed.value.(*lua.LTable)
@@ -41,7 +41,7 @@ func (failed *failure) reply(sha string) error {
 	return resp.Error(message)
 }
 
-// untilNUL returns as much of text as C would see.
+// untilNUL cuts text at its first zero byte, as the C functions in Redis do.
 func untilNUL(text string) string {
 	text, _, _ = strings.Cut(text, "\x00")
 	return text
@@ -58,7 +58,7 @@ func (f frame) failReply(message string) { f.raise(f.errorTable(message)) }
 func (f frame) raise(value lua.LValue) { f.rethrow(&failure{value, f.caller(1)}) }
 
 func (f frame) rethrow(failed *failure) {
-	f.stack.Panic = panicWithoutTrace // no tick has set it if pcall was given a builtin
+	f.stack.Panic = panicWithoutTrace // No tick has set this if pcall was given a builtin.
 	f.stack.Error(failed, 0)
 }
 
@@ -68,14 +68,14 @@ func (f frame) stop(message string) {
 	f.rethrow(f.abort)
 }
 
-// passAbort is called wherever an error has been caught.
-func (f frame) passAbort() {
+// rethrowAbort must follow every catch of an error, so that no script can catch an abort.
+func (f frame) rethrowAbort() {
 	if f.abort != nil {
 		f.rethrow(f.abort)
 	}
 }
 
-// A hostPanicError carries the host's panic past the machine, which would turn
+// A hostPanicError carries the host's panic past the VM, which would turn
 // it into a Lua error.
 type hostPanicError struct {
 	value any
@@ -86,7 +86,7 @@ func (p *hostPanicError) Error() string {
 	return fmt.Sprintf("%v, in a script, at\n%s", p.value, p.trace)
 }
 
-func (f frame) inHost(call func()) {
+func (f frame) callHost(call func()) {
 	defer func() {
 		if value := recover(); value != nil {
 			f.hostPanic = &hostPanicError{value, debug.Stack()}
@@ -96,7 +96,7 @@ func (f frame) inHost(call func()) {
 	call()
 }
 
-// panicWithoutTrace raises the value on top of the stack. The machine builds a
+// panicWithoutTrace raises the value on top of the stack. The VM builds a
 // trace for an error that has none, with a line for every tail call ever made.
 func panicWithoutTrace(state *lua.LState) {
 	panic(&lua.ApiError{Type: lua.ApiErrorRun, Object: state.Get(-1), StackTrace: "-"})
@@ -112,7 +112,7 @@ func (e *Engine) protect(nesting, args, results int) *failure {
 		return nil
 	}
 	if thrown, ok := errors.AsType[*lua.ApiError](err); ok && thrown.Type == lua.ApiErrorPanic {
-		e.states[nesting] = nil // the machine itself tripped, so trust it no further
+		e.states[nesting] = nil // The VM itself panicked, so this state may be corrupt.
 	}
 	return e.caught(err)
 }
@@ -136,28 +136,28 @@ func (e *Engine) caught(err error) *failure {
 	return &failure{lua.LString(at.prefix() + reword(strings.TrimSpace(message), at.site)), at}
 }
 
-// reword puts an error that the machine raised into Lua 5.1's words.
+// reword puts an error that the VM raised into Lua 5.1's words.
 func reword(message string, at site) string {
 	if rest, ok := strings.CutPrefix(message, "attempt to index a non-table object("); ok {
 		kind, _, _ := strings.Cut(rest, ")")
 		if at.operand(0).kind == "method" {
-			return at.misuse("index", 1, kind)
+			return at.typeError("index", 1, kind)
 		}
-		return at.misuse("index", 0, kind)
+		return at.typeError("index", 0, kind)
 	}
 	var operator, left, right string
 	if _, err := fmt.Sscanf(message, "cannot perform %s operation between %s and %s", &operator, &left, &right); err == nil {
 		if left == "number" {
-			return at.misuse(arithmetic, 1, right)
+			return at.typeError(arithmetic, 1, right)
 		}
-		return at.misuse(arithmetic, 0, left)
+		return at.typeError(arithmetic, 0, left)
 	}
 	if _, err := fmt.Sscanf(message, "attempt to compare %s with %s", &left, &right); err == nil && left == right {
 		return "attempt to compare two " + left + " values"
 	}
 	switch message {
-	case "attempt to call a non-function object": // other types have the metamethod
-		return at.misuse("call", 0, "table")
+	case "attempt to call a non-function object": // Every other type has a hidden __call, which reports this.
+		return at.typeError("call", 0, "table")
 	case "registry overflow":
 		return "stack overflow"
 	case "too many recursions in gettable":

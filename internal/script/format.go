@@ -17,14 +17,16 @@ func stringFormat(f frame) int {
 	format, text, arg := f.stringArg(1), f.scratch[:0], 1
 	for {
 		literal, rest, found := strings.Cut(format, "%")
-		if text = append(text, literal...); !found {
+		text = append(text, literal...)
+		if !found {
 			return f.scratchResult(text)
 		}
 		if strings.HasPrefix(rest, "%") {
 			text, format = append(text, '%'), rest[1:]
 			continue
 		}
-		if arg++; arg > f.argCount() {
+		arg++
+		if arg > f.argCount() {
 			f.badArg(arg, "no value")
 		}
 		var c conversion
@@ -36,10 +38,9 @@ func stringFormat(f frame) int {
 
 func (f frame) cutConversion(format string) (c conversion, rest string) {
 	const flags = "-+ #0"
-	if rest = format; rest != "" && rest[0] <= '0' && rest[0] != '.' {
-		rest = strings.TrimLeft(rest, flags)
-	}
-	if c.flags = format[:len(format)-len(rest)]; len(c.flags) > len(flags) {
+	rest = strings.TrimLeft(format, flags)
+	c.flags = format[:len(format)-len(rest)]
+	if len(c.flags) > len(flags) {
 		f.fail("invalid format (repeated flags)")
 	}
 	cutNumber := func() (n int) {
@@ -70,7 +71,7 @@ func (f frame) appendConverted(dst []byte, c conversion, arg int) []byte {
 		if c.isBare() && c.precision < 0 {
 			return strconv.AppendInt(dst, n, 10)
 		}
-		if n == 0 && c.precision == 0 { // no digits, and fmt would drop the sign too
+		if n == 0 && c.precision == 0 { // C prints no digits here, and fmt would drop the sign too.
 			return c.appendPadded(dst, c.plusSign())
 		}
 		return fmt.Appendf(dst, c.goFormat('d'), n)
@@ -82,9 +83,9 @@ func (f frame) appendConverted(dst []byte, c conversion, arg int) []byte {
 		padded := c.appendPadded(nil, string([]byte{byte(f.intArg(arg))}))
 		return append(dst, untilNUL(string(padded))...)
 	case 'q':
-		return appendQuoted(dst, f.stringArg(arg))
+		return append(dst, `"`+quoteEscaper.Replace(f.stringArg(arg))+`"`...)
 	case 's':
-		const unformattedLength = 100 // from which Lua copies a string whole
+		const unformattedLength = 100 // Lua copies a string of this length or more whole.
 		text := f.stringArg(arg)
 		if c.precision >= 0 {
 			text = untilNUL(text[:min(c.precision, len(text))])
@@ -164,29 +165,11 @@ func (c conversion) appendFloat(dst []byte, number float64) []byte {
 
 // appendPadded counts bytes, where fmt would count characters.
 func (c conversion) appendPadded(dst []byte, text string) []byte {
-	if len(text) >= c.width {
-		return append(dst, text...)
-	}
-	padding := strings.Repeat(" ", c.width-len(text))
+	padding := strings.Repeat(" ", max(c.width-len(text), 0))
 	if c.has("-") {
 		return append(append(dst, text...), padding...)
 	}
 	return append(append(dst, padding...), text...)
 }
 
-func appendQuoted(dst []byte, text string) []byte {
-	dst = append(dst, '"')
-	for i := range len(text) {
-		switch b := text[i]; b {
-		case '"', '\\', '\n':
-			dst = append(dst, '\\', b)
-		case '\r':
-			dst = append(dst, `\r`...)
-		case 0:
-			dst = append(dst, `\000`...)
-		default:
-			dst = append(dst, b)
-		}
-	}
-	return append(dst, '"')
-}
+var quoteEscaper = strings.NewReplacer(`"`, `\"`, `\`, `\\`, "\n", "\\\n", "\r", `\r`, "\x00", `\000`)

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"fmt"
 
 	lua "github.com/yuin/gopher-lua"
@@ -88,14 +89,12 @@ func (f frame) badType(n int, want string) {
 func (f frame) badArg(n int, problem string) {
 	callee := f.caller(1).operand(0)
 	if callee.kind == "method" {
-		if n--; n == 0 {
+		n--
+		if n == 0 {
 			f.fail("calling '%s' on bad self (%s)", callee.name, problem)
 		}
 	}
-	if callee.name == "" {
-		callee.name = "?"
-	}
-	f.fail("bad argument #%d to '%s' (%s)", n, callee.name, problem)
+	f.fail("bad argument #%d to '%s' (%s)", n, cmp.Or(callee.name, "?"), problem)
 }
 
 func (f frame) results(values ...lua.LValue) int {
@@ -107,18 +106,11 @@ func (f frame) results(values ...lua.LValue) int {
 
 func (f frame) stringResult(text string) int { return f.results(lua.LString(text)) }
 
-// bytesResult returns a copy of text.
-func (f frame) bytesResult(text []byte) int {
-	f.reserve(len(text))
-	return f.stringResult(string(text))
-}
-
-func (f frame) scratchCopy(text string) []byte { return append(f.scratch[:0], text...) }
-
-// scratchResult returns a string that was built in the scratch buffer.
+// scratchResult returns a copy of text, whose memory becomes the scratch buffer.
 func (f frame) scratchResult(text []byte) int {
 	f.scratch = text
-	return f.bytesResult(text)
+	f.reserve(len(text))
+	return f.stringResult(string(text))
 }
 
 // call calls back into Lua, for one result.
@@ -131,22 +123,6 @@ func (f frame) call(function lua.LValue, args ...lua.LValue) lua.LValue {
 	result := f.stack.Get(-1)
 	f.stack.Pop(1)
 	return result
-}
-
-// integer boxes n, without allocating if it is small.
-func (e *Engine) integer(n int) lua.LValue {
-	if uint(n) < uint(len(e.smallInts)) {
-		return e.smallInts[n]
-	}
-	return lua.LNumber(n)
-}
-
-// number is integer for a value that may have a fraction.
-func (e *Engine) number(x float64) lua.LValue {
-	if n := int(x); n > 0 && n < len(e.smallInts) && float64(n) == x {
-		return e.smallInts[n]
-	}
-	return lua.LNumber(x)
 }
 
 func typeName(value lua.LValue) string { return value.Type().String() }

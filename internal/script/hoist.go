@@ -8,21 +8,21 @@ import (
 
 // A hoister finds the top-level definitions that are the same in every run, so
 // that they are made once. BullMQ's scripts start with dozens of functions, and
-// making those took a fifth of each run.
+// making those adds nearly half to each run.
 //
-// Sharing a function between runs cannot be seen, as long as nothing that it
-// captures can change. The hoister goes by names, which errs on the safe side.
+// A script cannot tell that runs share a function, as long as nothing that it
+// captures can change. The hoister treats locals of one name as one, to be safe.
 type hoister struct {
-	declared map[string]int  // how often the main function declares each name
-	pinned   map[string]bool // names that are assigned, or that also mean a global
-	captures []string        // the main function's locals that the current statement uses
+	declared    map[string]int  // counts how often the main function declares each name
+	unhoistable map[string]bool // has the names that are assigned, or that also mean a global
+	captures    []string        // has the main function's locals that the current statement uses
 }
 
 // chunk returns a program that makes the hoisted definitions, and returns the
 // rest of the script as a function.
 func (r *rewriter) chunk(statements []ast.Stmt) []ast.Stmt {
 	r.function = &functionScope{constants: map[string]struct{}{}}
-	r.hoister = hoister{declared: map[string]int{}, pinned: map[string]bool{}}
+	r.hoister = hoister{declared: map[string]int{}, unhoistable: map[string]bool{}}
 	names, captures := make([]string, len(statements)), make([][]string, len(statements))
 	for i, statement := range statements {
 		names[i], r.captures = r.definedName(statement), nil
@@ -34,7 +34,7 @@ func (r *rewriter) chunk(statements []ast.Stmt) []ast.Stmt {
 	eachRun, hoisted := []ast.Stmt{r.hookStatement(0, hookTick)}, map[string]bool{}
 	for i, name := range names {
 		varies := func(captured string) bool { return captured != name && !hoisted[captured] }
-		if name == "" || r.declared[name] > 1 || r.pinned[name] || slices.ContainsFunc(captures[i], varies) {
+		if name == "" || r.declared[name] > 1 || r.unhoistable[name] || slices.ContainsFunc(captures[i], varies) {
 			eachRun = append(eachRun, statements[i])
 		} else {
 			once, hoisted[name] = append(once, statements[i]), true
@@ -66,7 +66,7 @@ func (r *rewriter) definedName(statement ast.Stmt) string {
 func (r *rewriter) noteUse(name string) {
 	switch scope := r.function.declaring(name); {
 	case scope == nil:
-		r.pinned[name] = true
+		r.unhoistable[name] = true
 	case scope.outer == nil:
 		r.captures = append(r.captures, name)
 	}

@@ -9,8 +9,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// A jsonToken is named as cjson's error messages name it. Text that is no token
-// is named by what is wrong with it.
+// A jsonToken is named as cjson's error messages name it. For invalid text,
+// the name says what is wrong with it.
 type jsonToken string
 
 const (
@@ -42,9 +42,9 @@ type jsonDecoder struct {
 	text     string
 
 	token      jsonToken
-	start, end int        // of token
-	string     string     // the value of a tokenString
-	scalar     lua.LValue // that of any other token that has one
+	start, end int        // are the token's offsets in text
+	string     string     // is the value of a tokenString
+	scalar     lua.LValue // is the value of a number, boolean or null, and otherwise nil
 }
 
 func decodeJSON(f frame, settings *jsonSettings) int {
@@ -85,10 +85,12 @@ func (j *jsonDecoder) value(depth int) lua.LValue {
 	if token != tokenArrayBegin && token != tokenObjectBegin {
 		j.unexpected("value")
 	}
-	if depth++; depth > min(j.settings.decodeDepth, maxDataDepth) {
+	depth++
+	if depth > min(j.settings.decodeDepth, maxDataDepth) {
 		j.fail("Found too many nested data structures (%d) at character %d", depth, j.end)
 	}
-	if j.advance(); token == tokenArrayBegin {
+	j.advance()
+	if token == tokenArrayBegin {
 		return j.array(depth)
 	}
 	return j.object(depth)
@@ -103,7 +105,10 @@ func (j *jsonDecoder) array(depth int) lua.LValue {
 		items = append(items, j.value(depth))
 	}
 	j.advance()
-	array := j.list(items)
+	array := j.blankList(len(items))
+	for i, item := range items {
+		array.RawSetInt(i+1, item)
+	}
 	if j.settings.markArrays == switchOn {
 		array.Metatable = j.jsonArray
 	}
@@ -127,7 +132,7 @@ func (j *jsonDecoder) object(depth int) lua.LValue {
 
 func (j *jsonDecoder) advance() {
 	rest := j.text[j.end:]
-	if rest != "" && rest[0] <= ' ' {
+	if rest != "" && rest[0] <= ' ' { // TrimLeft is slow to start, and most JSON has no blanks.
 		rest = strings.TrimLeft(rest, " \t\r\n")
 	}
 	j.start, j.scalar = len(j.text)-len(rest), nil
@@ -157,7 +162,7 @@ func (j *jsonDecoder) scanNumber(rest string) {
 	number, ok := parseNumber(rest[:length])
 	switch {
 	case ok && rest[0] != '.' && (standard || j.settings.decodeInvalid == switchOn):
-		j.token, j.scalar, j.end = tokenNumber, j.number(number), j.start+length
+		j.token, j.scalar, j.end = tokenNumber, lua.LNumber(number), j.start+length
 	case rest[0] == '-' || isDigit(rest[0]) || (rest[0] == '+' && j.settings.decodeInvalid == switchOn):
 		j.token = invalidNumber
 	default:
@@ -183,7 +188,8 @@ func numberPrefix(text string) (length int, standard bool) {
 			digits, exponent, rest = decimal+"abcdefABCDEF", "pP", rest[2:]
 		}
 	}
-	if rest = strings.TrimLeft(rest, digits); strings.HasPrefix(rest, ".") {
+	rest = strings.TrimLeft(rest, digits)
+	if strings.HasPrefix(rest, ".") {
 		rest = strings.TrimLeft(rest[1:], digits)
 	}
 	if rest != "" && strings.Contains(exponent, rest[:1]) {
@@ -205,15 +211,13 @@ func (j *jsonDecoder) scanString() {
 	var unescaped []byte
 	for {
 		rest := j.text[j.end:]
-		stop := 0
-		for stop < len(rest) && rest[stop] != '"' && rest[stop] != '\\' {
-			stop++
-		}
-		if stop == len(rest) {
+		stop := strings.IndexFunc(rest, func(r rune) bool { return r == '"' || r == '\\' })
+		if stop < 0 {
 			j.token, j.start = "unexpected end of string", len(j.text)
 			return
 		}
-		if j.end += stop + 1; rest[stop] == '"' {
+		j.end += stop + 1
+		if rest[stop] == '"' {
 			text := rest[:stop]
 			if unescaped != nil {
 				text = string(append(unescaped, text...))
@@ -246,7 +250,8 @@ func unescapeJSON(text string) (character rune, length int, problem jsonToken) {
 	}
 	if ok && strings.HasPrefix(text[unit:], `\u`) {
 		low, _ := hexUnit(text[unit+2:])
-		if character = utf16.DecodeRune(character, low); character != utf8.RuneError {
+		character = utf16.DecodeRune(character, low)
+		if character != utf8.RuneError {
 			return character, 2*unit + 1, ""
 		}
 	}
@@ -254,9 +259,6 @@ func unescapeJSON(text string) (character rune, length int, problem jsonToken) {
 }
 
 func hexUnit(text string) (rune, bool) {
-	if len(text) < 4 {
-		return 0, false
-	}
-	unit, err := strconv.ParseUint(text[:4], 16, 16)
-	return rune(unit), err == nil
+	unit, err := strconv.ParseUint(text[:min(len(text), 4)], 16, 16)
+	return rune(unit), err == nil && len(text) >= 4
 }

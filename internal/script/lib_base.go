@@ -12,18 +12,14 @@ import (
 const maxUnpack = 8000
 
 func (e *Engine) baseLibrary() library {
-	var typeNames [lua.LTChannel + 1]lua.LValue
-	for kind := range typeNames {
-		typeNames[kind] = lua.LString(lua.LValueType(kind).String())
-	}
 	nextFunction, nextItemFunction := e.function(next), e.function(nextItem)
 	return library{
 		"assert":         assert,
 		"collectgarbage": collectGarbage,
 		"error":          raiseError,
-		"gcinfo":         func(f frame) int { return f.results(f.integer(heapSize() >> 10)) },
+		"gcinfo":         func(f frame) int { return f.results(lua.LNumber(heapSize() >> 10)) },
 		"getmetatable":   getMetatable,
-		"ipairs":         func(f frame) int { return f.results(nextItemFunction, f.tableArg(), f.integer(0)) },
+		"ipairs":         func(f frame) int { return f.results(nextItemFunction, f.tableArg(), lua.LNumber(0)) },
 		"load":           load,
 		"loadstring":     func(f frame) int { return f.loadChunk(f.stringArg(1), f.optionalString(2, f.stringArg(1))) },
 		"next":           next,
@@ -36,7 +32,7 @@ func (e *Engine) baseLibrary() library {
 		"setmetatable":   setMetatable,
 		"tonumber":       convertToNumber,
 		"tostring":       convertToString,
-		"type":           func(f frame) int { return f.results(typeNames[f.anyArg(1).Type()]) },
+		"type":           func(f frame) int { return f.stringResult(typeName(f.anyArg(1))) },
 		"unpack":         unpack,
 		"xpcall":         xpcall,
 	}
@@ -68,12 +64,12 @@ func collectGarbage(f frame) int {
 		return f.results(lua.LTrue)
 	case "setpause", "setstepmul":
 		const luaDefault = 200
-		return f.results(f.integer(luaDefault))
+		return f.results(lua.LNumber(luaDefault))
 	case "collect", "stop", "restart":
 	default:
 		f.badArg(1, "invalid option '"+option+"'")
 	}
-	return f.results(f.integer(0))
+	return f.results(lua.LNumber(0))
 }
 
 func getMetatable(f frame) int {
@@ -84,7 +80,7 @@ func getMetatable(f frame) int {
 		if shown := metamethod(value, "__metatable"); !isNil(shown) {
 			return f.results(shown)
 		}
-		if !hasMetatable(value, f.readOnly) && !hasMetatable(value, f.untouched) {
+		if value.Metatable != f.readOnly && value.Metatable != f.pooled {
 			return f.results(value.Metatable)
 		}
 	}
@@ -114,7 +110,7 @@ func next(f frame) int {
 func nextItem(f frame) int {
 	i := f.intArg(2) + 1
 	if value := rawGetInt(f.tableArg(), i); !isNil(value) {
-		return f.results(f.integer(i), value)
+		return f.results(lua.LNumber(i), value)
 	}
 	return 0
 }
@@ -122,7 +118,7 @@ func nextItem(f frame) int {
 func selectArgs(f frame) int {
 	count := f.argCount() - 1
 	if text, ok := f.arg(1).(lua.LString); ok && strings.HasPrefix(string(text), "#") {
-		return f.results(f.integer(count))
+		return f.results(lua.LNumber(count))
 	}
 	first := f.intArg(1)
 	if first < 0 {
@@ -150,9 +146,6 @@ func unpack(f frame) int {
 
 func convertToString(f frame) int {
 	value := f.anyArg(1)
-	if value.Type() == lua.LTString {
-		return f.results(value)
-	}
 	if method := metamethod(value, "__tostring"); !isNil(method) {
 		return f.results(f.call(method, value))
 	}
@@ -162,11 +155,8 @@ func convertToString(f frame) int {
 func convertToNumber(f frame) int {
 	base := f.optionalInt(2, 10)
 	if base == 10 {
-		if f.anyArg(1).Type() == lua.LTNumber {
-			return f.results(f.arg(1))
-		}
-		if number, ok := toNumber(f.arg(1)); ok {
-			return f.results(f.number(number))
+		if number, ok := toNumber(f.anyArg(1)); ok {
+			return f.results(lua.LNumber(number))
 		}
 		return f.results(lua.LNil)
 	}
@@ -186,7 +176,7 @@ func convertToNumber(f frame) int {
 		return f.results(lua.LNil)
 	}
 	if negative && err == nil {
-		n = -n // as C's strtoul does
+		n = -n // C's strtoul wraps a negative number.
 	}
 	return f.results(lua.LNumber(n))
 }
@@ -235,7 +225,8 @@ func (f frame) try(function lua.LValue, firstArg int) (int, *failure) {
 	f.callers = append(f.callers, f.stack)
 	failed := f.protect(len(f.callers), args, lua.MultRet)
 	f.callers = f.callers[:len(f.callers)-1]
-	if f.passAbort(); failed != nil {
+	f.rethrowAbort()
+	if failed != nil {
 		return 0, failed
 	}
 	results := inner.GetTop()
@@ -266,9 +257,10 @@ func xpcall(f frame) int {
 	}
 	f.stack.SetTop(0)
 	f.stack.Push(failed.value)
-	if _, failed = f.try(handler, 1); failed != nil {
+	_, failed = f.try(handler, 1)
+	if failed != nil {
 		return f.results(lua.LFalse, lua.LString("error in error handling"))
 	}
-	const handlersResult = 3 // after its argument and true
+	const handlersResult = 3 // It follows the handler's argument and true.
 	return f.results(lua.LFalse, f.arg(handlersResult))
 }

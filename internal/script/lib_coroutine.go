@@ -2,12 +2,12 @@ package script
 
 import lua "github.com/yuin/gopher-lua"
 
-// The machine loses count of the values that pass in and out of a coroutine, so
-// they go by way of run.transfer, with these two functions at its ends.
+// The VM miscounts the values that pass in and out of a coroutine. So coroutines
+// start and yield through these functions, which pass the values in run.transfer.
 const coroutineSource = `
-local give, take, suspend, resumed = ...
-local function yield(...) give(...) suspend() return resumed() end
-local function start(body) give(body(take())) end
+local send, receive, suspend, resumed = ...
+local function yield(...) send(...) suspend() return resumed() end
+local function start(body) send(body(receive())) end
 return yield, start`
 
 const (
@@ -18,8 +18,8 @@ const (
 // A coroutine is the Lua value of that name.
 type coroutine struct {
 	state  *lua.LState
-	body   lua.LValue // until it has started
-	status string
+	body   lua.LValue // is nil once the coroutine has started
+	status string     // is "normal" even while it runs; see frame.status
 }
 
 func (c *coroutine) String() string     { return c.state.String() }
@@ -33,14 +33,14 @@ func (e *Engine) coroutineLibrary() *lua.LTable {
 	e.budget.fuel = fuelPerPoll
 	state := e.state(0)
 	f := frame{e, state}
-	f.results(f.link(prelude), e.hook(give), e.hook(take), e.hook(suspend), e.hook(resumed))
+	f.results(f.link(prelude), e.hook(send), e.hook(receive), e.hook(suspend), e.hook(resumed))
 	state.Call(4, 2)
 	yield, start := state.Get(1), state.ToFunction(2)
 	state.SetTop(0)
 
 	return e.sharedTable(library{
 		"create": func(f frame) int { return f.results(f.newCoroutine()) },
-		"status": func(f frame) int { return f.stringResult(f.coroutineArg().status) },
+		"status": func(f frame) int { return f.stringResult(f.status(f.coroutineArg())) },
 		"running": func(f frame) int {
 			if f.running == nil {
 				return f.results(lua.LNil)
@@ -51,7 +51,7 @@ func (e *Engine) coroutineLibrary() *lua.LTable {
 			if failed := f.resume(f.coroutineArg(), start, 2); failed != nil {
 				return f.results(lua.LFalse, failed.value)
 			}
-			return f.results(lua.LTrue) + take(f)
+			return f.results(lua.LTrue) + receive(f)
 		},
 		"wrap": func(f frame) int { return f.results(f.function(wrap(f.newCoroutine(), start))) },
 	}, constants{"yield": yield})
@@ -65,7 +65,7 @@ func wrap(c *coroutine, start *lua.LFunction) builtin {
 			}
 			f.raise(failed.value)
 		}
-		return take(f)
+		return receive(f)
 	}
 }
 
@@ -87,28 +87,27 @@ func (f frame) coroutineArg() *coroutine {
 }
 
 // resume runs a coroutine with the frame's arguments from firstArg on, and
-// leaves what it yields or returns for take.
+// leaves what it yields or returns for receive.
 func (f frame) resume(c *coroutine, start *lua.LFunction, firstArg int) *failure {
 	if c.status != "suspended" {
-		return &failure{value: lua.LString("cannot resume " + c.status + " coroutine")}
+		return &failure{value: lua.LString("cannot resume " + f.status(c) + " coroutine")}
 	}
 	if len(f.callers) >= maxNesting {
 		return &failure{value: lua.LString("C stack overflow")}
 	}
-	f.giveFrom(firstArg)
+	f.sendFrom(firstArg)
 	var args []lua.LValue
 	if c.body != nil {
 		args, c.body = append(args, c.body), nil
 	}
 	outer, callbacks := f.running, f.callbacks
-	outer.setStatus("normal")
-	c.status, f.running, f.callbacks = "running", c, 0
+	c.status, f.running, f.callbacks = "normal", c, 0
 	f.callers = append(f.callers, nil)
 	outcome, err, _ := f.stack.Resume(c.state, start, args...)
 	f.callers = f.callers[:len(f.callers)-1]
 	c.status, f.running, f.callbacks = "dead", outer, callbacks
-	outer.setStatus("running")
-	if f.passAbort(); err != nil {
+	f.rethrowAbort()
+	if err != nil {
 		return f.caught(err)
 	}
 	if outcome == lua.ResumeYield {
@@ -117,17 +116,17 @@ func (f frame) resume(c *coroutine, start *lua.LFunction, firstArg int) *failure
 	return nil
 }
 
-// setStatus does nothing for nil, which stands for the script itself.
-func (c *coroutine) setStatus(status string) {
-	if c != nil {
-		c.status = status
+func (f frame) status(c *coroutine) string {
+	if c == f.running {
+		return "running"
 	}
+	return c.status
 }
 
-func give(f frame) int { f.giveFrom(1); return 0 }
-func take(f frame) int { return f.results(f.transfer...) }
+func send(f frame) int    { f.sendFrom(1); return 0 }
+func receive(f frame) int { return f.results(f.transfer...) }
 
-func (f frame) giveFrom(firstArg int) {
+func (f frame) sendFrom(firstArg int) {
 	f.spend(f.argCount() / valuesPerFuel)
 	f.transfer = f.transfer[:0]
 	for i := firstArg; i <= f.argCount(); i++ {
@@ -143,10 +142,10 @@ func suspend(f frame) int {
 }
 
 // resumed catches a yield from inside a metamethod or an iterator, which
-// suspend cannot see. The machine then carries on without having been resumed.
+// suspend cannot see. The VM then carries on without having been resumed.
 func resumed(f frame) int {
 	if f.stack.Parent == nil {
 		f.stop("ERR " + cannotYield)
 	}
-	return take(f)
+	return receive(f)
 }

@@ -17,7 +17,7 @@ type jsonSwitch string
 const (
 	switchOff  jsonSwitch = "off"
 	switchOn   jsonSwitch = "on"
-	switchNull jsonSwitch = "null" // encode_invalid_numbers only
+	switchNull jsonSwitch = "null" // Only encode_invalid_numbers takes this.
 )
 
 // jsonSettings are cjson's. Those of the global cjson last for one script.
@@ -86,10 +86,10 @@ func (f frame) intSetting(n int, setting *int, lowest, highest int) lua.LValue {
 		f.badArg(n, fmt.Sprintf("expected integer between %d and %d", lowest, highest))
 	}
 	*setting = value
-	return f.integer(value)
+	return lua.LNumber(value)
 }
 
-// switchSetting is intSetting for a switch, which may have one other position.
+// switchSetting is intSetting for a switch, which accepts other besides "on" and "off".
 func (f frame) switchSetting(setting *jsonSwitch, other jsonSwitch) lua.LValue {
 	switch f.arg(1) {
 	case lua.LNil:

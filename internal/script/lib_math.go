@@ -8,16 +8,12 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-func mathConstants() constants {
-	return constants{"pi": lua.LNumber(math.Pi), "huge": lua.LNumber(math.Inf(1))}
-}
-
 func mathLibrary() library {
 	const radiansPerDegree = math.Pi / 180
 	functions := library{
 		"frexp": func(f frame) int {
 			fraction, exponent := math.Frexp(f.numberArg(1))
-			return f.results(lua.LNumber(fraction), f.integer(exponent))
+			return f.results(lua.LNumber(fraction), lua.LNumber(exponent))
 		},
 		"ldexp": func(f frame) int { return f.results(lua.LNumber(math.Ldexp(f.numberArg(1), f.intArg(2)))) },
 		"modf": func(f frame) int {
@@ -38,7 +34,7 @@ func mathLibrary() library {
 		"deg": func(x float64) float64 { return x / radiansPerDegree },
 		"rad": func(x float64) float64 { return x * radiansPerDegree },
 	} {
-		functions[name] = func(f frame) int { return f.results(f.number(compute(f.numberArg(1)))) }
+		functions[name] = func(f frame) int { return f.results(lua.LNumber(compute(f.numberArg(1)))) }
 	}
 	for name, compute := range map[string]func(a, b float64) float64{
 		"atan2": math.Atan2, "fmod": math.Mod, "mod": math.Mod, "pow": math.Pow,
@@ -86,7 +82,7 @@ func random(f frame) int {
 	if low > high {
 		f.badArg(f.argCount(), "interval is empty")
 	}
-	return f.results(f.integer(low + int(fraction*float64(high-low+1))))
+	return f.results(lua.LNumber(low + int(fraction*float64(high-low+1))))
 }
 
 // bitLibrary is LuaBitOp, which works on signed 32-bit integers.
@@ -126,7 +122,7 @@ func bitLibrary() library {
 // integer in the low bits of the sum.
 func (f frame) bitsArg(n int) uint32 { return uint32(math.Float64bits(f.numberArg(n) + 3<<51)) }
 
-func (f frame) bitsResult(x uint32) int { return f.results(f.integer(int(int32(x)))) }
+func (f frame) bitsResult(x uint32) int { return f.results(lua.LNumber(int32(x))) }
 
 func toHex(f frame) int {
 	const maxDigits = 8

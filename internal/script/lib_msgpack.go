@@ -8,7 +8,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// MessagePack's type bytes. Within a family, each next one doubles the width.
+// These are MessagePack's type bytes. Adding 1 to one that gives a width doubles that width.
 const (
 	packFixMap   = 0x80
 	packFixArray = 0x90
@@ -149,7 +149,7 @@ func (f frame) unpackValues(limit, offset int) int {
 	if u.rest == "" {
 		resumeAt = -1
 	}
-	f.stack.Insert(f.integer(resumeAt), f.argCount()-count+1)
+	f.stack.Insert(lua.LNumber(resumeAt), f.argCount()-count+1)
 	return count + 1
 }
 
@@ -171,42 +171,22 @@ func (u *unpacker) take(n int) string {
 func (u *unpacker) unsigned(width int) uint64 { return readInteger(u.take(width), true) }
 
 func (u *unpacker) value(depth int) lua.LValue {
-	if text, ok := u.text(); ok {
-		return lua.LString(text)
-	}
+	u.spend(1)
 	switch kind := int(u.take(1)[0]); {
 	case kind < packFixMap || kind >= packNegative:
-		return u.integer(int(int8(kind)))
+		return lua.LNumber(int8(kind))
 	case kind < packFixArray:
 		return u.pairs(kind-packFixMap, depth)
 	case kind < packFixStr:
 		return u.items(kind-packFixArray, depth)
+	case kind < packNil:
+		return lua.LString(u.take(kind - packFixStr))
 	case kind >= packMap16:
 		return u.pairs(int(u.unsigned(2<<(kind-packMap16))), depth)
 	case kind >= packArray16:
 		return u.items(int(u.unsigned(2<<(kind-packArray16))), depth)
-	default:
-		return u.scalar(kind)
-	}
-}
-
-// text takes the next value if it is a string.
-func (u *unpacker) text() (string, bool) {
-	if u.spend(1); u.rest == "" {
-		return "", false
-	}
-	switch kind := int(u.rest[0]); {
-	case kind >= packFixStr && kind < packNil:
-		return u.take(1 + kind - packFixStr)[1:], true
-	case kind >= packStr8 && kind < packArray16:
-		u.take(1)
-		return u.take(int(u.unsigned(1 << (kind - packStr8)))), true
-	}
-	return "", false
-}
-
-func (u *unpacker) scalar(kind int) lua.LValue {
-	switch {
+	case kind >= packStr8:
+		return lua.LString(u.take(int(u.unsigned(1 << (kind - packStr8)))))
 	case kind == packNil:
 		return lua.LNil
 	case kind == packFalse || kind == packTrue:
@@ -233,7 +213,7 @@ func (u *unpacker) checkDepth(depth int) {
 
 func (u *unpacker) items(count, depth int) lua.LValue {
 	u.checkDepth(depth)
-	list := u.blankList(min(count, 2*maxLentSize)) // the input's count is not trusted with more
+	list := u.blankList(min(count, 2*maxPooledSize)) // The input may claim far more items than it has.
 	for i := range count {
 		list.RawSetInt(i+1, u.value(depth+1))
 	}
@@ -244,10 +224,12 @@ func (u *unpacker) pairs(count, depth int) lua.LValue {
 	u.checkDepth(depth)
 	named := make([]field, 0, usualSize)
 	for len(named) < count {
-		name, ok := u.text()
-		if !ok {
+		// A short name is read here, because making it a Lua value would allocate.
+		if u.rest == "" || u.rest[0] < packFixStr || u.rest[0] >= packNil {
 			break
 		}
+		u.spend(1)
+		name := u.take(1 + int(u.rest[0]-packFixStr))[1:]
 		named = append(named, field{name, u.value(depth + 1)})
 	}
 	table := u.record(named...)

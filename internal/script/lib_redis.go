@@ -72,7 +72,7 @@ func (f frame) command() (reply lua.LValue, ok bool) {
 	}
 	f.spend(fuelPerCommand + len(f.scratch)/bytesPerFuel)
 	f.reply.Truncate(0)
-	f.inHost(func() { f.host.Call(f.args, &f.reply) })
+	f.callHost(func() { f.host.Call(f.args, &f.reply) })
 	return f.convertReply(f.reply.Buf), f.reply.Buf[0] != '-'
 }
 
@@ -94,7 +94,7 @@ func (f frame) gatherArgs() (problem string) {
 		default:
 			return "ERR Lua redis lib command arguments must be strings or integers"
 		}
-		args = append(args, text[start:len(text):len(text)]) // stays good if text moves
+		args = append(args, text[start:len(text):len(text)]) // This stays valid if text is reallocated.
 	}
 	f.scratch, f.args = text, args
 	return ""
@@ -106,7 +106,7 @@ func appendArgument(dst []byte, number float64) []byte {
 	case math.IsNaN(number):
 		return append(dst, nonFinite(number)...)
 	case number == 0:
-		return append(dst, '0') // without its sign
+		return append(dst, '0') // Redis drops the sign of -0.
 	}
 	return resp.AppendFloat(dst, number)
 }
@@ -161,11 +161,11 @@ func redisLog(f frame) int {
 	}
 	message := strings.Join(words, " ")
 	f.spend(fuelPerCommand)
-	f.inHost(func() { f.host.Log(level, message[:min(len(message), maxLogged)]) })
+	f.callHost(func() { f.host.Log(level, message[:min(len(message), maxLogged)]) })
 	return 0
 }
 
-// onlyInteger reads the one argument of a redis function. Any other type is 0.
+// onlyInteger reads the one argument of a redis function. A value that is no number counts as 0.
 func (f frame) onlyInteger(function string) int64 {
 	if f.argCount() != 1 {
 		f.failReply("ERR redis." + function + "() requires one argument.")
@@ -197,7 +197,7 @@ func checkPermission(f frame) int {
 	}
 	var permitted bool
 	var err error
-	f.inHost(func() { permitted, err = f.host.Permits(f.args) })
+	f.callHost(func() { permitted, err = f.host.Permits(f.args) })
 	if err != nil {
 		f.failReply(err.Error())
 	}

@@ -17,7 +17,7 @@ func stringLibrary() library {
 		"gfind":   stringGmatch,
 		"gmatch":  stringGmatch,
 		"gsub":    stringGsub,
-		"len":     func(f frame) int { return f.results(f.integer(len(f.stringArg(1)))) },
+		"len":     func(f frame) int { return f.results(lua.LNumber(len(f.stringArg(1)))) },
 		"lower":   changeCase('A', 'Z'),
 		"match":   stringMatch,
 		"rep":     stringRep,
@@ -51,7 +51,7 @@ func stringByte(f frame) int {
 		f.fail("stack overflow (string slice too long)")
 	}
 	for i := range len(text) {
-		f.stack.Push(f.integer(int(text[i])))
+		f.stack.Push(lua.LNumber(text[i]))
 	}
 	return len(text)
 }
@@ -71,7 +71,7 @@ func stringChar(f frame) int {
 // changeCase flips the case of a range of ASCII letters.
 func changeCase(first, last byte) builtin {
 	return func(f frame) int {
-		text := f.scratchCopy(f.stringArg(1))
+		text := append(f.scratch[:0], f.stringArg(1)...)
 		for i, b := range text {
 			if b >= first && b <= last {
 				text[i] ^= 'a' - 'A'
@@ -92,7 +92,7 @@ func stringRep(f frame) int {
 }
 
 func stringReverse(f frame) int {
-	text := f.scratchCopy(f.stringArg(1))
+	text := append(f.scratch[:0], f.stringArg(1)...)
 	slices.Reverse(text)
 	return f.scratchResult(text)
 }
@@ -112,13 +112,13 @@ func stringFind(f frame) int {
 			return f.results(lua.LNil)
 		}
 		f.spend(offset / bytesPerFuel)
-		return f.results(f.integer(from+offset+1), f.integer(from+offset+len(pattern)))
+		return f.results(lua.LNumber(from+offset+1), lua.LNumber(from+offset+len(pattern)))
 	}
 	m := newMatcher(f, text, pattern)
 	if !m.search(from) {
 		return f.results(lua.LNil)
 	}
-	return f.results(f.integer(m.start+1), f.integer(m.end)) + m.pushCaptures(m.captureCount)
+	return f.results(lua.LNumber(m.start+1), lua.LNumber(m.end)) + m.pushCaptures(m.captureCount)
 }
 
 func stringMatch(f frame) int {
@@ -133,7 +133,8 @@ func stringMatch(f frame) int {
 func stringGmatch(f frame) int {
 	m, from := matcher{text: f.stringArg(1), pattern: untilNUL(f.stringArg(2))}, 0
 	return f.results(f.function(func(f frame) int {
-		if m.frame = f; !m.search(from) {
+		m.frame = f
+		if !m.search(from) {
 			return 0
 		}
 		from = max(m.end, m.start+1)
@@ -156,11 +157,12 @@ func stringGsub(f frame) int {
 		f.checkSize(len(result))
 		f.spend((len(result) - before) / bytesPerFuel)
 		copied = m.end
-		if count++; m.anchored {
+		count++
+		if m.anchored {
 			break
 		}
 	}
-	return f.bytesResult(append(result, text[copied:]...)) + f.results(f.integer(count))
+	return f.scratchResult(append(result, text[copied:]...)) + f.results(lua.LNumber(count))
 }
 
 func (m *matcher) appendReplacement(dst []byte, replacement lua.LValue) []byte {
@@ -193,11 +195,12 @@ func (m *matcher) appendReplacement(dst []byte, replacement lua.LValue) []byte {
 func (m *matcher) expand(dst []byte, template string) []byte {
 	for {
 		literal, rest, found := strings.Cut(template, "%")
-		switch dst = append(dst, literal...); {
+		dst = append(dst, literal...)
+		switch {
 		case !found:
 			return dst
 		case rest == "":
-			return append(dst, 0) // Lua 5.1 escapes the string's terminator
+			return append(dst, 0) // Lua 5.1 escapes the string's terminator.
 		case rest[0] == '0':
 			dst = append(dst, m.text[m.start:m.end]...)
 		case isDigit(rest[0]):

@@ -14,14 +14,10 @@ const (
 	maxIntegerSize = 32
 )
 
-func structLibrary() library {
-	return library{"pack": structPack, "unpack": structUnpack, "size": structSize}
-}
-
 // A structField is one item of a format, sized as on a 64-bit machine.
 type structField struct {
 	code      byte
-	size      int // 0 for s and c0, which take it from the data
+	size      int // is 0 for s and c0, which take their size from the data
 	alignment int
 	bigEndian bool
 }
@@ -41,7 +37,8 @@ func (f frame) structFields() iter.Seq[structField] {
 		format, field := untilNUL(f.stringArg(1)), structField{alignment: 1}
 		for format != "" {
 			f.spend(1)
-			switch field.code, format = format[0], format[1:]; field.code {
+			field.code, format = format[0], format[1:]
+			switch field.code {
 			case ' ':
 			case '<', '>':
 				field.bigEndian = field.code == '>'
@@ -51,7 +48,8 @@ func (f frame) structFields() iter.Seq[structField] {
 					f.fail("alignment %d is not a power of 2", field.alignment)
 				}
 			default:
-				if field.size = f.fieldSize(field.code, &format); !yield(field) {
+				field.size = f.fieldSize(field.code, &format)
+				if !yield(field) {
 					return
 				}
 			}
@@ -59,18 +57,10 @@ func (f frame) structFields() iter.Seq[structField] {
 	}
 }
 
+var fixedSizes = [256]int{'b': 1, 'B': 1, 'x': 1, 'h': 2, 'H': 2, 'f': 4, 'l': wordSize, 'L': wordSize, 'T': wordSize, 'd': wordSize}
+
 func (f frame) fieldSize(code byte, format *string) int {
 	switch code {
-	case 's':
-		return 0
-	case 'b', 'B', 'x':
-		return 1
-	case 'h', 'H':
-		return 2
-	case 'f':
-		return 4
-	case 'l', 'L', 'T', 'd':
-		return wordSize
 	case 'c':
 		return f.cutSize(format, 1)
 	case 'i', 'I':
@@ -80,10 +70,10 @@ func (f frame) fieldSize(code byte, format *string) int {
 		}
 		return size
 	}
-	return 0
+	return fixedSizes[code]
 }
 
-// checkCode is not for struct.size, which skips what it does not know.
+// checkCode rejects an unknown option. Only struct.size skips those instead.
 func (f frame) checkCode(field structField) {
 	if field.size == 0 && !strings.ContainsRune("sciI", rune(field.code)) {
 		f.badArg(1, "invalid format option '"+string([]byte{field.code})+"'")
@@ -96,7 +86,8 @@ func (f frame) cutSize(format *string, otherwise int) int {
 	}
 	size := 0
 	for ; *format != "" && isDigit((*format)[0]); *format = (*format)[1:] {
-		if size = size*10 + int((*format)[0]-'0'); size > math.MaxInt32 {
+		size = size*10 + int((*format)[0]-'0')
+		if size > math.MaxInt32 {
 			f.fail("integral size overflow")
 		}
 	}
@@ -106,7 +97,7 @@ func (f frame) cutSize(format *string, otherwise int) int {
 func structPack(f frame) int {
 	packed, arg := f.scratch[:0], 1
 	f.stringArg(1)
-	f.stack.Push(lua.LNil) // Redis reports the first missing value as nil
+	f.stack.Push(lua.LNil) // Redis reports the first missing value as nil.
 	for field := range f.structFields() {
 		f.checkCode(field)
 		packed = append(packed, make([]byte, field.padding(len(packed)))...)
@@ -129,7 +120,7 @@ func (f frame) appendField(dst []byte, field structField, arg int) []byte {
 	case 'c':
 		text := f.stringArg(arg)
 		if len(text) < field.size {
-			f.badArg(arg+1, "string too short") // Redis counts one too far
+			f.badArg(arg+1, "string too short") // Redis counts one too far.
 		}
 		if field.size > 0 {
 			text = text[:field.size]
@@ -152,7 +143,7 @@ func structUnpack(f frame) int {
 		f.badArg(3, "offset must be 1 or greater")
 	}
 	if offset < 0 {
-		offset = math.MaxInt32 // Redis reads it as unsigned
+		offset = math.MaxInt32 // Redis reads it as unsigned.
 	}
 	args := f.argCount()
 	for field := range f.structFields() {
@@ -161,7 +152,8 @@ func structUnpack(f frame) int {
 		f.checkCode(field)
 		switch {
 		case field.code == 's':
-			if field.size = strings.IndexByte(data[offset:], 0) + 1; field.size == 0 {
+			field.size = strings.IndexByte(data[offset:], 0) + 1
+			if field.size == 0 {
 				f.fail("unfinished string in data")
 			}
 		case field.code == 'c' && field.size == 0:
@@ -178,7 +170,7 @@ func structUnpack(f frame) int {
 		}
 		offset += field.size
 	}
-	return f.argCount() - args + f.results(f.integer(offset+1))
+	return f.argCount() - args + f.results(lua.LNumber(offset+1))
 }
 
 func (f frame) checkData(data string, end int) {
@@ -188,18 +180,16 @@ func (f frame) checkData(data string, end int) {
 }
 
 func (field structField) decode(data string) lua.LValue {
-	switch field.code {
+	switch bits := readInteger(data[:min(len(data), maxIntegerSize)], field.bigEndian); field.code {
 	case 's':
 		return lua.LString(data[:len(data)-1])
 	case 'c':
 		return lua.LString(data)
-	}
-	switch bits := readInteger(data, field.bigEndian); {
-	case field.code == 'f':
+	case 'f':
 		return lua.LNumber(math.Float32frombits(uint32(bits)))
-	case field.code == 'd':
+	case 'd':
 		return lua.LNumber(math.Float64frombits(bits))
-	case inClass(field.code, 'l'):
+	case 'b', 'h', 'i', 'l':
 		return lua.LNumber(signExtend(bits, field.size))
 	default:
 		return lua.LNumber(bits)
@@ -217,7 +207,7 @@ func structSize(f frame) int {
 		}
 		size += field.padding(size) + field.size
 	}
-	return f.results(f.integer(size))
+	return f.results(lua.LNumber(size))
 }
 
 func appendInteger(dst []byte, n uint64, width int, bigEndian bool) []byte {

@@ -11,7 +11,7 @@ func tableLibrary() library {
 		"concat":   tableConcat,
 		"foreach":  tableForEach,
 		"foreachi": tableForEachItem,
-		"getn":     func(f frame) int { return f.results(f.integer(f.tableArg().Len())) },
+		"getn":     func(f frame) int { return f.results(lua.LNumber(f.tableArg().Len())) },
 		"insert":   tableInsert,
 		"maxn":     tableMaxN,
 		"remove":   tableRemove,
@@ -52,7 +52,7 @@ func tableForEach(f frame) int {
 func tableForEachItem(f frame) int {
 	table, visit := f.tableArg(), f.functionArg(2)
 	for i := range table.Len() {
-		if result := f.call(visit, f.integer(i+1), rawGetInt(table, i+1)); !isNil(result) {
+		if result := f.call(visit, lua.LNumber(i+1), rawGetInt(table, i+1)); !isNil(result) {
 			return f.results(result)
 		}
 	}
@@ -65,13 +65,11 @@ func tableInsert(f frame) int {
 	switch f.argCount() {
 	case 2:
 	case 3:
-		for wanted := f.intArg(2); position != wanted; position-- {
-			if wanted > position {
-				position = wanted
-				break
-			}
+		end := position
+		position = f.intArg(2)
+		for i := end; i > position; i-- {
 			f.spend(1)
-			f.rawSetInt(table, position, rawGetInt(table, position-1))
+			f.rawSetInt(table, i, rawGetInt(table, i-1))
 		}
 	default:
 		f.fail("wrong number of arguments to 'insert'")
@@ -115,7 +113,14 @@ func tableSort(f frame) int {
 	for i := range items {
 		items[i] = table.RawGetInt(i + 1)
 	}
-	less := func(i, j int) bool { return f.less(items[i], items[j]) }
+	less := func(i, j int) bool {
+		f.spend(1)
+		a, aIsString := items[i].(lua.LString)
+		if b, ok := items[j].(lua.LString); ok && aIsString {
+			return a < b // The VM would compare them a byte at a time.
+		}
+		return f.stack.LessThan(items[i], items[j])
+	}
 	if f.given(2) {
 		compare := f.functionArg(2)
 		less = func(i, j int) bool { return lua.LVAsBool(f.call(compare, items[i], items[j])) }
@@ -125,14 +130,4 @@ func tableSort(f frame) int {
 		f.rawSetInt(table, i+1, item)
 	}
 	return 0
-}
-
-func (f frame) less(a, b lua.LValue) bool {
-	f.spend(1)
-	if a, ok := a.(lua.LString); ok {
-		if b, ok := b.(lua.LString); ok {
-			return a < b // the machine goes byte by byte
-		}
-	}
-	return f.stack.LessThan(a, b)
 }

@@ -41,7 +41,7 @@ func nonFinite(number float64) string {
 
 // parseNumber reads what C's strtod does, with blanks around it.
 func parseNumber(text string) (float64, bool) {
-	if text != "" && isDigit(text[0]) && len(text) < 16 { // the usual case, and exact
+	if text != "" && isDigit(text[0]) && len(text) < 16 { // Short integers are the usual case, and are exact.
 		if n, err := strconv.Atoi(text); err == nil {
 			return float64(n), true
 		}
@@ -105,7 +105,7 @@ func describe(value lua.LValue) string {
 	if text, ok := toString(value); ok {
 		return text
 	}
-	if value.Type() == lua.LTUserData { // cjson.null is the only one
+	if value.Type() == lua.LTUserData { // cjson.null is the only one.
 		return "userdata: (nil)"
 	}
 	return value.String()

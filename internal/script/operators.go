@@ -6,43 +6,44 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// A hookID names a function that the rewriter makes scripts call.
-type hookID byte
+// A hookID names a function that the rewriter makes scripts call. No global has such a name.
+type hookID string
 
 const (
-	hookTick hookID = iota
-	hookTurns
-	hookWeigh
-	hookIndex
-	hookStore
-	hookStoreGlobal
-	hookNewTable
-	hookKeyedField
-	hookConstruct
-	hookLength
-	hookNegate
-	hookConcat
-	hookModulo
-	hookLoopBound
-	hookCount
+	hookTick        hookID = "(tick)"
+	hookChargeTable hookID = "(charge)"
+	hookIndex       hookID = "(index)"
+	hookStore       hookID = "(store)"
+	hookStoreGlobal hookID = "(store global)"
+	hookNewTable    hookID = "(new table)"
+	hookKeyedField  hookID = "(keyed field)"
+	hookConstruct   hookID = "(construct)"
+	hookLength      hookID = "(length)"
+	hookNegate      hookID = "(negate)"
+	hookConcat      hookID = "(concat)"
+	hookLoopBound   hookID = "(loop bound)"
 )
 
 func hookFunctions() map[hookID]builtin {
 	return map[hookID]builtin{
-		hookTurns:       func(f frame) int { f.spend(prepaidTurns); return 0 },
-		hookWeigh:       weigh,
+		hookTick:        tick,
+		hookChargeTable: chargeTable,
 		hookIndex:       func(f frame) int { return f.results(f.index(f.operands())) },
 		hookStore:       store,
 		hookStoreGlobal: func(f frame) int { f.fail(readOnlyTable); return 0 },
-		// The machine's own would start with room for 32 of whatever comes first.
+		// The VM's own empty table would take room for 32 items or fields at its first write.
 		hookNewTable:   func(f frame) int { return f.results(newTable(4, 1)) },
 		hookKeyedField: makeKeyedField,
 		hookConstruct:  construct,
 		hookLength:     length,
 		hookNegate:     arithmeticHook("__unm", func(a, _ float64) float64 { return -a }),
 		hookConcat:     concat,
-		hookModulo:     arithmeticHook("__mod", modulo),
 		hookLoopBound:  loopBound,
+		// These hooks are named after their operators. The VM's own would turn -0 into 0.
+		"*": arithmeticHook("__mul", func(a, b float64) float64 { return a * b }),
+		"/": arithmeticHook("__div", func(a, b float64) float64 { return a / b }),
+		"^": arithmeticHook("__pow", math.Pow),
+		"%": arithmeticHook("__mod", modulo),
 	}
 }
 
@@ -75,7 +76,7 @@ func (f frame) index(object, key lua.LValue) lua.LValue {
 		table, ok := object.(*lua.LTable)
 		if !ok {
 			if object.Type() != lua.LTString {
-				f.failMisuse("index", 0, object)
+				f.failTypeError("index", 0, object)
 			}
 			object = f.stringMeta.RawGetString("__index")
 			continue
@@ -83,7 +84,8 @@ func (f frame) index(object, key lua.LValue) lua.LValue {
 		if value := rawGet(table, key); !isNil(value) {
 			return value
 		}
-		if object = metamethod(table, "__index"); isNil(object) {
+		object = metamethod(table, "__index")
+		if isNil(object) {
 			return lua.LNil
 		}
 		if object.Type() == lua.LTFunction {
@@ -99,7 +101,7 @@ func store(f frame) int {
 	for range maxMetaChain {
 		table, ok := object.(*lua.LTable)
 		if !ok {
-			f.failMisuse("index", 0, object)
+			f.failTypeError("index", 0, object)
 		}
 		if f.isShared(table) {
 			f.fail(readOnlyTable)
@@ -138,10 +140,10 @@ func makeKeyedField(f frame) int {
 	return f.results(keyedField{value, key})
 }
 
-// construct builds a table. Its arguments are one more than the number of
-// fields, lists of those fields, and the values of a final call or "...".
+// construct builds a table. Its arguments are the number of fields,
+// lists of those fields, and the values of a final call or "...".
 func construct(f frame) int {
-	fixed := f.intArg(1) - 1
+	fixed := f.intArg(1)
 	firstExtra := 2 + (fixed+maxListFields-1)/maxListFields
 	count := fixed + f.argCount() - firstExtra + 1
 	fieldAt := func(i int) lua.LValue {
@@ -176,18 +178,15 @@ func construct(f frame) int {
 func length(f frame) int {
 	switch value := f.arg(1).(type) {
 	case lua.LString:
-		return f.results(f.integer(len(value)))
+		return f.results(lua.LNumber(len(value)))
 	case *lua.LTable:
-		return f.results(f.integer(value.Len()))
+		return f.results(lua.LNumber(value.Len()))
 	}
-	f.failMisuse("get length of", 0, f.arg(1))
+	f.failTypeError("get length of", 0, f.arg(1))
 	return 0
 }
 
 func loopBound(f frame) int {
-	if f.arg(1).Type() == lua.LTNumber {
-		return f.results(f.arg(1))
-	}
 	bound, ok := toNumber(f.arg(1))
 	if !ok {
 		f.fail("'for' %s must be a number", f.stringArg(2))
@@ -225,9 +224,9 @@ func concatPairwise(f frame) int {
 		case !isNil(method):
 			right = f.call(method, left, right)
 		case leftOK:
-			f.failMisuse("concatenate", i, right)
+			f.failTypeError("concatenate", i, right)
 		default:
-			f.failMisuse("concatenate", i-1, left)
+			f.failTypeError("concatenate", i-1, left)
 		}
 	}
 	return f.results(right)
@@ -241,30 +240,24 @@ func eitherMetamethod(left, right lua.LValue, event string) lua.LValue {
 }
 
 // installOperators gives the basic types hidden metatables. They convert strings
-// to numbers by Lua's rules, where the machine would read "010" as 8, and they
-// name the offending type in errors.
+// to numbers by Lua's rules, where the VM would read "010" as 8, and they
+// name the offending type when a value that is no function is called.
 func (e *Engine) installOperators(stringFunctions *lua.LTable) {
 	e.stringMeta = e.sharedTable(nil, constants{"__index": stringFunctions})
-	misuses := constants{"__call": e.hook(func(f frame) int { f.failMisuse("call", 0, f.arg(1)); return 0 })}
-	state, basicMeta := e.state(0), e.sharedTable(nil, misuses)
-	for _, sample := range []lua.LValue{lua.LNil, lua.LTrue, lua.LNumber(0), e.hooks[hookTick], state, e.jsonNull} {
+	notCallable := e.hook(func(f frame) int { f.failTypeError("call", 0, f.arg(1)); return 0 })
+	state, basicMeta := e.state(0), e.sharedTable(nil, constants{"__call": notCallable})
+	for _, sample := range []lua.LValue{lua.LNil, lua.LTrue, lua.LNumber(0), &lua.LFunction{}, state, e.jsonNull} {
 		state.SetMetatable(sample, basicMeta)
 	}
-
-	stringMeta := e.sharedTable(nil, constants{"__index": stringFunctions, "__call": misuses["__call"]})
-	for event, operate := range map[string]func(a, b float64) float64{
-		"__add": func(a, b float64) float64 { return a + b },
-		"__sub": func(a, b float64) float64 { return a - b },
-		"__mul": func(a, b float64) float64 { return a * b },
-		"__div": func(a, b float64) float64 { return a / b },
-		"__pow": math.Pow,
-	} {
-		stringMeta.RawSetString(event, e.hook(arithmeticHook(event, operate)))
-	}
-	state.SetMetatable(lua.LString(""), stringMeta)
+	state.SetMetatable(lua.LString(""), e.sharedTable(nil, constants{
+		"__index": stringFunctions,
+		"__call":  notCallable,
+		"__add":   e.hook(arithmeticHook("__add", func(a, b float64) float64 { return a + b })),
+		"__sub":   e.hook(arithmeticHook("__sub", func(a, b float64) float64 { return a - b })),
+	}))
 }
 
-// modulo is Lua's formula. The machine's fmod is slower, and gives -0 for -6 % 3.
+// modulo is Lua's formula. The VM uses fmod, which differs for huge operands.
 // The conversion keeps the compiler from fusing the two operations.
 func modulo(a, b float64) float64 { return a - float64(math.Floor(a/b)*b) }
 
@@ -274,14 +267,14 @@ func arithmeticHook(event string, operate func(a, b float64) float64) builtin {
 		a, leftOK := toNumber(left)
 		b, rightOK := toNumber(right)
 		if leftOK && rightOK {
-			return f.results(f.number(operate(a, b)))
+			return f.results(lua.LNumber(operate(a, b)))
 		}
 		method := eitherMetamethod(left, right, event)
 		if isNil(method) {
 			if leftOK {
-				f.failMisuse(arithmetic, 1, right)
+				f.failTypeError(arithmetic, 1, right)
 			}
-			f.failMisuse(arithmetic, 0, left)
+			f.failTypeError(arithmetic, 0, left)
 		}
 		return f.results(f.call(method, left, right))
 	}

@@ -11,7 +11,7 @@ const (
 	maxPatternDepth = 5000
 	noMatch         = -1
 
-	// Lengths that mark a capture as something other than finished text.
+	// These lengths mark a capture as something other than finished text.
 	captureOpen     = -1
 	capturePosition = -2
 )
@@ -24,7 +24,7 @@ type matcher struct {
 	anchored      bool
 	depth         int
 
-	start, end   int // of the last match
+	start, end   int // are the offsets of the last match
 	captureCount int
 	captures     [maxCaptures]struct{ start, length int }
 }
@@ -45,7 +45,8 @@ func (m *matcher) search(from int) bool {
 			m.start += m.span(m.start, len(m.text), first, false)
 		}
 		m.captureCount, m.depth = 0, 0
-		if m.end = m.match(m.start, m.pattern); m.end != noMatch || m.anchored {
+		m.end = m.match(m.start, m.pattern)
+		if m.end != noMatch || m.anchored {
 			return m.end != noMatch
 		}
 	}
@@ -89,7 +90,7 @@ func (m *matcher) capture(i int) lua.LValue {
 	case captureOpen:
 		m.fail("unfinished capture")
 	case capturePosition:
-		return m.integer(capture.start + 1)
+		return lua.LNumber(capture.start + 1)
 	}
 	return lua.LString(m.text[capture.start:][:capture.length])
 }
@@ -103,7 +104,8 @@ func (m *matcher) pushCaptures(count int) int {
 
 // match returns where a match of pattern that starts at position ends.
 func (m *matcher) match(position int, pattern string) int {
-	if m.depth++; m.depth > maxPatternDepth {
+	m.depth++
+	if m.depth > maxPatternDepth {
 		m.fail("pattern too complex")
 	}
 	for pattern != "" && position != noMatch {
@@ -142,18 +144,14 @@ func (m *matcher) step(position int, pattern string) (next int, rest string) {
 // repetition is step for a class, which may be followed by how often to match it.
 func (m *matcher) repetition(position int, pattern string) (next int, rest string) {
 	class, rest := m.cutClass(pattern)
-	var suffix byte
-	if rest != "" {
-		suffix = rest[0]
-	}
-	switch suffix {
-	case '?':
+	switch rest[:min(len(rest), 1)] {
+	case "?":
 		return m.greedy(position, class, rest[1:], 0, 1), ""
-	case '*':
+	case "*":
 		return m.greedy(position, class, rest[1:], 0, len(m.text)), ""
-	case '+':
+	case "+":
 		return m.greedy(position, class, rest[1:], 1, len(m.text)), ""
-	case '-':
+	case "-":
 		return m.lazy(position, class, rest[1:]), ""
 	}
 	return when(m.matchesAt(position, class), position+1), rest
@@ -231,7 +229,8 @@ func (m *matcher) balanced(position int, opener, closer byte) int {
 		m.spend(1)
 		switch m.text[i] {
 		case closer:
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return i + 1
 			}
 		case opener:
@@ -265,7 +264,7 @@ func (m *matcher) cutClass(pattern string) (class, rest string) {
 		}
 		return pattern[:2], pattern[2:]
 	case '[':
-		first := 1 // the first member, which may be a bracket
+		first := 1 // The first member may be a closing bracket.
 		if strings.HasPrefix(pattern, "[^") {
 			first++
 		}
@@ -285,7 +284,7 @@ func (m *matcher) matchesAt(position int, class string) bool {
 	return m.span(position, 1, class, true) == 1
 }
 
-// span counts up to most characters from position on that are in class, or that are not.
+// span counts the characters from position on, up to most, whose membership of class equals inside.
 func (m *matcher) span(position, most int, class string, inside bool) int {
 	text := m.text[position:min(position+most, len(m.text))]
 	for i := range len(text) {
@@ -327,36 +326,21 @@ func inSet(b byte, set string) bool {
 	return negated
 }
 
-// inClass tells whether b is in the class that follows a percent sign.
+// classRanges has the first and last byte of each range in a class.
+var classRanges = [256]string{
+	'a': "azAZ", 'c': "\x00\x1f\x7f\x7f", 'd': "09", 'l': "az", 'p': "!/:@[`{~",
+	's': "\t\r  ", 'u': "AZ", 'w': "azAZ09", 'x': "09afAF", 'z': "\x00\x00",
+}
+
+// inClass tells whether b is in the class that follows a percent sign. A capital letter negates its class.
 func inClass(b, class byte) bool {
 	const lowerCase = 'a' - 'A'
-	if !isLetter(class) {
+	ranges, found := classRanges[class|lowerCase], false
+	if ranges == "" {
 		return b == class
 	}
-	var found bool
-	switch class | lowerCase {
-	case 'a':
-		found = isLetter(b)
-	case 'c':
-		found = b < ' ' || b == 0x7f
-	case 'd':
-		found = isDigit(b)
-	case 'l':
-		found = b >= 'a' && b <= 'z'
-	case 'p':
-		found = b > ' ' && b < 0x7f && !isLetter(b) && !isDigit(b)
-	case 's':
-		found = strings.IndexByte(whitespace, b) >= 0
-	case 'u':
-		found = b >= 'A' && b <= 'Z'
-	case 'w':
-		found = isLetter(b) || isDigit(b)
-	case 'x':
-		found = isDigit(b) || (b|lowerCase >= 'a' && b|lowerCase <= 'f')
-	case 'z':
-		found = b == 0
-	default:
-		return b == class
+	for ; ranges != "" && !found; ranges = ranges[2:] {
+		found = ranges[0] <= b && b <= ranges[1]
 	}
 	return found == (class&lowerCase != 0)
 }

@@ -11,14 +11,9 @@ import (
 
 // convertReply turns the host's reply, which is well formed, into a Lua value.
 func (f frame) convertReply(reply []byte) lua.LValue {
-	switch {
-	case reply[0] == ':':
+	if reply[0] == ':' { // Integers are the most common replies, and need no copy.
 		n, _ := resp.ParseInt(reply[1 : len(reply)-2])
-		return f.integer(int(n))
-	case string(reply) == "+OK\r\n":
-		return f.record(field{"ok", lua.LString("OK")})
-	case string(reply) == "$-1\r\n":
-		return lua.LFalse
+		return lua.LNumber(n)
 	}
 	f.spend(len(reply) / bytesPerFuel)
 	reader := replyReader{f, string(reply)}
@@ -32,10 +27,7 @@ type replyReader struct {
 }
 
 func (r *replyReader) value() lua.LValue {
-	end := 1
-	for r.rest[end] != '\r' { // most lines are too short for IndexByte to pay
-		end++
-	}
+	end := strings.IndexByte(r.rest, '\r')
 	kind, line := r.rest[0], r.rest[1:end]
 	r.rest = r.rest[end+2:]
 	switch kind {
@@ -56,7 +48,7 @@ func (r *replyReader) value() lua.LValue {
 	n, _ := strconv.Atoi(line)
 	switch {
 	case kind == ':':
-		return r.integer(n)
+		return lua.LNumber(n)
 	case n < 0:
 		return lua.LFalse
 	case kind == '$':

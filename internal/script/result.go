@@ -1,6 +1,7 @@
 package script
 
 import (
+	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -18,8 +19,8 @@ const (
 // A resultWriter turns what a script returned into a reply. It runs no Lua.
 type resultWriter struct {
 	out      *resp.Writer
-	booleans bool // the script chose RESP3, so false is no longer a null
-	maxLen   int  // of out.Buf; a table that holds another twice can be vast
+	booleans bool // is set if the script chose RESP3, in which false is not a null
+	maxLen   int  // bounds out.Buf, because tables that repeat each other can make a vast reply
 }
 
 func (e *Engine) writeResult(out *resp.Writer, result lua.LValue) error {
@@ -70,10 +71,8 @@ func (w resultWriter) value(value lua.LValue, depth int) error {
 
 func (w resultWriter) boolean(value bool) {
 	switch {
-	case w.booleans && w.out.RESP3 && value:
-		w.out.Buf = append(w.out.Buf, "#t\r\n"...)
 	case w.booleans && w.out.RESP3:
-		w.out.Buf = append(w.out.Buf, "#f\r\n"...)
+		w.out.Buf = append(w.out.Buf, '#', strconv.FormatBool(value)[0], '\r', '\n')
 	case w.booleans || value:
 		w.out.Flag(value)
 	default:

@@ -12,20 +12,17 @@ import (
 //
 //   - It calls a hook for each operation that needs a check: functions and loops
 //     spend fuel, and concatenation, table writes and computed indexing are calls.
-//   - It avoids forms that the compiler gets wrong. Each is noted where it is
-//     handled, and has a case in the tests.
+//   - It avoids forms that the compiler gets wrong. A comment explains each.
 //   - It replaces line numbers with sites.
 type rewriter struct {
 	hoister
-	standIn   string // starts each string constant that link replaces; see standInUse
+	prefix    string // starts each placeholder, which is a string constant that link replaces
 	gotoAlias string // is what normalizeTokens has made of the name goto
 	sites     []site
 	function  *functionScope
 	depth     int
-	lookups   int // how many comparisons the compiler may need to place constants
-	closures  int // met so far, as are breaks
-	breaks    int
-	calls     int // each of which spends fuel; those that may be skipped do not count
+	lookups   int // counts the comparisons that the compiler may need to place constants
+	closures  int // counts the functions rewritten so far
 }
 
 type functionScope struct {
@@ -51,8 +48,8 @@ const (
 	maxLookups = 200_000_000
 )
 
-func newRewriter(standIn string) *rewriter {
-	return &rewriter{standIn: standIn, gotoAlias: "goto" + standIn, sites: []site{{line: 1}}}
+func newRewriter(prefix string) *rewriter {
+	return &rewriter{prefix: prefix, gotoAlias: "goto" + prefix, sites: []site{{line: 1}}}
 }
 
 func (r *rewriter) unalias(name string) string {
@@ -75,7 +72,8 @@ func at[Node ast.PositionHolder](site int, node Node) Node {
 }
 
 func (r *rewriter) descend(node ast.PositionHolder) {
-	if r.depth++; r.depth > maxSyntaxDepth {
+	r.depth++
+	if r.depth > maxSyntaxDepth {
 		panic(syntaxError{node.Line(), "chunk has too many syntax levels"})
 	}
 }
@@ -86,25 +84,22 @@ func (r *rewriter) declare(site int, names ...string) {
 			r.declared[name]++
 		}
 	}
-	if r.function.locals = append(r.function.locals, names...); len(r.function.locals) > maxLocals {
+	r.function.locals = append(r.function.locals, names...)
+	if len(r.function.locals) > maxLocals {
 		panic(syntaxError{r.sites[site].line, "function has more than 200 local variables"})
 	}
 }
 
 func (r *rewriter) callHook(site int, hook hookID, args ...ast.Expr) *ast.FuncCallExpr {
-	r.calls++
-	callee := stringAt(site, r.standIn+string(rune(hook)))
-	return at(site, &ast.FuncCallExpr{Func: callee, Args: args, AdjustRet: true})
+	return at(site, &ast.FuncCallExpr{Func: stringAt(site, r.prefix+string(hook)), Args: args, AdjustRet: true})
 }
 
 func (r *rewriter) hookStatement(site int, hook hookID, args ...ast.Expr) ast.Stmt {
 	return at(site, &ast.FuncCallStmt{Expr: r.callHook(site, hook, args...)})
 }
 
-func stringAt(site int, text string) ast.Expr { return at(site, &ast.StringExpr{Value: text}) }
-func nameAt(site int, name string) ast.Expr   { return at(site, &ast.IdentExpr{Value: name}) }
-func intAt(site, n int) ast.Expr              { return at(site, &ast.NumberExpr{Value: strconv.Itoa(n)}) }
-
+func stringAt(site int, text string) ast.Expr  { return at(site, &ast.StringExpr{Value: text}) }
+func nameAt(site int, name string) ast.Expr    { return at(site, &ast.IdentExpr{Value: name}) }
 func doAt(site int, body ...ast.Stmt) ast.Stmt { return at(site, &ast.DoBlockStmt{Stmts: body}) }
 
 // temporaries declares n locals with names that no script can spell, and
@@ -135,51 +130,6 @@ func (r *rewriter) statements(statements []ast.Stmt) []ast.Stmt {
 	return statements
 }
 
-// loopBody makes every turn spend fuel, if need be with the help of a statement
-// that has to come before the loop. It leaves the body's locals in scope, for
-// the caller to drop.
-func (r *rewriter) loopBody(statements []ast.Stmt, site int) (before, body []ast.Stmt) {
-	calls := r.calls
-	if r.statements(statements); r.calls > calls {
-		return nil, landing(site, statements)
-	}
-	// Counting down takes the machine half as long as a call.
-	declare, counter := temporaries(site, "turns", 1, intAt(site, 1))
-	turns := counter[0]
-	set := func(value ast.Expr) ast.Stmt {
-		return at(site, &ast.AssignStmt{Lhs: []ast.Expr{turns}, Rhs: []ast.Expr{value}})
-	}
-	prepay := at(site, &ast.IfStmt{
-		Condition: at(site, &ast.RelationalOpExpr{Operator: "<=", Lhs: turns, Rhs: intAt(site, 1)}),
-		Then:      []ast.Stmt{r.hookStatement(site, hookTurns), set(intAt(site, prepaidTurns+1))},
-	})
-	countDown := set(at(site, &ast.ArithmeticOpExpr{Operator: "-", Lhs: turns, Rhs: intAt(site, 1)}))
-	return []ast.Stmt{declare}, slices.Insert(statements, 0, ast.Stmt(prepay), countDown)
-}
-
-// landing starts a loop's body with a harmless instruction. The compiler goes
-// astray if it jumps back to a jump, as in "if false", or to a nil local.
-func landing(site int, body []ast.Stmt) []ast.Stmt {
-	declare, _ := temporaries(site, "landing", 1)
-	return slices.Insert(body, 0, doAt(site, declare))
-}
-
-// landingCondition is landing for the condition that a while loop jumps back to.
-func landingCondition(site int, condition ast.Expr) ast.Expr {
-	if _, endless := condition.(*ast.TrueExpr); endless {
-		return condition
-	}
-	holds := at(site, &ast.RelationalOpExpr{Operator: "<=", Lhs: intAt(site, 1), Rhs: intAt(site, 1)})
-	return at(site, &ast.LogicalOpExpr{Operator: "and", Lhs: holds, Rhs: condition})
-}
-
-// optional rewrites code that may not run.
-func (r *rewriter) optional(rewrite func()) {
-	calls := r.calls
-	rewrite()
-	r.calls = calls
-}
-
 func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
 	site, hasEnd := r.site(statement), statement.LastLine() != 0
 	switch s := at(site, statement).(type) {
@@ -195,31 +145,33 @@ func (r *rewriter) statement(statement ast.Stmt) ast.Stmt {
 		r.block(s.Stmts)
 	case *ast.IfStmt:
 		s.Condition = r.expression(s.Condition)
-		r.optional(func() { r.block(s.Then); r.block(s.Else) })
+		r.block(s.Then)
+		r.block(s.Else)
 	case *ast.ReturnStmt:
 		r.expressions(s.Exprs)
 	case *ast.BreakStmt:
-		if r.breaks++; r.function.loops == 0 {
+		if r.function.loops == 0 {
 			panic(syntaxError{r.sites[site].line, "no loop to break"})
 		}
 	case *ast.WhileStmt, *ast.RepeatStmt, *ast.NumberForStmt, *ast.GenericForStmt:
-		r.optional(func() { statement = r.loop(site, s) })
+		return r.loop(site, s)
 	default: // Labels came after Lua 5.1.
 		panic(syntaxError{r.sites[site].line, "unexpected symbol near ':'"})
 	}
 	return statement
 }
 
-// local keeps "local function f", in which f sees itself, apart from
-// "local f = function". The parser marks only the first with its last line, and
-// the compiler takes both for it unless a second value follows.
+// local tells "local function f", in which f sees itself, from "local f = function".
+// The parser gives only the former a last line. The compiler treats the latter like
+// the former unless a second value follows, so one is added.
 func (r *rewriter) local(site int, s *ast.LocalAssignStmt, recursive bool) {
 	if recursive {
 		r.declare(site, s.Names...)
 		r.expressions(s.Exprs)
 		return
 	}
-	if r.expressions(s.Exprs); len(s.Exprs) == 1 {
+	r.expressions(s.Exprs)
+	if len(s.Exprs) == 1 {
 		if _, ok := s.Exprs[0].(*ast.FunctionExpr); ok {
 			s.Exprs = append(s.Exprs, at(site, &ast.NilExpr{}))
 		}
@@ -269,7 +221,7 @@ func (r *rewriter) assignment(site int, targets, values []ast.Expr) ast.Stmt {
 				}
 			}
 			r.noteUse(target.Value)
-			r.pinned[target.Value] = true
+			r.unhoistable[target.Value] = true
 			if r.variable(target).kind == "global" {
 				*store = r.hookStatement(site, hookStoreGlobal)
 			} else {
@@ -283,52 +235,51 @@ func (r *rewriter) assignment(site int, targets, values []ast.Expr) ast.Stmt {
 	return doAt(site, append(append(before, evaluate), stores...)...)
 }
 
+// loop makes every iteration start with a call. The call spends fuel, and it
+// keeps the loop from jumping back to a jump, which the compiler gets wrong.
 func (r *rewriter) loop(site int, loop ast.Stmt) ast.Stmt {
-	scope, closures, breaks := len(r.function.locals), r.closures, r.breaks
+	scope, closures := len(r.function.locals), r.closures
 	r.function.loops++
 	var before []ast.Stmt
+	tick := r.hookStatement(site, hookTick)
 	switch s := loop.(type) {
 	case *ast.WhileStmt:
-		s.Condition = landingCondition(site, r.expression(s.Condition))
-		before, s.Stmts = r.loopBody(s.Stmts, site)
+		test := &ast.IfStmt{Condition: r.expression(s.Condition), Then: r.statements(s.Stmts), Else: []ast.Stmt{&ast.BreakStmt{}}}
+		s.Condition, s.Stmts = &ast.TrueExpr{}, []ast.Stmt{tick, at(site, test)}
 	case *ast.RepeatStmt:
-		before, s.Stmts = r.loopBody(s.Stmts, site)
+		s.Stmts = slices.Insert(r.statements(s.Stmts), 0, tick)
 		s.Condition = r.expression(s.Condition)
 	case *ast.NumberForStmt:
 		s.Init, s.Limit = r.loopBound(site, s.Init, "initial value"), r.loopBound(site, s.Limit, "limit")
-		if s.Step != nil {
-			s.Step = r.loopBound(site, s.Step, "step")
-		}
+		s.Step = r.loopBound(site, s.Step, "step")
 		r.declare(site, s.Name)
-		before, s.Stmts = r.loopBody(s.Stmts, site)
+		s.Stmts = slices.Insert(r.statements(s.Stmts), 0, tick)
 	case *ast.GenericForStmt:
 		// The compiler does not pad a list of fewer than three values with nil.
-		before = make([]ast.Stmt, 1)
-		before[0], s.Exprs = temporaries(site, "iterator", 3, r.expressions(s.Exprs)...)
+		declare, iterator := temporaries(site, "iterator", 3, r.expressions(s.Exprs)...)
+		before, s.Exprs = []ast.Stmt{declare}, iterator
 		r.declare(site, s.Names...)
-		s.Stmts = landing(site, r.statements(s.Stmts)) // each turn calls the iterator
+		// The iterator spends the fuel, so any instruction that is no jump will do.
+		unused, _ := temporaries(site, "unused", 1)
+		s.Stmts = slices.Insert(r.statements(s.Stmts), 0, doAt(site, unused))
 	}
 	r.function.loops--
 	r.function.locals = r.function.locals[:scope]
-	if r.closures > closures && r.breaks > breaks {
-		before = append(before, closeUpvaluesOnExit(site)...)
+	if r.closures > closures {
+		// A break does not close the upvalues of the inner blocks that it leaves.
+		// Capturing a local here makes the block around the loop close them.
+		declare, captured := temporaries(site, "captured", 1)
+		body := []ast.Stmt{at(site, &ast.ReturnStmt{Exprs: captured})}
+		capture, _ := temporaries(site, "closure", 1, at(site, &ast.FunctionExpr{ParList: &ast.ParList{}, Stmts: body}))
+		before = append(before, declare, capture)
 	}
 	return doAt(site, append(before, loop)...)
 }
 
-// closeUpvaluesOnExit returns statements that make the block they start close
-// its upvalues. A break does not close those of the inner blocks it leaves.
-func closeUpvaluesOnExit(site int) []ast.Stmt {
-	declare, captured := temporaries(site, "captured", 1)
-	body := []ast.Stmt{at(site, &ast.ReturnStmt{Exprs: captured})}
-	capture, _ := temporaries(site, "closure", 1, at(site, &ast.FunctionExpr{ParList: &ast.ParList{}, Stmts: body}))
-	return []ast.Stmt{declare, capture}
-}
-
 // loopBound lets a numeric string, such as ARGV[1], bound a loop.
 func (r *rewriter) loopBound(site int, bound ast.Expr, role string) ast.Expr {
-	if _, ok := bound.(*ast.NumberExpr); ok {
-		return r.expression(bound)
+	if bound == nil {
+		return nil
 	}
 	return r.callHook(site, hookLoopBound, r.expression(bound), stringAt(site, role))
 }

@@ -28,8 +28,7 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 	case *ast.StringConcatOpExpr:
 		return r.concatenation(x)
 	case *ast.FunctionExpr:
-		r.optional(func() { r.closure(x) })
-		return x
+		r.closure(x)
 	case *ast.FuncCallExpr:
 		return r.call(x)
 	case *ast.NumberExpr:
@@ -46,13 +45,13 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 	case *ast.Comma3Expr:
 		r.function.usesVarargs = true
 	case *ast.LogicalOpExpr:
-		r.optional(func() { r.operands(&x.Lhs, &x.Rhs) })
+		r.operands(&x.Lhs, &x.Rhs)
 	case *ast.RelationalOpExpr:
 		r.operands(&x.Lhs, &x.Rhs)
 	case *ast.ArithmeticOpExpr:
 		operands = r.operands(&x.Lhs, &x.Rhs)
-		if x.Operator == "%" {
-			return r.callOperator(r.site(x, operands...), hookModulo, x.Lhs, x.Rhs)
+		if x.Operator != "+" && x.Operator != "-" {
+			return r.callOperator(r.site(x, operands...), hookID(x.Operator), x.Lhs, x.Rhs)
 		}
 	case *ast.UnaryMinusOpExpr:
 		operands = r.operands(&x.Expr)
@@ -68,7 +67,7 @@ func (r *rewriter) expression(expression ast.Expr) ast.Expr {
 	return at(r.site(expression, operands...), expression)
 }
 
-// operands rewrites expressions in place, and returns what they were called.
+// operands rewrites expressions in place, and returns their names for error messages.
 func (r *rewriter) operands(operands ...*ast.Expr) []variable {
 	variables := make([]variable, len(operands))
 	for i, operand := range operands {
@@ -88,16 +87,15 @@ func dropConstantTest(expression ast.Expr) ast.Expr {
 	}
 	switch x.Lhs.(type) {
 	case *ast.TrueExpr, *ast.NumberExpr, *ast.StringExpr:
-		ok = x.Operator == "and"
+		if x.Operator == "and" {
+			return dropConstantTest(oneValue(x.Rhs))
+		}
 	case *ast.FalseExpr, *ast.NilExpr:
-		ok = x.Operator == "or"
-	default:
-		ok = false
+		if x.Operator == "or" {
+			return dropConstantTest(oneValue(x.Rhs))
+		}
 	}
-	if !ok {
-		return x
-	}
-	return dropConstantTest(oneValue(x.Rhs))
+	return x
 }
 
 // callOperator calls the hook for a binary operator. Lua reads a local on the
@@ -132,42 +130,39 @@ func (r *rewriter) variable(expression ast.Expr) variable {
 
 func (r *rewriter) countConstant(node ast.Expr, text string) {
 	r.function.constants[text] = struct{}{}
-	if r.lookups += len(r.function.constants); r.lookups > maxLookups {
+	r.lookups += len(r.function.constants)
+	if r.lookups > maxLookups {
 		panic(syntaxError{node.Line(), "function has too many constants"})
 	}
 }
 
 func (r *rewriter) call(x *ast.FuncCallExpr) ast.Expr {
-	r.calls++
 	x.Method = r.unalias(x.Method)
-	callee := variable{"method", x.Method}
-	if x.Func != nil {
-		path := r.builtinPath(x.Func)
-		if callee = r.operands(&x.Func)[0]; path != "" {
-			x.Func = stringAt(x.Func.Line(), r.standIn+string(rune(hookCount))+path)
-		}
+	if x.Func == nil {
+		r.countConstant(x, x.Method)
+		receiver := r.operands(&x.Receiver)[0]
 		r.expressions(x.Args)
-		return at(r.site(x, callee), x)
+		return at(r.site(x, variable{"method", x.Method}, receiver), x)
 	}
-	r.countConstant(x, x.Method)
-	receiver := r.operands(&x.Receiver)[0]
+	path, callee := r.builtinPath(x.Func), r.operands(&x.Func)[0]
+	if path != "" {
+		x.Func = stringAt(x.Func.Line(), r.prefix+path)
+	}
 	r.expressions(x.Args)
-	return at(r.site(x, callee, receiver), x)
+	return at(r.site(x, callee), x)
 }
 
 // builtinPath returns a name such as "type" or "redis.call" if that is what a
-// callee is, or else "". No script can change those, so they are looked up once.
+// callee is, or else "". No script can change those, so link looks them up once.
 func (r *rewriter) builtinPath(callee ast.Expr) string {
-	member, isMember := callee.(*ast.AttrGetExpr)
-	if !isMember {
-		if global := r.variable(callee); global.kind == "global" && slices.Contains(commonFunctions, global.name) {
-			return global.name
+	globals, suffix := commonFunctions, ""
+	if member, ok := callee.(*ast.AttrGetExpr); ok {
+		if key, named := member.Key.(*ast.StringExpr); named {
+			callee, globals, suffix = member.Object, commonLibraries, "."+key.Value
 		}
-		return ""
 	}
-	key, named := member.Key.(*ast.StringExpr)
-	if global := r.variable(member.Object); named && global.kind == "global" && slices.Contains(commonLibraries, global.name) {
-		return global.name + "." + r.unalias(key.Value)
+	if global := r.variable(callee); global.kind == "global" && slices.Contains(globals, global.name) {
+		return global.name + suffix
 	}
 	return ""
 }
@@ -177,7 +172,8 @@ var (
 	commonLibraries = strings.Fields("bit cjson cmsgpack math redis string struct table")
 )
 
-// index leaves to the machine only the keys that it stores as we do.
+// index calls a hook unless the key is a constant that cannot be a sparseKey.
+// Leaving those to the VM makes typical scripts a fifth faster.
 func (r *rewriter) index(x *ast.AttrGetExpr) ast.Expr {
 	site := r.site(x, r.operands(&x.Object, &x.Key)[0])
 	switch key := x.Key.(type) {
@@ -192,17 +188,11 @@ func (r *rewriter) index(x *ast.AttrGetExpr) ast.Expr {
 }
 
 func (r *rewriter) concatenation(x *ast.StringConcatOpExpr) ast.Expr {
-	const maxParts = 64 // each takes a register
-	parts := []*ast.Expr{&x.Lhs}
-	last := x
-	for len(parts) < maxParts {
-		next, ok := last.Rhs.(*ast.StringConcatOpExpr)
-		if !ok {
-			break
-		}
-		parts, last = append(parts, &next.Lhs), next
+	const maxParts = 64 // Each part takes a register.
+	parts := []*ast.Expr{&x.Lhs, &x.Rhs}
+	for next, ok := x.Rhs.(*ast.StringConcatOpExpr); ok && len(parts) <= maxParts; next, ok = next.Rhs.(*ast.StringConcatOpExpr) {
+		parts = append(parts[:len(parts)-1], &next.Lhs, &next.Rhs)
 	}
-	parts = append(parts, &last.Rhs)
 	call := r.callHook(r.site(x, r.operands(parts...)...), hookConcat)
 	for _, part := range parts {
 		call.Args = append(call.Args, oneValue(*part))
@@ -210,16 +200,7 @@ func (r *rewriter) concatenation(x *ast.StringConcatOpExpr) ast.Expr {
 	return call
 }
 
-func hasManyValues(expression ast.Expr) bool {
-	switch x := expression.(type) {
-	case *ast.FuncCallExpr:
-		return !x.AdjustRet
-	case *ast.Comma3Expr:
-		return !x.AdjustRet
-	}
-	return false
-}
-
+// oneValue limits a call or "..." to its first value.
 func oneValue(expression ast.Expr) ast.Expr {
 	switch x := expression.(type) {
 	case *ast.FuncCallExpr:
@@ -228,6 +209,12 @@ func oneValue(expression ast.Expr) ast.Expr {
 		x.AdjustRet = true
 	}
 	return expression
+}
+
+func hasManyValues(expression ast.Expr) bool {
+	call, isCall := expression.(*ast.FuncCallExpr)
+	dots, isDots := expression.(*ast.Comma3Expr)
+	return (isCall && !call.AdjustRet) || (isDots && !dots.AdjustRet)
 }
 
 func (r *rewriter) closure(x *ast.FunctionExpr) {
@@ -239,11 +226,10 @@ func (r *rewriter) closure(x *ast.FunctionExpr) {
 		r.declare(site, "arg")
 	}
 	x.Stmts = slices.Insert(r.statements(x.Stmts), 0, r.hookStatement(site, hookTick))
-	if x.ParList.HasVargs && !r.function.usesVarargs { // then "arg" holds them
-		x.Stmts = slices.Insert(x.Stmts, 1, r.hookStatement(site, hookWeigh, nameAt(site, "arg")))
+	if x.ParList.HasVargs && !r.function.usesVarargs { // Lua then puts the extra arguments in "arg".
+		x.Stmts = slices.Insert(x.Stmts, 1, r.hookStatement(site, hookChargeTable, nameAt(site, "arg")))
 	}
 	r.function = r.function.outer
-	at(site, x)
 }
 
 // constructor leaves plain lists and records to the compiler, which misplaces
@@ -277,7 +263,7 @@ func (r *rewriter) constructor(x *ast.TableExpr) ast.Expr {
 	} else if isRecord || (isList && len(fixed) <= maxListFields) {
 		return at(site, x)
 	}
-	args := []ast.Expr{intAt(site, len(fixed)+1)} // A constant 0 would change a script's -0 into 0.
+	args := []ast.Expr{stringAt(site, strconv.Itoa(len(fixed)))} // A numeral 0 would be merged with a script's -0.
 	for list := range slices.Chunk(fixed, maxListFields) {
 		oneValue(list[len(list)-1].Value)
 		args = append(args, at(site, &ast.TableExpr{Fields: list}))

@@ -1,6 +1,10 @@
 package script
 
-import lua "github.com/yuin/gopher-lua"
+import (
+	"math"
+
+	lua "github.com/yuin/gopher-lua"
+)
 
 // A builtin is a function that scripts call. It pushes its results and returns
 // their number.
@@ -11,14 +15,13 @@ type library map[string]builtin
 
 // buildSandbox makes everything that scripts share.
 func (e *Engine) buildSandbox() {
-	e.globals, e.readOnly, e.untouched = newTable(0, 0), newTable(0, 0), newTable(0, 0)
+	e.globals, e.readOnly, e.pooled = newTable(0, 0), newTable(0, 0), newTable(0, 0)
 	e.jsonNull = &lua.LUserData{Metatable: lua.LNil}
 	e.jsonArray = e.sharedTable(nil, constants{"__is_cjson_array": lua.LTrue})
+	e.hooks = map[hookID]lua.LValue{}
 	for id, hook := range hookFunctions() {
 		e.hooks[id] = e.hook(hook)
 	}
-	e.hooks[hookTick] = &lua.LFunction{IsG: true, GFunction: e.tick}
-
 	strings := e.sharedTable(stringLibrary(), nil)
 	e.installOperators(strings)
 	e.fill(e.globals, e.baseLibrary(), constants{
@@ -26,13 +29,13 @@ func (e *Engine) buildSandbox() {
 		"_VERSION":  lua.LString("Lua 5.1"),
 		"string":    strings,
 		"table":     e.sharedTable(tableLibrary(), nil),
-		"math":      e.sharedTable(mathLibrary(), mathConstants()),
+		"math":      e.sharedTable(mathLibrary(), constants{"pi": lua.LNumber(math.Pi), "huge": lua.LNumber(math.Inf(1))}),
 		"coroutine": e.coroutineLibrary(),
 		"redis":     e.sharedTable(redisLibrary(), redisConstants()),
 		"cjson":     e.sharedTable(jsonLibrary(&e.json), e.jsonConstants()),
 		"cmsgpack":  e.sharedTable(msgpackLibrary(), nil),
 		"bit":       e.sharedTable(bitLibrary(), nil),
-		"struct":    e.sharedTable(structLibrary(), nil),
+		"struct":    e.sharedTable(library{"pack": structPack, "unpack": structUnpack, "size": structSize}, nil),
 	})
 	e.globalMeta = e.sharedTable(library{"__index": missingGlobal}, nil)
 	e.globals.Metatable = e.globalMeta
@@ -63,8 +66,8 @@ func (e *Engine) function(call builtin) *lua.LFunction {
 	return function
 }
 
-// hook makes a function that stands for an operator. Having no environment
-// marks it as such, and errors are placed as if it were not on the stack.
+// hook makes a function that stands for an operator. It has no environment,
+// by which caller knows to skip it, as if it were not on the stack.
 func (e *Engine) hook(call builtin) *lua.LFunction {
 	return &lua.LFunction{IsG: true, GFunction: func(state *lua.LState) int {
 		f := frame{e, state}
@@ -74,12 +77,7 @@ func (e *Engine) hook(call builtin) *lua.LFunction {
 }
 
 func (e *Engine) isShared(table *lua.LTable) bool {
-	return hasMetatable(table, e.readOnly) || hasMetatable(table, e.globalMeta)
-}
-
-func hasMetatable(table, meta *lua.LTable) bool {
-	own, _ := table.Metatable.(*lua.LTable)
-	return own == meta
+	return table.Metatable == e.readOnly || table.Metatable == e.globalMeta
 }
 
 func missingGlobal(f frame) int {

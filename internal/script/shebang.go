@@ -1,6 +1,7 @@
 package script
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/millrace/millrace/internal/resp"
@@ -9,13 +10,14 @@ import (
 // Flags are what a script declares on a first line such as
 // "#!lua flags=no-writes".
 type Flags struct {
-	Declared   bool // the script has such a line, so it writes unless it says not
-	NoWrites   bool
-	AllowOOM   bool
-	AllowStale bool
+	Declared bool // is set if there is such a line; the script then counts as a write unless NoWrites is set
+	NoWrites bool
+	AllowOOM bool
 }
 
-// cutShebang keeps the line's end in the body, so that line numbers hold.
+var ignoredFlags = []string{"allow-stale", "no-cluster", "allow-cross-slot-keys"}
+
+// cutShebang leaves the first line's newline in the body, so that line numbers stay right.
 func cutShebang(source string) (flags Flags, body string, err error) {
 	if !strings.HasPrefix(source, "#!") {
 		return Flags{}, source, nil
@@ -34,29 +36,16 @@ func cutShebang(source string) (flags Flags, body string, err error) {
 		if !ok {
 			return Flags{}, "", resp.Error("ERR Unknown lua shebang option: " + option)
 		}
-		if err := flags.set(names); err != nil {
-			return Flags{}, "", err
+		for name := range strings.SplitSeq(names, ",") {
+			switch {
+			case name == "no-writes":
+				flags.NoWrites = true
+			case name == "allow-oom":
+				flags.AllowOOM = true
+			case names != "" && !slices.Contains(ignoredFlags, name):
+				return Flags{}, "", resp.Error("ERR Unexpected flag in script shebang: " + name)
+			}
 		}
 	}
 	return flags, source[end:], nil
-}
-
-func (flags *Flags) set(names string) error {
-	if names == "" {
-		return nil
-	}
-	for name := range strings.SplitSeq(names, ",") {
-		switch name {
-		case "no-writes":
-			flags.NoWrites = true
-		case "allow-oom":
-			flags.AllowOOM = true
-		case "allow-stale":
-			flags.AllowStale = true
-		case "no-cluster", "allow-cross-slot-keys": // these matter only in a cluster
-		default:
-			return resp.Error("ERR Unexpected flag in script shebang: " + name)
-		}
-	}
-	return nil
 }

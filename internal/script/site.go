@@ -7,7 +7,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// A site is a spot in a script where an error can arise. The machine reports
+// A site is a spot in a script where an error can arise. The VM reports
 // only line numbers, so the rewriter gives it the indexes of sites as lines.
 type site struct {
 	line     int
@@ -26,16 +26,16 @@ func (s site) operand(i int) variable {
 
 const arithmetic = "perform arithmetic on"
 
-// misuse words an operation on a value of the wrong type.
-func (s site) misuse(action string, operand int, valueType string) string {
+// typeError makes the message for an operation on a value of the wrong type.
+func (s site) typeError(action string, operand int, valueType string) string {
 	if from := s.operand(operand); from.kind != "" {
 		return fmt.Sprintf("attempt to %s %s '%s' (a %s value)", action, from.kind, from.name, valueType)
 	}
 	return fmt.Sprintf("attempt to %s a %s value", action, valueType)
 }
 
-func (f frame) failMisuse(action string, operand int, value lua.LValue) {
-	f.fail("%s", f.caller(1).misuse(action, operand, typeName(value)))
+func (f frame) failTypeError(action string, operand int, value lua.LValue) {
+	f.fail("%s", f.caller(1).typeError(action, operand, typeName(value)))
 }
 
 // A place is a site with its chunk. The zero place is anywhere outside scripts.
@@ -51,7 +51,7 @@ func (p place) prefix() string {
 	return p.chunk.shortName() + ":" + strconv.Itoa(p.line) + ": "
 }
 
-// place looks up a position as the machine gives it.
+// place looks up the chunk ID and the site that the VM reports as source and line.
 func (e *Engine) place(source string, line int) place {
 	id, err := strconv.Atoi(source)
 	if err != nil || id < scriptChunk || id >= len(e.chunks) || line < 0 || line >= len(e.chunks[id].sites) {
@@ -60,7 +60,7 @@ func (e *Engine) place(source string, line int) place {
 	return place{e.chunks[id], e.chunks[id].sites[line]}
 }
 
-// caller returns where the function so many levels up the stack has got to.
+// caller returns the current place of the function that is level calls up the stack.
 // The stack of a protected call continues in the state that called pcall.
 func (f frame) caller(level int) place {
 	state, outer := f.stack, f.callers

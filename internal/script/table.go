@@ -7,7 +7,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// The machine keeps every whole key below 2^26 in an array, so that t[50000000]
+// The VM keeps every whole key below 2^26 in an array, so that t[50000000]
 // alone would take 800 MB. Here only keys up to denseIndexes, or up to one past
 // the length, go there. Other whole keys go into the hash part as a sparseKey,
 // and move over when the array reaches them.
@@ -19,26 +19,17 @@ type sparseKey int
 func (sparseKey) String() string       { return "sparse key" }
 func (sparseKey) Type() lua.LValueType { return lua.LTUserData }
 
-// erased is the value of a sparse key that was set to nil. It tells nextField
+// tombstone is the value of a sparse key that was set to nil. It tells nextField
 // which part a key that was cleared during a traversal had been in.
-const erased = sparseKey(0)
-
-func isErased(value lua.LValue) bool {
-	_, ok := value.(sparseKey)
-	return ok
-}
+const tombstone = sparseKey(0)
 
 const readOnlyTable = "Attempt to modify a readonly table"
 
 func newTable(items, fields int) *lua.LTable {
-	return (*lua.LState)(nil).CreateTable(items, fields) // needs nothing of a state
+	return (*lua.LState)(nil).CreateTable(items, fields) // CreateTable does not use its receiver.
 }
 
-// isNil is much faster than a comparison with lua.LNil that holds.
-func isNil(value lua.LValue) bool {
-	_, ok := value.(*lua.LNilType)
-	return ok
-}
+func isNil(value lua.LValue) bool { return value == lua.LNil }
 
 func wholeKey(key lua.LValue) (int, bool) {
 	number, ok := key.(lua.LNumber)
@@ -62,7 +53,7 @@ func rawGetInt(table *lua.LTable, n int) lua.LValue {
 	if n < 0 || n >= lua.MaxArrayIndex {
 		return table.RawGetH(lua.LNumber(n))
 	}
-	if value := table.RawGetH(sparseKey(n)); !isErased(value) {
+	if value := table.RawGetH(sparseKey(n)); value != tombstone {
 		return value
 	}
 	return lua.LNil
@@ -80,9 +71,9 @@ func checkKey(key lua.LValue) string {
 }
 
 // writable precedes every change to a table. It fails for one that scripts
-// share, and keeps any other from being lent again.
+// share, and takes any other out of the pool.
 func (f frame) writable(table *lua.LTable) *lua.LTable {
-	if hasMetatable(table, f.untouched) {
+	if table.Metatable == f.pooled {
 		table.Metatable = lua.LNil
 	} else if f.isShared(table) {
 		f.raise(lua.LString(readOnlyTable))
@@ -115,7 +106,7 @@ func (f frame) rawSetInt(table *lua.LTable, n int, value lua.LValue) {
 		}
 	case isNil(value):
 		if !isNil(table.RawGetH(sparseKey(n))) {
-			table.RawSetH(sparseKey(n), erased)
+			table.RawSetH(sparseKey(n), tombstone)
 		}
 	case n == 0 || n > max(length+1, denseIndexes):
 		table.RawSetH(sparseKey(n), value)
@@ -137,11 +128,11 @@ func nextField(table *lua.LTable, key lua.LValue) (nextKey, value lua.LValue) {
 			key = sparseKey(n)
 		} else if length := table.Len(); length == 0 {
 			key = lua.LNil
-		} else if n > length { // the array has shrunk under the traversal
+		} else if n > length { // The array has shrunk during the traversal.
 			key = lua.LNumber(length)
 		}
 	}
-	for key, value = table.Next(key); isErased(value); {
+	for key, value = table.Next(key); value == tombstone; {
 		key, value = table.Next(key)
 	}
 	if n, ok := key.(sparseKey); ok {
@@ -162,14 +153,14 @@ func fields(table *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
 // arrayShape returns the number of a table's keys and the highest, if each is a
 // whole number from 1 up.
 func arrayShape(table *lua.LTable) (count, highest int, ok bool) {
-	for !isNil(table.RawGetInt(count + 1)) {
+	last := lua.LNil
+	for !isNil(table.RawGetInt(count + 1)) { // This is much faster than nextField.
 		count++
 	}
-	key := lua.LNil
-	if highest = count; count > 0 {
-		key = lua.LNumber(count)
+	if count > 0 {
+		highest, last = count, lua.LNumber(count)
 	}
-	for key, _ = nextField(table, key); !isNil(key); key, _ = nextField(table, key) {
+	for key, _ := nextField(table, last); !isNil(key); key, _ = nextField(table, key) {
 		number, ok := key.(lua.LNumber)
 		if !ok || number < 1 || number != lua.LNumber(math.Floor(float64(number))) {
 			return 0, 0, false

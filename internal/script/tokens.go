@@ -53,7 +53,7 @@ func respellNumeral(token string, value float64) string {
 }
 
 // tokenLength measures the comment, string, numeral or name that starts text.
-// Of any other token it takes only as much as cannot start one of those.
+// Other tokens are taken a byte at a time, except for "..", which may precede a digit.
 func tokenLength(text string) int {
 	const digits = "0123456789"
 	rest := text
@@ -74,8 +74,6 @@ func tokenLength(text string) int {
 			}
 		}
 		return min(end+1, len(text))
-	case strings.HasPrefix(text, "..."):
-		return 3
 	case strings.HasPrefix(text, ".."):
 		return 2
 	case startsNumeral(text):
