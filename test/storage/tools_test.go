@@ -79,7 +79,7 @@ func TestABackupThatIsNotReadHoldsNobodyUp(t *testing.T) {
 	server := servers.Millrace(t)
 	conn, stuck := wire.Connect(t, server.Addr()), wire.Connect(t, server.Addr())
 	addOrders(t, conn, 3000)
-	expect(t, stuck, "MILLRACE.BACKUP", "[1, ")
+	expect(t, stuck, "MILLRACE.BACKUP", "[2, ")
 	expect(t, conn, "DEL orders", "1")
 	expect(t, conn, "SAVE", "+OK")
 	server.Stop()
