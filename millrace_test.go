@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace"
-	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/testkit/must"
 )
 
 func TestBadOptions(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/backup"
-	"github.com/millrace/millrace/internal/durable"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/transfer/backup"
 )
 
 func newBackupCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/durable"
+	"github.com/millrace/millrace/internal/replica/durable"
 )
 
 func newCheckCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/demo"
+	"github.com/millrace/millrace/internal/tool/demo"
 )
 
 func newDemoCommand() *cobra.Command {

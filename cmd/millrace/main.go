@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/version"
+	"github.com/millrace/millrace/internal/system/version"
 )
 
 func main() {

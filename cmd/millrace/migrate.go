@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/durable"
-	"github.com/millrace/millrace/internal/migrate"
-	"github.com/millrace/millrace/internal/plainfile"
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/system/plainfile"
+	"github.com/millrace/millrace/internal/transfer/migrate"
 )
 
 func newImportCommand() *cobra.Command {

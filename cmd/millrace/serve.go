@@ -19,7 +19,7 @@ import (
 
 	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/process"
+	"github.com/millrace/millrace/internal/system/process"
 )
 
 func newServeCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/version"
+	"github.com/millrace/millrace/internal/system/version"
 )
 
 func TestCommandLine(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/remote"
+	"github.com/millrace/millrace/internal/tool/remote"
 )
 
 // targetOptions are the flags of a command that connects to a server.

@@ -10,13 +10,13 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/durable"
-	"github.com/millrace/millrace/internal/migrate"
-	"github.com/millrace/millrace/internal/process"
+	"github.com/millrace/millrace/internal/replica/durable"
 	"github.com/millrace/millrace/internal/server"
-	"github.com/millrace/millrace/internal/version"
+	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/system/process"
+	"github.com/millrace/millrace/internal/system/version"
+	"github.com/millrace/millrace/internal/transfer/migrate"
 )
 
 // Options configure a Server.
@@ -26,7 +26,7 @@ type Options struct {
 	// Logger may be nil, for no log.
 	Logger *slog.Logger
 	// Clock may be nil, for the system's.
-	Clock command.Clock
+	Clock clock.Clock
 }
 
 // A Server is a running server.

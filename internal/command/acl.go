@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/acl"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 var aclCommands = []Command{

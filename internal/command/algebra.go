@@ -6,11 +6,11 @@ import (
 	"math"
 	"slices"
 
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/members"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/set"
-	"github.com/millrace/millrace/internal/zset"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/members"
+	"github.com/millrace/millrace/internal/state/set"
+	"github.com/millrace/millrace/internal/state/zset"
 )
 
 // Union, intersection and difference, for sets and sorted sets alike.

@@ -7,7 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/system/clock"
 )
 
 func toLower(b byte) byte {
@@ -131,12 +132,7 @@ func (c *Call) checkTimeout(ms int64) (time.Duration, error) {
 	case ms > math.MaxInt64-c.Now:
 		return 0, errTimeoutRange
 	}
-	return milliseconds(ms), nil
-}
-
-// milliseconds converts ms, up to a length that is for ever and still safe to add.
-func milliseconds(ms int64) time.Duration {
-	return time.Duration(min(ms, int64(Never/time.Millisecond))) * time.Millisecond
+	return clock.Milliseconds(ms), nil
 }
 
 // savedArgs is a copy of a command's arguments that outlives the input buffer.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/text"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/text"
 )
 
 var bitmapCommands = []Command{

@@ -4,9 +4,9 @@ import (
 	"bytes"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/text"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/text"
 )
 
 type bitfieldVerb int

@@ -4,9 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
+	"github.com/millrace/millrace/internal/system/clock"
 )
 
 // A blockSpec says what a command that found nothing is waiting for.
@@ -17,9 +18,9 @@ type blockSpec struct {
 
 	// alsoWhenGone runs it again when a key loses that kind, so that it can fail.
 	alsoWhenGone bool
-	// rivals, if not empty, is shared by the commands that want the same
+	// cohort, if not empty, is shared by the commands that want the same
 	// things: once one of them finds nothing, the others need not look.
-	rivals []byte
+	cohort []byte
 	// retryAfter, unless 0, is when it may find something with no change at all.
 	retryAfter time.Duration
 	// timeoutReply, if not nil, replaces the null array.
@@ -47,11 +48,11 @@ func (c *Call) block(spec blockSpec) error {
 	e, s, b := c.engine, c.session, &c.session.wait.blocked
 	if c.origin != afterWakeUp { // which keeps its place and its deadline
 		b.kind, b.alsoWhenGone, b.timeoutReply = spec.kind, spec.alsoWhenGone, spec.timeoutReply
-		if b.deadline = Never; spec.timeout > 0 {
+		if b.deadline = clock.Never; spec.timeout > 0 {
 			b.deadline = e.elapsed + spec.timeout
 		}
 		for _, key := range spec.keys {
-			e.joinQueue(s, key, spec.rivals)
+			e.joinQueue(s, key, spec.cohort)
 		}
 		s.startWaiting(waitingForKeys, c.Command, c.Args)
 	}
@@ -59,7 +60,7 @@ func (c *Call) block(spec blockSpec) error {
 	if spec.retryAfter > 0 {
 		wakeAt = min(wakeAt, e.elapsed+spec.retryAfter)
 	}
-	if wakeAt < Never {
+	if wakeAt < clock.Never {
 		e.startTimer(&s.wait.timer, wakeAt)
 	}
 	return errWaiting
@@ -72,7 +73,7 @@ func (s *Session) timeOut() {
 	switch {
 	case e.elapsed < b.deadline:
 		e.markReady(b.places[0].queue.name)
-		if b.deadline < Never {
+		if b.deadline < clock.Never {
 			e.startTimer(&s.wait.timer, b.deadline)
 		}
 	case e.turnIsFull() && slices.ContainsFunc(b.places[:b.count], func(w *waiter) bool { return w.queue.ready }):

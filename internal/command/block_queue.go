@@ -19,24 +19,24 @@ type waitQueue struct {
 	first, last  *waiter
 	length       int
 	alsoWhenGone int // how many of them
-	rivalries    map[string]*rivalry
-	servings     uint64 // times that it has been served
+	cohorts      map[string]*cohort
+	round        uint64 // times that it has been served
 	dropped      bool   // from waitQueues
 	ready, held  bool
 }
 
-// A rivalry is the waiters in one queue that have the same blockSpec.rivals.
-type rivalry struct {
-	name      string
-	waiters   int
-	unluckyIn uint64 // the last serving in which one of them found nothing
+// A cohort is the waiters in one queue that have the same blockSpec.rivals.
+type cohort struct {
+	name       string
+	waiters    int
+	emptyRound uint64 // the last serving in which one of them found nothing
 }
 
 // A waiter is a session's place in one waitQueue.
 type waiter struct {
 	session    *Session
 	queue      *waitQueue // or the last one, if it is not in use
-	rivalry    *rivalry   // or nil
+	cohort     *cohort    // or nil
 	prev, next *waiter
 }
 
@@ -96,7 +96,7 @@ func (e *Engine) joinQueue(s *Session, key, rivals []byte) {
 		return // the key is named twice
 	}
 	b.count++
-	*w = waiter{session: s, queue: q, rivalry: q.joinRivalry(rivals), prev: q.last}
+	*w = waiter{session: s, queue: q, cohort: q.joinCohort(rivals), prev: q.last}
 	if q.length++; q.length == 1 {
 		e.waiters.inUse++
 	}
@@ -111,27 +111,27 @@ func (e *Engine) joinQueue(s *Session, key, rivals []byte) {
 	}
 }
 
-func (q *waitQueue) joinRivalry(name []byte) *rivalry {
+func (q *waitQueue) joinCohort(name []byte) *cohort {
 	if len(name) == 0 {
 		return nil
 	}
-	r := q.rivalries[string(name)]
+	r := q.cohorts[string(name)]
 	if r == nil {
-		if r = (&rivalry{name: string(name)}); q.rivalries == nil {
-			q.rivalries = map[string]*rivalry{}
+		if r = (&cohort{name: string(name)}); q.cohorts == nil {
+			q.cohorts = map[string]*cohort{}
 		}
-		q.rivalries[r.name] = r
+		q.cohorts[r.name] = r
 	}
 	r.waiters++
 	return r
 }
 
-func (q *waitQueue) leaveRivalry(r *rivalry) {
+func (q *waitQueue) leaveCohort(r *cohort) {
 	if r == nil {
 		return
 	}
 	if r.waiters--; r.waiters == 0 {
-		delete(q.rivalries, r.name)
+		delete(q.cohorts, r.name)
 	}
 }
 
@@ -152,7 +152,7 @@ func (e *Engine) leaveQueues(s *Session) {
 		if b.alsoWhenGone {
 			q.alsoWhenGone--
 		}
-		q.leaveRivalry(w.rivalry)
+		q.leaveCohort(w.cohort)
 		if q.length--; q.length == 0 {
 			e.waiters.inUse--
 		}
@@ -194,16 +194,16 @@ func (e *Engine) serveWaiters() {
 func (e *Engine) serveQueue(q *waitQueue) {
 	q.ready = false
 	db := e.keyspace.DB(q.name.db)
-	q.servings++
+	q.round++
 	unlucky := 0 // waiters whose rival found nothing: once that is all of them, a crowd is not walked
 	for w, o := q.first, db.PeekString(q.name.key); w != nil && unlucky < q.length && (o != nil || q.alsoWhenGone > 0); {
 		if e.turnIsFull() {
 			e.markReady(q.name)
 			return
 		}
-		s, b, r := w.session, &w.session.wait.blocked, w.rivalry
+		s, b, r := w.session, &w.session.wait.blocked, w.cohort
 		w = w.next
-		if (r != nil && r.unluckyIn == q.servings) || (!b.alsoWhenGone && (o == nil || o.Kind() != b.kind)) {
+		if (r != nil && r.emptyRound == q.round) || (!b.alsoWhenGone && (o == nil || o.Kind() != b.kind)) {
 			continue
 		}
 		if e.holds(s, s.wait.command) {
@@ -212,7 +212,7 @@ func (e *Engine) serveQueue(q *waitQueue) {
 		}
 		s.dispatch(s.wait.saved.args, afterWakeUp)
 		if s.Blocked() && r != nil {
-			r.unluckyIn, unlucky = q.servings, unlucky+r.waiters
+			r.emptyRound, unlucky = q.round, unlucky+r.waiters
 		}
 		o = db.PeekString(q.name.key)
 	}

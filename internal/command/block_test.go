@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/millrace/millrace/internal/replica"
 )
 
 func wantReply(t *testing.T, c *rigClient, want string) {
@@ -40,7 +42,7 @@ func TestAWaitingCommandWritesNothingWhileWritesAreHeld(t *testing.T) {
 		"pause": func(r *rig, on bool) {
 			r.connect().do(map[bool]string{true: "CLIENT PAUSE 3600000 WRITE", false: "CLIENT UNPAUSE"}[on])
 		},
-		"handover": func(r *rig, on bool) { r.engine.SetStanding(Standing{HandingOver: on}) },
+		"handover": func(r *rig, on bool) { r.engine.SetStanding(replica.Status{HandingOver: on}) },
 	}
 	for name, hold := range holds {
 		for _, test := range []struct{ way, line, reply string }{
@@ -73,11 +75,11 @@ func TestAHandoverHoldsAWaiterThatAFullTurnLeft(t *testing.T) {
 	waiter.do("BLPOP q 0")
 	r.connect().do("MULTI", "SET large "+strings.Repeat("x", 2<<10), "RPUSH q job", "EXEC")
 	r.engine.keyspace.TakeEffects()
-	r.engine.SetStanding(Standing{HandingOver: true})
+	r.engine.SetStanding(replica.Status{HandingOver: true})
 	if logged := r.pass(0); logged > 0 {
 		t.Errorf("it logged %d bytes", logged)
 	}
-	r.engine.SetStanding(Standing{})
+	r.engine.SetStanding(replica.Status{})
 	wantReply(t, r.connect().send("LLEN", "q"), "0")
 	wantReply(t, waiter, "q job")
 }

@@ -3,8 +3,8 @@ package command
 import (
 	"slices"
 
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 // A Call is one run of a command. The command writes its reply to Out, or

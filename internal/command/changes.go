@@ -2,7 +2,7 @@ package command
 
 import (
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 // changed is how a command tells everyone who cares that it changed or deleted

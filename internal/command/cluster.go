@@ -1,6 +1,6 @@
 package command
 
-import "github.com/millrace/millrace/internal/acl"
+import "github.com/millrace/millrace/internal/redis/acl"
 
 const (
 	noClusterSummary = "Refused, as by a Redis that is not in a cluster."

@@ -6,9 +6,9 @@ import (
 	"math/rand/v2"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/members"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/members"
 )
 
 // What the commands on hashes, sets and sorted sets share.

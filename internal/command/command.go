@@ -4,9 +4,9 @@ import (
 	"iter"
 	"time"
 
-	"github.com/millrace/millrace/internal/acl"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/synopsis"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/redis/synopsis"
 )
 
 // A Command is one row of the command table, from which dispatch, access

@@ -3,8 +3,8 @@ package command
 import (
 	"bytes"
 
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/version"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/system/version"
 )
 
 const handshakeFlags = NoScript | Loading | Stale | Fast | NoAuth | AllowBusy

@@ -3,9 +3,9 @@ package command
 import (
 	"math"
 
-	"github.com/millrace/millrace/internal/acl"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 var keyListingCommands = []Command{

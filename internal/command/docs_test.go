@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/doctest"
-	"github.com/millrace/millrace/internal/synopsis"
+	"github.com/millrace/millrace/internal/redis/synopsis"
+	"github.com/millrace/millrace/internal/testkit/doctest"
 )
 
 func TestDocs(t *testing.T) {

@@ -3,12 +3,12 @@ package command
 import (
 	"errors"
 
-	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/rdb"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/rdb"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 var dumpCommands = []Command{

@@ -14,28 +14,22 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace/millrace/internal/acl"
-	"github.com/millrace/millrace/internal/checkpoint"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/heap"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/latency"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/state/checkpoint"
+	"github.com/millrace/millrace/internal/state/heap"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/system/latency"
 )
-
-// A Clock tells the time.
-type Clock interface {
-	// Now returns the time of day, which may jump.
-	Now() time.Time
-	// Elapsed returns the time since some start. It never goes back.
-	Elapsed() time.Duration
-}
 
 // A Host is the server around an Engine.
 type Host interface {
-	Clock
+	clock.Clock
 	Saver
 	UserFile
-	Replicator
+	replica.Replicator
 	// Background runs work on another goroutine, and then done on the engine's.
 	Background(work, done func())
 	// ServeBusy gives the other clients one turn, from inside a long script.
@@ -68,10 +62,10 @@ type Engine struct {
 	settings func() config.View
 	runID    func() string
 
-	standing   Standing
-	upstream   *Upstream // nil unless this server follows Redis
-	leading    bool      // it may change the data now
-	written    bool      // a client has changed the data since the start
+	standing   replica.Status
+	upstream   *replica.Upstream // nil unless this server follows Redis
+	leading    bool              // it may change the data now
+	written    bool              // a client has changed the data since the start
 	lastLeader string
 	copyWaits  []copyWait
 

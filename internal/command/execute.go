@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // Execute runs one request. The session must not be Waiting or Quitting. args

@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 const expireConditions = " [NX | XX | GT | LT]"

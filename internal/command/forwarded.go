@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica"
 )
 
 // A follower forwards a client's requests, unchanged, over a connection of their
@@ -130,7 +131,7 @@ func forward(c *Call) error {
 		return err
 	case !isPlainWord(c.Args[1]) || !isPlainWord(c.Args[2]) || s.binding() != Free:
 		return errSyntax
-	case e.standing.Role != Leader:
+	case e.standing.Role != replica.Leader:
 		return errNoLeader
 	case e.users.byName[p.user] == nil || !e.users.byName[p.user].Enabled || !proof(by).opens(e.users.byName[p.user]):
 		return ErrUserGone

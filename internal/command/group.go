@@ -4,9 +4,10 @@ import (
 	"net"
 	"strconv"
 
-	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica"
 )
 
 const groupFlags = adminFlags | NoMulti
@@ -74,13 +75,13 @@ func groupAdd(c *Call) error {
 }
 
 func groupDetach(c *Call) error {
-	if standing := c.engine.standing; standing.Role == Leader || standing.Leader != "" {
+	if standing := c.engine.standing; standing.Role == replica.Leader || standing.Leader != "" {
 		return resp.Error("ERR this server's group has a leader: remove members instead, or use REPLICAOF NO ONE on a replica")
 	}
 	return c.operate(c.engine.host.Detach)
 }
 
-func (m Member) roleName() string {
+func roleName(m replica.Member) string {
 	switch {
 	case m.Leader:
 		return "leader"
@@ -93,10 +94,10 @@ func (m Member) roleName() string {
 }
 
 func groupStatus(c *Call) error {
-	g := c.engine.host.Group()
+	g := c.engine.host.View()
 	decimal := func(n uint64) string { return strconv.FormatUint(n, 10) }
 	c.Out.Map(7)
-	c.Out.Field("group").BulkString(g.GroupID)
+	c.Out.Field("group").BulkString(g.ClusterID)
 	c.Out.Field("id").BulkString(decimal(g.ID))
 	c.Out.Field("role").BulkString(g.Role.String())
 	c.Out.Field("leader").BulkString(g.Leader)
@@ -107,7 +108,7 @@ func groupStatus(c *Call) error {
 		c.Out.Map(5)
 		c.Out.Field("id").BulkString(decimal(m.ID))
 		c.Out.Field("address").BulkString(m.Address)
-		c.Out.Field("role").BulkString(m.roleName())
+		c.Out.Field("role").BulkString(roleName(m))
 		c.Out.Field("synced").Int64(int64(m.Match))
 		c.Out.Field("reachable").Flag(m.Reachable)
 	}
@@ -143,9 +144,9 @@ func failover(c *Call) error {
 		}
 	}
 	switch host := c.engine.host; {
-	case c.engine.standing.Role != Leader || c.engine.isReplica():
+	case c.engine.standing.Role != replica.Leader || c.engine.isReplica():
 		return resp.Error("ERR FAILOVER is not valid when server is a replica.")
-	case len(host.Group().copies()) == 0:
+	case len(copies(host.View())) == 0:
 		return resp.Error("ERR FAILOVER requires connected replicas.")
 	case force && (!timed || target == ""):
 		return resp.Error("ERR FAILOVER with force option requires both a timeout and target HOST and IP.")
@@ -166,7 +167,7 @@ func replicaOf(c *Call) error {
 	if err != nil {
 		return errorf("%v", err)
 	}
-	if link := e.linkToPrimary(e.host.Group()); link != nil && e.isReplica() && link.Address == address && link.Link != LinkStopped {
+	if link := e.linkToPrimary(e.host.View()); link != nil && e.isReplica() && link.Address == address && link.Link != replica.LinkStopped {
 		c.Out.Simple("OK Already connected to specified master")
 		return nil
 	}
@@ -185,9 +186,9 @@ func replicaOf(c *Call) error {
 // replicaOfNoOne never detaches a voter: its group would go on beside it.
 func replicaOfNoOne(c *Call) error {
 	switch e := c.engine; {
-	case e.standing.Role == Follower:
+	case e.standing.Role == replica.Follower:
 		return resp.Error("ERR this server votes in a group: use FAILOVER to change the leader, or millrace cluster remove")
-	case e.isReplica() || e.config.Replication.ReplicaOf != "" && len(e.host.Group().Members) <= 1:
+	case e.isReplica() || e.config.Replication.ReplicaOf != "" && len(e.host.View().Members) <= 1:
 		if !c.nested() {
 			return c.operate(func(done func(error)) { e.host.Detach(e.notePrimary("", done)) })
 		}
@@ -212,7 +213,7 @@ func (e *Engine) notePrimary(address string, done func(error)) func(error) {
 // acceptPeer leaves the reply to whoever takes the connection over.
 func acceptPeer(c *Call) error {
 	if c.engine.upstream != nil {
-		return errorf("%v", ErrFollowsRedis)
+		return errorf("%v", replica.ErrFollowsRedis)
 	}
 	c.session.quitting = true
 	c.engine.host.AcceptPeer(c.session.conn)

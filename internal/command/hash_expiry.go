@@ -4,9 +4,9 @@ import (
 	"math"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/hash"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/hash"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 var fieldExpiryCommands = []Command{

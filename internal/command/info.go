@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace/millrace/internal/process"
-	"github.com/millrace/millrace/internal/version"
+	"github.com/millrace/millrace/internal/system/process"
+	"github.com/millrace/millrace/internal/system/version"
 )
 
 // HostInfo is what INFO reports that only the Host knows.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/acl"
-	"github.com/millrace/millrace/internal/glob"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/glob"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 var introspectionCommands = []Command{

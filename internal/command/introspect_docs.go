@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/synopsis"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/redis/synopsis"
 )
 
 func commandDocs(c *Call) error {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/list"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/list"
 )
 
 var listMoveKeys = slices.Concat(keyAt(1, keyPopped), keyAt(2, KeyRW|KeyInsert))

@@ -3,8 +3,8 @@ package command
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 // A multiPop is the arguments of LMPOP, ZMPOP and their blocking forms.

@@ -3,7 +3,7 @@ package command
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/redis/acl"
 )
 
 // A Saver is the part of a Host that takes checkpoints and syncs the log.

@@ -1,6 +1,9 @@
 package command
 
-import "github.com/millrace/millrace/internal/resp"
+import (
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica"
+)
 
 // A locality says which server answers a command that a follower receives.
 type locality uint8
@@ -43,14 +46,14 @@ const (
 	Free
 	// Bound has watches, subscriptions or tracking there, which end with that session.
 	Bound
-	// Captive is also in a mode, such as MULTI, that gives every command another meaning.
-	Captive
+	// Modal is also in a mode, such as MULTI, that gives every command another meaning.
+	Modal
 )
 
 func (s *Session) binding() Binding {
 	switch {
 	case s.transaction.open || s.speaksOnlyPubSub() || s.replies >= replySkipNext:
-		return Captive
+		return Modal
 	case s.subscribed || s.monitoring || s.tracking.on || len(s.transaction.watched) > 0:
 		return Bound
 	}
@@ -70,7 +73,7 @@ const (
 
 // Routed reports whether a request may have any Place but Here.
 func (s *Session) Routed() bool {
-	return s.engine.standing.Role == Follower || s.engine.standing.HandingOver
+	return s.engine.standing.Role == replica.Follower || s.engine.standing.HandingOver
 }
 
 // Place decides where a request of the session's client is to run.
@@ -81,10 +84,10 @@ func (s *Session) Place(args [][]byte, binding Binding) Place {
 	switch {
 	case s.sentinel:
 		return Here
-	case s.forwarded != nil && standing.Role != Leader:
+	case s.forwarded != nil && standing.Role != replica.Leader:
 		s.sendBack()
 		return Undecided
-	case standing.Role == Follower:
+	case standing.Role == replica.Follower:
 		return s.placeOnFollower(command, err == nil, binding)
 	case binding != NotForwarded, standing.HandingOver && err == nil && command.locality == leaderOnly:
 		return Undecided
@@ -95,7 +98,7 @@ func (s *Session) Place(args [][]byte, binding Binding) Place {
 func (s *Session) placeOnFollower(command *Command, valid bool, binding Binding) Place {
 	s.findAdoptedUser()
 	switch {
-	case binding == Captive:
+	case binding == Modal:
 		return AtLeader
 	case valid && (command.locality == thisServer || binding != Bound && s.readsLocally(command)):
 		return Here
@@ -125,7 +128,7 @@ func (s *Session) checkNotLeading(command *Command) error {
 	standing := &s.engine.standing
 	switch {
 	case s.sentinel:
-	case standing.Role == Follower:
+	case standing.Role == replica.Follower:
 		needsLeader := s.usesData(command) || command.locality == leaderOnly && command.Group != "transactions"
 		if needsLeader && !s.readsLocally(command) {
 			return errNoLeader
@@ -141,7 +144,7 @@ func (s *Session) checkNotLeading(command *Command) error {
 // readOnly is READONLY or READWRITE. A server without peers refuses both, as Redis does.
 func readOnly(on bool) func(*Call) error {
 	return func(c *Call) error {
-		if e := c.engine; e.standing.Role == Leader && len(e.host.Group().Members) <= 1 {
+		if e := c.engine; e.standing.Role == replica.Leader && len(e.host.View().Members) <= 1 {
 			return refuseCluster(c)
 		}
 		c.session.readOnly = on

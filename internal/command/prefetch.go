@@ -4,9 +4,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/millrace/millrace/internal/checkpoint"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/state/checkpoint"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // maxReadAheadBlocks bounds the blocks in flight that nobody waits for yet.

@@ -4,8 +4,8 @@ import (
 	"strconv"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/glob"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/glob"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/state/checkpoint"
 )
 
 // coldQueues returns streams of about three entries a block, with holes, scattered

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/millrace/millrace/internal/acl"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 // ErrUnsupported is in the error for a replayed command that Millrace lacks.

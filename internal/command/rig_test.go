@@ -10,11 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/checkpoint"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/must"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/checkpoint"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/testkit/must"
 )
 
 // A memoryStore holds one checkpoint.

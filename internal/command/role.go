@@ -7,16 +7,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/millrace/millrace/internal/replica"
 )
 
 // copies returns the other members that can be reached.
-func (g GroupStatus) copies() []Member {
-	return slices.DeleteFunc(slices.Clone(g.Members), func(m Member) bool { return m.ID == g.ID || !m.Reachable })
+func copies(g replica.View) []replica.Member {
+	return slices.DeleteFunc(slices.Clone(g.Members), func(m replica.Member) bool { return m.ID == g.ID || !m.Reachable })
 }
 
 // offset stands in for Redis's replication offset, which is 0 until there is a replica.
-func (g GroupStatus) offset() int64 {
-	if g.GroupID == "" {
+func offset(g replica.View) int64 {
+	if g.ClusterID == "" {
 		return 0
 	}
 	return int64(g.Applied)
@@ -33,29 +35,29 @@ func splitAddress(address string) (host string, port int) {
 
 // linkToPrimary describes what this server follows, last did, or is looking for.
 // It is nil for a server that follows none.
-func (e *Engine) linkToPrimary(g GroupStatus) *Upstream {
-	if g.Role == Leader {
+func (e *Engine) linkToPrimary(g replica.View) *replica.Upstream {
+	if g.Role == replica.Leader {
 		return e.upstream
 	}
-	link := &Upstream{Address: cmp.Or(e.lastLeader, e.config.Replication.ReplicaOf), Link: LinkUp, History: g.GroupID, Offset: g.offset()}
+	link := &replica.Upstream{Address: cmp.Or(e.lastLeader, e.config.Replication.ReplicaOf), Link: replica.LinkUp, History: g.ClusterID, Offset: offset(g)}
 	if g.Syncing {
-		link.Link = LinkSyncing
+		link.Link = replica.LinkSyncing
 	} else if g.Leader == "" || g.Unreadable {
-		link.Link = LinkConnecting
+		link.Link = replica.LinkConnecting
 	}
 	return link
 }
 
 func role(c *Call) error {
-	g := c.engine.host.Group()
+	g := c.engine.host.View()
 	switch link := c.engine.linkToPrimary(g); {
 	case c.session.sentinel:
 		c.Out.Array(2)
 		c.Out.Field("sentinel").Strings([]string{c.engine.config.Replication.SentinelName})
 	case link == nil:
-		copies := g.copies()
+		copies := copies(g)
 		c.Out.Array(3)
-		c.Out.Field("master").Int64(g.offset())
+		c.Out.Field("master").Int64(offset(g))
 		c.Out.Array(len(copies))
 		for _, m := range copies {
 			host, port := splitAddress(m.Address)
@@ -72,7 +74,7 @@ func role(c *Call) error {
 
 // helloRole is that of the server which the client is connected to.
 func (s *Session) helloRole() string {
-	if s.engine.standing.Role == Leader && !s.engine.isReplica() && s.forwarded == nil {
+	if s.engine.standing.Role == replica.Leader && !s.engine.isReplica() && s.forwarded == nil {
 		return "master"
 	}
 	return "replica"
@@ -80,11 +82,11 @@ func (s *Session) helloRole() string {
 
 // writeReplication agrees with role.
 func (r *report) writeReplication() {
-	g, failoverState := r.host.Group(), "no-failover"
+	g, failoverState := r.host.View(), "no-failover"
 	if g.HandingOver {
 		failoverState = "failover-in-progress"
 	}
-	history, offset := g.GroupID, g.offset()
+	history, offset := g.ClusterID, offset(g)
 	if link := r.linkToPrimary(g); link == nil {
 		r.writeAsMaster(g)
 	} else {
@@ -94,15 +96,15 @@ func (r *report) writeReplication() {
 	r.text("master_failover_state", failoverState)
 	r.text("master_replid", cmp.Or(history, r.runID()))
 	r.number("master_repl_offset", offset)
-	if g.GroupID != "" || g.Role != Leader {
+	if g.ClusterID != "" || g.Role != replica.Leader {
 		r.text("millrace_role", g.Role.String())
 		r.number("millrace_term", int64(g.Term))
 		r.count("millrace_members", len(g.Members))
 	}
 }
 
-func (r *report) writeAsMaster(g GroupStatus) {
-	copies := g.copies()
+func (r *report) writeAsMaster(g replica.View) {
+	copies := copies(g)
 	r.text("role", "master")
 	r.count("connected_slaves", len(copies))
 	for i, m := range copies {
@@ -115,17 +117,17 @@ func (r *report) writeAsMaster(g GroupStatus) {
 	}
 }
 
-func (r *report) writeAsSlave(link *Upstream) {
+func (r *report) writeAsSlave(link *replica.Upstream) {
 	host, port := splitAddress(link.Address)
 	status := "down"
-	if link.Link == LinkUp {
+	if link.Link == replica.LinkUp {
 		status = "up"
 	}
 	r.text("role", "slave")
 	r.text("master_host", host)
 	r.count("master_port", port)
 	r.text("master_link_status", status)
-	r.flag("master_sync_in_progress", link.Link == LinkSyncing)
+	r.flag("master_sync_in_progress", link.Link == replica.LinkSyncing)
 	r.number("slave_repl_offset", link.Offset)
 	r.count("slave_priority", slavePriority(!r.isReplica()))
 	r.flag("slave_read_only", r.isReplica())

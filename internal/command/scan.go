@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/millrace/millrace/internal/glob"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/glob"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 func parseScanCursor(arg []byte) (uint64, error) {

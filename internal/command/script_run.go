@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/script"
+	"github.com/millrace/millrace/internal/system/clock"
 )
 
 // scriptMemoryLimit is how much memory one script may hold.
@@ -147,7 +148,7 @@ func (r *scriptRun) Log(level int, message string) {
 func (r *scriptRun) Poll() error {
 	e := r.outer.engine
 	if !r.slow {
-		threshold := milliseconds(int64(e.config.BusyReplyThreshold))
+		threshold := clock.Milliseconds(int64(e.config.BusyReplyThreshold))
 		if threshold <= 0 || e.host.Elapsed()-r.startedAt < threshold {
 			return nil
 		}

@@ -1,7 +1,7 @@
 package command
 
 import (
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/script"
 )
 

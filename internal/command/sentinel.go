@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica"
 )
 
 // A session on the Sentinel port has the server's users and limits, but few of its
@@ -76,7 +77,7 @@ func (e *Engine) noteLeader(leader string) {
 // master returns the leader, or else the last one, which is then not up.
 func (c *Call) master() (host string, port int, up bool) {
 	e := c.engine
-	if e.standing.Role != Leader || e.standing.Leader != "" {
+	if e.standing.Role != replica.Leader || e.standing.Leader != "" {
 		host, port = splitAddress(e.lastLeader)
 		return host, port, e.standing.Leader != ""
 	}
@@ -119,7 +120,7 @@ func sentinelMasters(c *Call) error {
 }
 
 func writeMaster(c *Call) {
-	g := c.engine.host.Group()
+	g := c.engine.host.View()
 	host, port, up := c.master()
 	flags, voters := "master", 0
 	if !up {
@@ -138,7 +139,7 @@ func writeMaster(c *Call) {
 
 func writeReplicas(c *Call) {
 	masterHost, masterPort, up := c.master()
-	others := slices.DeleteFunc(c.engine.host.Group().Members, func(m Member) bool { return m.Leader })
+	others := slices.DeleteFunc(c.engine.host.View().Members, func(m replica.Member) bool { return m.Leader })
 	c.Out.Array(len(others))
 	for _, m := range others {
 		host, port := splitAddress(m.Address)

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 var serverCommands = []Command{
@@ -63,12 +63,12 @@ func configSet(c *Call) error {
 		settings = append(settings, config.Setting{Name: string(pair[0]), Value: string(pair[1])})
 	}
 	e, password := c.engine, c.engine.config.RequirePass
-	if err := e.config.Set(settings...); err != nil {
+	if err := e.config.SetOn(e.standing.HasPeers, settings...); err != nil {
 		return err
 	}
 	// In a group, the password in force may be another server's, so the same value is a change too.
 	named := slices.ContainsFunc(settings, func(s config.Setting) bool { return strings.EqualFold(s.Name, "requirepass") })
-	if e.config.RequirePass != password || named && e.config.Replication.Grouped {
+	if e.config.RequirePass != password || named && e.standing.HasPeers {
 		e.changeRequirePass()
 	}
 	e.users.log.trim(e.config.ACLLogMaxLen)

@@ -2,6 +2,8 @@ package command
 
 import (
 	"time"
+
+	"github.com/millrace/millrace/internal/system/clock"
 )
 
 // A rateMeter turns a running count into a recent rate.
@@ -40,7 +42,7 @@ func (e *Engine) sumClients() clientTotals {
 	for _, s := range e.sessions {
 		conn := s.conn.Info()
 		t.blocked += countTrue(s.looksBlocked())
-		t.withTimeout += countTrue(s.Blocked() && s.wait.blocked.deadline < Never)
+		t.withTimeout += countTrue(s.Blocked() && s.wait.blocked.deadline < clock.Never)
 		t.subscribed += countTrue(s.subscribed)
 		t.watching += countTrue(len(s.transaction.watched) > 0)
 		t.bufferedBytes += s.bufferedBytes(conn)

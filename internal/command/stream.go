@@ -1,9 +1,9 @@
 package command
 
 import (
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"math"
 
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 const errInvalidID = resp.Error("ERR Invalid stream ID specified as stream command argument")

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // maxStreamsPerRead bounds the views that one reply holds, of about 2 KiB each.

@@ -5,8 +5,9 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
+	"github.com/millrace/millrace/internal/system/clock"
 )
 
 // maxListedIDs bounds the pending entries that one read of several streams lists.
@@ -71,7 +72,7 @@ func xreadgroup(c *Call) error {
 func (g *groupRead) await(reads []streamRead) error {
 	spec := blockSpec{keys: g.keys, kind: keyspace.KindStream, timeout: g.timeout, alsoWhenGone: true, retryAfter: g.nextClaimable}
 	if !g.claims {
-		spec.rivals = g.group
+		spec.cohort = g.group
 	}
 	if !g.nested() {
 		g.session.blockAs(g.consumer, reads)
@@ -150,7 +151,7 @@ func (g *groupRead) listHistory(r *streamRead) {
 
 // noteClaimable notes when a delivery will have been idle long enough.
 func (g *groupRead) noteClaimable(deliveredAt int64) {
-	if wait := milliseconds(g.minIdle - max(g.Now-deliveredAt, 0)); g.nextClaimable == 0 || wait < g.nextClaimable {
+	if wait := clock.Milliseconds(g.minIdle - max(g.Now-deliveredAt, 0)); g.nextClaimable == 0 || wait < g.nextClaimable {
 		g.nextClaimable = wait
 	}
 }

@@ -3,7 +3,7 @@ package command
 import (
 	"slices"
 
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // maxGonePerRead bounds the deleted entries that one read takes off a pending list.

@@ -4,10 +4,10 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/millrace/millrace/internal/acl"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // A deadLetter is an entry of a dead-letter stream that can go back to its group.

@@ -3,9 +3,9 @@ package command
 import (
 	"slices"
 
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // A reply of more than this many blocks is sent in pieces, of pieceBlocks each.

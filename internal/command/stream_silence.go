@@ -2,8 +2,8 @@ package command
 
 import (
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // consumersPerRestMs spaces the sweeps of a large group, which look at every consumer.

@@ -3,9 +3,9 @@ package command
 import (
 	"errors"
 
-	"github.com/millrace/millrace/internal/acl"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 var surveyCommands = []Command{

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/checkpoint"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/state/checkpoint"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
+	"github.com/millrace/millrace/internal/system/clock"
 )
 
 // Upkeep is the work that policies, retention and schedules ask of the server.
@@ -44,11 +45,11 @@ func (e *Engine) mayKeepUp() bool {
 func (e *Engine) untilUpkeep() time.Duration {
 	_, at := e.keyspace.NextReview()
 	if at == stream.Never || !e.mayKeepUp() {
-		return Never
+		return clock.Never
 	}
 	// The time of day may jump, so look again within a second.
 	now := e.unixTime()
-	return min(milliseconds(at-now.Milliseconds())-now%time.Millisecond, time.Second)
+	return min(clock.Milliseconds(at-now.Milliseconds())-now%time.Millisecond, time.Second)
 }
 
 // keepUp does one turn's share of the upkeep that is due.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // An entryWriter writes IDs and entries, which is most of the work of any read.

@@ -4,9 +4,9 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/longdouble"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/longdouble"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 const errBoundsCrossed = resp.Error("ERR LBOUND can't be greater than UBOUND")

@@ -3,8 +3,8 @@ package command
 import (
 	"slices"
 
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/text"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/text"
 )
 
 type lcsOptions struct {

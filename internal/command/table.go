@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/redis/acl"
 )
 
 // A family is a group of commands, as Redis's documentation groups them.

@@ -1,15 +1,12 @@
 package command
 
 import (
-	"math"
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/heap"
+	"github.com/millrace/millrace/internal/state/heap"
+	"github.com/millrace/millrace/internal/system/clock"
 )
-
-// Never is a wait without end, which can still be added to a time.
-const Never = time.Duration(math.MaxInt64 / 2)
 
 // expiryBudget bounds the keys that expire in one turn of the server, beside one for
 // each of its commands: long pipelines would otherwise make them faster than they go.
@@ -80,7 +77,7 @@ func (e *Engine) NextTimer() time.Duration {
 	}
 	if due := e.keyspace.ExpireDue(0); due != 0 {
 		// The time of day may jump, so look again within a second.
-		next = min(next, milliseconds(due-e.unixTime().Milliseconds())+time.Millisecond, time.Second)
+		next = min(next, clock.Milliseconds(due-e.unixTime().Milliseconds())+time.Millisecond, time.Second)
 	}
 	return max(next, 0)
 }

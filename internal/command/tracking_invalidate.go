@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/redis/acl"
 )
 
 // evictionBudget bounds the keys that leave the tracker in one turn of the

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/acl"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/replica"
 )
 
 // The catalog's entries about users.
@@ -163,7 +164,7 @@ func (e *Engine) withdrawRequirePass() {
 // setCatalog makes no effect unless it changes something. A follower makes none,
 // and goes back to its group's users.
 func (e *Engine) setCatalog(entry string, value []byte) {
-	if e.standing.Role != Leader {
+	if e.standing.Role != replica.Leader {
 		e.users.shared.current = false
 	} else if !bytes.Equal(e.keyspace.CatalogEntry(entry), value) {
 		e.keyspace.SetCatalog(entry, value)

@@ -5,7 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/replica"
 )
 
 // configurationEntry, in the catalog of a group, is a hash of the users that its
@@ -36,13 +37,13 @@ func (e *Engine) noteConfiguration(named []*acl.User) {
 	for _, user := range named {
 		_, _ = fmt.Fprintf(hash, "%q%q", user.Name, user.Rules())
 	}
-	shared.configuration, shared.imposed = hash.Sum(nil), e.standing.Role == Leader
+	shared.configuration, shared.imposed = hash.Sum(nil), e.standing.Role == replica.Leader
 }
 
 // FollowUsers keeps the users of a group's servers the same. Call it after each commit.
 func (e *Engine) FollowUsers() error {
 	shared := &e.users.shared
-	if e.standing.Role != Leader {
+	if e.standing.Role != replica.Leader {
 		shared.imposed = false
 		defer e.guardUntilJoined()
 		return e.adoptSharedUsers()
@@ -59,7 +60,7 @@ func (e *Engine) FollowUsers() error {
 			}
 		}
 	}
-	if shared.adopted = e.config.Replication.Grouped; shared.adopted {
+	if shared.adopted = e.standing.HasPeers; shared.adopted {
 		e.setCatalog(configurationEntry, shared.configuration)
 	}
 	return nil
@@ -86,7 +87,7 @@ func (e *Engine) adoptSharedUsers() error {
 
 // changeRequirePass follows CONFIG SET. A follower keeps to its group's password.
 func (e *Engine) changeRequirePass() {
-	if e.standing.Role != Leader && e.keyspace.CatalogEntry(configurationEntry) != nil {
+	if e.standing.Role != replica.Leader && e.keyspace.CatalogEntry(configurationEntry) != nil {
 		e.log.Warn("requirepass was set on a server that does not lead, so the password has not changed: set it on the leader")
 		return
 	}

@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/testkit/must"
 )
 
 // A stoppedClock is a Host that can only tell the time.
@@ -19,7 +20,7 @@ func (stoppedClock) Elapsed() time.Duration { return 0 }
 func TestAFollowerMissesNoUserAfterResetStat(t *testing.T) {
 	data := keyspace.New(nil, keyspace.Options{})
 	e := NewEngine(data, config.Default(), stoppedClock{}, slog.New(slog.DiscardHandler))
-	e.SetStanding(Standing{Role: Follower})
+	e.SetStanding(replica.Status{Role: replica.Follower})
 	data.SetCatalog(configurationEntry, []byte("the leader's"))
 	must.Succeed(t, e.FollowUsers())
 

@@ -3,7 +3,8 @@ package command
 import (
 	"slices"
 
-	"github.com/millrace/millrace/internal/acl"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/replica"
 )
 
 // Only a group's leader knows its users for certain. Any other server may be
@@ -26,7 +27,7 @@ func (p proof) opens(user *acl.User) bool {
 
 // admitAs signs the session in.
 func (s *Session) admitAs(user *acl.User, by proof) {
-	if e := s.engine; e.standing.Role == Leader && e.config.Replication.Grouped {
+	if e := s.engine; e.standing.Role == replica.Leader && e.standing.HasPeers {
 		by = confirmed
 	}
 	s.user, s.authenticated, s.adoptedUser, s.proof = user, true, "", by
@@ -54,7 +55,7 @@ func (e *Engine) reviewSignIns() {
 func (e *Engine) guardUntilJoined() {
 	shared, user := &e.users.shared, e.users.fallback
 	var hash string
-	if password := e.config.Replication.MasterAuth; password != "" && !shared.adopted && e.standing.Role != Leader {
+	if password := e.config.Replication.MasterAuth; password != "" && !shared.adopted && e.standing.Role != replica.Leader {
 		hash = acl.HashPassword(password)
 	}
 	hasLent := shared.lent != "" && slices.Equal(user.Hashes, []string{shared.lent})

@@ -3,14 +3,15 @@ package command
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/latency"
-	"github.com/millrace/millrace/internal/stream"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/state/stream"
+	"github.com/millrace/millrace/internal/system/latency"
 )
 
 // Vitals are an engine's figures at one moment. They share no memory with it.
 type Vitals struct {
 	HostInfo
-	Group   GroupStatus
+	Group   replica.View
 	Uptime  time.Duration
 	DiskLow bool
 
@@ -37,7 +38,7 @@ type CommandVitals struct {
 func (e *Engine) Vitals() Vitals {
 	clients := e.sumClients()
 	v := Vitals{
-		HostInfo: e.host.Info(), Group: e.host.Group(), Uptime: e.host.Now().Sub(e.startedAt), DiskLow: e.host.DiskLow(),
+		HostInfo: e.host.Info(), Group: e.host.View(), Uptime: e.host.Now().Sub(e.startedAt), DiskLow: e.host.DiskLow(),
 		Clients: len(e.sessions), BlockedClients: clients.blocked, MaxClients: e.config.MaxClients,
 		Connections: e.stats.connections, RefusedConnections: e.stats.refusedConnections,
 		BytesIn: e.stats.bytesIn + clients.bytesIn, BytesOut: e.stats.bytesOut + clients.bytesOut,
@@ -55,7 +56,7 @@ func (e *Engine) Vitals() Vitals {
 
 // A Condition is what health checks and the console's guard ask of an engine.
 type Condition struct {
-	Standing
+	replica.Status
 	Busy          bool // with a script that has run for too long
 	Stopping      bool
 	NeedsPassword bool
@@ -64,7 +65,7 @@ type Condition struct {
 
 // Condition is cheap enough to call for any stranger.
 func (e *Engine) Condition() Condition {
-	c := Condition{Standing: e.standing, Busy: e.Busy(), Stopping: e.host.Stopping(), NeedsPassword: e.needsPassword()}
+	c := Condition{Status: e.standing, Busy: e.Busy(), Stopping: e.host.Stopping(), NeedsPassword: e.needsPassword()}
 	for _, db := range e.keyspace.DBs() {
 		if db.Len() > 0 {
 			c.Databases = append(c.Databases, db.Index())

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/millrace/millrace/internal/checkpoint"
+	"github.com/millrace/millrace/internal/state/checkpoint"
 )
 
 // errWaiting is what a command returns, by way of block, await or prefetch,

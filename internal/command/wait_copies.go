@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 var waitCommands = []Command{

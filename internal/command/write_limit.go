@@ -1,6 +1,9 @@
 package command
 
-import "github.com/millrace/millrace/internal/resp"
+import (
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica"
+)
 
 // A turn's effects are one log entry, and effects cannot be taken back. So a
 // command whose effects can outgrow its arguments asks first whether they fit,
@@ -31,7 +34,7 @@ func (e *Engine) checkWriteSize(bytes int) error {
 // checkNestedWrite admits a write of a transaction or script.
 func (e *Engine) checkNestedWrite(args [][]byte) error {
 	switch {
-	case e.standing.Role != Leader: // since a slow script let it hear of that; READONLY clients would see the write
+	case e.standing.Role != replica.Leader: // since a slow script let it hear of that; READONLY clients would see the write
 		return errNoLeader
 	case e.keyspace.Growth() > 2*maxGrowthBytes: // by copies, whose effects are short
 		return errWriteTooBig

@@ -1,8 +1,8 @@
 package command
 
 import (
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/zset"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/zset"
 )
 
 var zsetPopCommands = []Command{

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/zset"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/zset"
 )
 
 var zsetRangeCommands = []Command{

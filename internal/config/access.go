@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/glob"
+	"github.com/millrace/millrace/internal/redis/glob"
 )
 
 // A Setting is a directive's name and its value as text.
@@ -113,10 +113,16 @@ func (v View) Get(patterns ...string) []Setting {
 
 // Set answers CONFIG SET: it changes all of the settings or none. Its errors are
 // worded as Redis's.
-func (c *Config) Set(settings ...Setting) error {
+func (c *Config) Set(settings ...Setting) error { return c.SetOn(false, settings...) }
+
+// SetOn is Set for a server that may have peers, which rule some settings out.
+func (c *Config) SetOn(hasPeers bool, settings ...Setting) error {
 	trial := *c
 	if err := trial.set(settings); err != nil {
 		return err
+	}
+	if hasPeers && trial.AppendFsync != FsyncAlways {
+		return setFailure("appendfsync", ErrLazySync)
 	}
 	// Copying the trial back would also write the fields that are fixed at the
 	// start, which other goroutines may read.
@@ -127,10 +133,11 @@ func (c *Config) Set(settings ...Setting) error {
 	return err
 }
 
+func setFailure(name string, reason error) error {
+	return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", name, reason)
+}
+
 func (c *Config) set(settings []Setting) error {
-	failed := func(name string, reason error) error {
-		return fmt.Errorf("CONFIG SET failed (possibly related to argument '%s') - %w", name, reason)
-	}
 	index, seen := c.index(), make(map[string]bool)
 	for _, s := range settings {
 		name := strings.ToLower(s.Name)
@@ -138,26 +145,23 @@ func (c *Config) set(settings []Setting) error {
 		case !ok || d.traits&hidden != 0:
 			return fmt.Errorf("Unknown option or number of arguments for CONFIG SET - '%s'", s.Name)
 		case d.traits&startOnly != 0:
-			return failed(s.Name, errors.New("can't set immutable config"))
+			return setFailure(s.Name, errors.New("can't set immutable config"))
 		case d.traits&protected != 0:
-			return failed(s.Name, errors.New("can't set protected config"))
+			return setFailure(s.Name, errors.New("can't set protected config"))
 		case seen[name]:
-			return failed(s.Name, errors.New("duplicate parameter"))
+			return setFailure(s.Name, errors.New("duplicate parameter"))
 		}
 		seen[name] = true
 	}
 	for _, s := range settings {
 		name := strings.ToLower(s.Name)
 		if err := index[name].assign(s.Value); err != nil {
-			return failed(name, err)
+			return setFailure(name, err)
 		}
 	}
 	if c.ClientCapacity > 0 && c.MaxClients > c.ClientCapacity {
-		return failed("maxclients",
+		return setFailure("maxclients",
 			fmt.Errorf("The operating system is not able to handle the specified number of clients, try with %d", c.ClientCapacity))
-	}
-	if c.Replication.Grouped && c.AppendFsync != FsyncAlways {
-		return failed("appendfsync", ErrLazySync)
 	}
 	return nil
 }

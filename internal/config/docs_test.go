@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/doctest"
+	"github.com/millrace/millrace/internal/testkit/doctest"
 )
 
 func TestDocs(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/plainfile"
+	"github.com/millrace/millrace/internal/system/plainfile"
 )
 
 // maxIncludes bounds the files read, which a few includes can multiply without a cycle.

@@ -21,9 +21,6 @@ type Replication struct {
 
 	SentinelPort int    // 0 for none
 	SentinelName string // what Sentinel clients call the leader
-
-	// Grouped is set by the server while it has peers. No directive sets it.
-	Grouped bool
 }
 
 // ErrLazySync refuses everysec: a server that forgot what it had confirmed would

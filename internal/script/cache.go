@@ -6,7 +6,7 @@ import (
 	"crypto/sha1"
 	"strings"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 // A Script is a compiled script.

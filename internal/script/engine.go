@@ -21,7 +21,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 // A Host is the server, as one run of a script sees it.

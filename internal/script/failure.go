@@ -9,7 +9,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 // A failure is a Lua error on its way up. It travels through the VM as a

@@ -7,8 +7,8 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/millrace/millrace/internal/resp"
-	"github.com/millrace/millrace/internal/version"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/system/version"
 )
 
 const (

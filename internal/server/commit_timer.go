@@ -3,8 +3,8 @@ package server
 import (
 	"time"
 
-	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/latency"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/system/latency"
 )
 
 // A commitTimer times one log entry at a time, from its proposal to its commit.
@@ -31,9 +31,9 @@ func (l *loop) checkCommitTimer() {
 		t.index = l.lastIndex
 	}
 	switch {
-	case l.engine.Standing().Role != command.Leader:
+	case l.engine.Standing().Role != replica.Leader:
 		t.running = false
-	case l.state.Committed() >= t.index:
+	case l.released >= t.index:
 		t.running = false
 		t.times.Observe(l.Elapsed() - t.since)
 	}

@@ -6,10 +6,10 @@ import (
 	"net"
 	"time"
 
-	"github.com/millrace/millrace/internal/client"
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/network/client"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 const (
@@ -187,7 +187,7 @@ func (c *conn) send() (held bool) {
 			return false
 		}
 	}
-	held = c.client.Hold(ticket, c.loop.state.Committed())
+	held = c.client.Hold(ticket, c.loop.released)
 	c.client.Session().Settled()
 	stalled, err := c.flush()
 	if err == nil {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/migrate"
-	"github.com/millrace/millrace/internal/peer"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/peer"
+	"github.com/millrace/millrace/internal/transfer/migrate"
 )
 
 // REPLICAOF names either a Redis or another Millrace. The follower asks which it
@@ -82,10 +82,10 @@ func (l *loop) Detach(done func(error)) {
 }
 
 // AddMember implements command.Replicator.
-func (l *loop) AddMember(address string, replica bool, done func(error)) {
+func (l *loop) AddMember(address string, asReplica bool, done func(error)) {
 	if l.follower.Following() {
-		l.post(func() { done(command.ErrFollowsRedis) })
+		l.post(func() { done(replica.ErrFollowsRedis) })
 		return
 	}
-	l.group.AddMember(address, replica, done)
+	l.group.AddMember(address, asReplica, done)
 }

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/peer"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/peer"
 )
 
 const (
@@ -40,15 +41,15 @@ type tunnel struct {
 
 // forwardTo returns the leader's address, or "" unless this server follows one.
 func (l *loop) forwardTo() string {
-	if standing := l.engine.Standing(); standing.Role == command.Follower {
+	if standing := l.engine.Standing(); standing.Role == replica.Follower {
 		return standing.Leader
 	}
 	return ""
 }
 
 // reconsiderRoutes follows a change of the standing.
-func (l *loop) reconsiderRoutes(previous command.Standing) {
-	if previous.Role != command.Follower || previous.Leader != "" {
+func (l *loop) reconsiderRoutes(previous replica.Status) {
+	if previous.Role != replica.Follower || previous.Leader != "" {
 		l.leaderSeenAt = l.Elapsed()
 	}
 	for c := range l.conns {
@@ -85,7 +86,7 @@ func (c *conn) forward() {
 func (c *conn) seekLeader(leader string) {
 	l, u := c.loop, c.tunnel
 	switch {
-	case l.engine.Standing().Role != command.Follower:
+	case l.engine.Standing().Role != replica.Follower:
 		c.endTunnel(placeAnew)
 	case leader == "" && l.Elapsed()-l.leaderSeenAt > leaderWait: // no election takes that long
 		c.endTunnel(refuseAll)

@@ -1,9 +1,9 @@
 package server
 
 import (
-	"github.com/millrace/millrace/internal/backup"
 	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/migrate"
+	"github.com/millrace/millrace/internal/transfer/backup"
+	"github.com/millrace/millrace/internal/transfer/migrate"
 )
 
 // The loop is the engine's command.Host.

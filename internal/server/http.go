@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/millrace/millrace/internal/admin"
 	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/node/admin"
 )
 
 // serveHTTP starts the HTTP endpoints, if they have an address.

@@ -5,7 +5,7 @@ import (
 	"encoding/hex"
 
 	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/process"
+	"github.com/millrace/millrace/internal/system/process"
 )
 
 // newRunID returns 40 random hex digits, as Redis's run_id has.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/peer"
+	"github.com/millrace/millrace/internal/replica/peer"
 )
 
 // acceptPause is how long a listener rests after an error, such as running out

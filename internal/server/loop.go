@@ -10,9 +10,11 @@ import (
 
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/durable"
-	"github.com/millrace/millrace/internal/group"
-	"github.com/millrace/millrace/internal/migrate"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/replica/membership"
+	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/transfer/migrate"
 )
 
 const (
@@ -51,13 +53,13 @@ type turnBuffers struct {
 }
 
 type loop struct {
-	command.Clock
-	command.Replicator
+	clock.Clock
+	replica.Replicator
 	config *config.Config
 	runID  string
 	log    *slog.Logger
 	state  *durable.State
-	group  *group.Group
+	group  *membership.Manager
 	engine *command.Engine
 	poller poller
 
@@ -71,7 +73,8 @@ type loop struct {
 	held         int     // of those, how many only wait for the group
 	runnable     []*conn // have input left to run
 	buffers      turnBuffers
-	spare        turnBuffers   // for turns inside a script, whose arguments are in buffers
+	spare        turnBuffers // for turns inside a script, whose arguments are in buffers
+	released     uint64
 	lastIndex    uint64        // what the replies so far wait for
 	leaderSeenAt time.Duration // when it last had a leader, if it has none now
 	sweepAt      time.Duration
@@ -209,16 +212,10 @@ func (l *loop) commit() bool {
 	if l.engine.Written() {
 		l.state.Claim()
 	}
-	var err error
-	switch {
-	case l.fault != nil:
-	case l.group.Idle():
-		l.lastIndex, err = l.state.Commit()
-	default:
-		l.lastIndex, err = l.commitInGroup()
-	}
-	if err != nil {
-		l.fail(err)
+	if l.fault == nil {
+		if err := l.step(); err != nil {
+			l.fail(err)
+		}
 	}
 	l.checkCommitTimer()
 	return l.fault == nil

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/peer"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/peer"
 )
 
 var errOversized = errors.New("a write of the primary does not fit a log entry")
@@ -17,21 +18,7 @@ type groupLoop struct {
 
 func (l groupLoop) Post(task func())    { l.post(task) }
 func (l groupLoop) Wake()               { l.wake() }
-func (l groupLoop) Busy() bool          { return l.engine.Busy() }
 func (l groupLoop) Dialer() peer.Dialer { return l.dialer() }
-
-// Settle brings the engine into line with the group, before it runs any command.
-func (l groupLoop) Settle(standing command.Standing) {
-	if keyspace := l.state.Keyspace(); keyspace != l.engine.Keyspace() {
-		l.engine.SetKeyspace(keyspace)
-	}
-	if standing != l.engine.Standing() {
-		l.standingChanged(standing)
-	}
-	if err := l.engine.FollowUsers(); err != nil {
-		l.log.Error("cannot bring the users into line with the group", "error", err)
-	}
-}
 
 // dialer returns a Dialer with the credentials that are set now.
 func (l *loop) dialer() peer.Dialer {
@@ -39,18 +26,27 @@ func (l *loop) dialer() peer.Dialer {
 	return peer.Dialer{Network: l.network, TLS: l.peerTLS, User: r.MasterUser, Password: r.MasterAuth}
 }
 
-// commitInGroup is the commit of a server that has peers, is looking for them, or
-// has to refuse an entry.
-func (l *loop) commitInGroup() (ticket uint64, err error) {
-	if slices.ContainsFunc(l.active, func(c *conn) bool { return c.dependent() && c.client.HasNewOutput() }) {
+func (l *loop) step() error {
+	idle := l.group.Idle()
+	if !idle && slices.ContainsFunc(l.active, func(c *conn) bool { return c.dependent() && c.client.HasNewOutput() }) {
 		l.state.RequireLeadership()
 	}
 	if l.follower.Following() && l.state.Oversized() {
 		l.follower.Halt(errOversized) // what follows in the primary's stream would build on what is refused
 	}
-	ticket, err = l.group.Commit()
+	ready, err := l.group.Step()
+	l.lastIndex, l.released = ready.Ticket, ready.Released
+	if ready.Keyspace != nil {
+		l.engine.SetKeyspace(ready.Keyspace)
+	}
+	if ready.Status != l.engine.Standing() {
+		l.standingChanged(ready.Status)
+	}
+	if err := l.engine.FollowUsers(); err != nil {
+		l.log.Error("cannot bring the users into line with the group", "error", err)
+	}
 	l.engine.EndCopyWaits()
-	return ticket, err
+	return err
 }
 
 // dependent reports whether the latest output must wait for the group.
@@ -89,7 +85,7 @@ func (l *loop) AcceptPeer(from command.Conn) {
 }
 
 // standingChanged runs on the loop whenever the server's place in its group changes.
-func (l *loop) standingChanged(next command.Standing) {
+func (l *loop) standingChanged(next replica.Status) {
 	previous := l.engine.Standing()
 	l.engine.SetStanding(next)
 	l.reconsiderRoutes(previous)

@@ -15,13 +15,15 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/millrace/millrace/internal/admin"
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/durable"
-	"github.com/millrace/millrace/internal/group"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/migrate"
+	"github.com/millrace/millrace/internal/node/admin"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/replica/membership"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/transfer/migrate"
 )
 
 // Options configure a Server.
@@ -29,7 +31,7 @@ type Options struct {
 	// Config belongs to the server from Start on.
 	Config *config.Config
 	Logger *slog.Logger
-	Clock  command.Clock
+	Clock  clock.Clock
 	FS     vfs.FS
 	Dir    string // the data folder, in FS
 	// Network replaces the system's sockets, unless it is nil.
@@ -62,17 +64,17 @@ func Start(opts Options) (*Server, error) {
 		return nil, errors.Join(err, l.closePoller())
 	}
 	if len(opts.Config.Replication.Peers) > 0 && migrate.Followed(l.state.Keyspace()) != "" {
-		return nil, errors.Join(fmt.Errorf("peers: %w", command.ErrFollowsRedis), l.state.Close(), l.closePoller())
+		return nil, errors.Join(fmt.Errorf("peers: %w", replica.ErrFollowsRedis), l.state.Close(), l.closePoller())
 	}
 	l.dumper = migrate.NewDumper(l, l.state, l.config, l.log)
-	if l.group, err = group.Start(groupLoop{l}, l.state, opts.Config, opts.Logger); err != nil {
+	if l.group, err = membership.Start(groupLoop{l}, l.state, opts.Config, opts.Logger); err != nil {
 		return nil, errors.Join(err, l.state.Close(), l.closePoller())
 	}
 	l.warnOfHiddenDatabases()
 	l.Replicator = l.group
 	l.engine = command.NewEngine(l.state.Keyspace(), opts.Config, l, opts.Logger)
 	l.follower = migrate.NewFollower(followerLoop{l}, l.state, l.engine, l.config, l.log)
-	l.standingChanged(l.group.Standing())
+	l.standingChanged(l.group.Status())
 	if err = l.engine.LoadUsers(); err == nil {
 		err = l.engine.ConfigureUsers()
 	}
@@ -126,7 +128,7 @@ func (s *Server) Addrs() []net.Addr {
 
 // Visit runs look on the loop, and waits for that. It reports false if the server
 // has stopped first. look must not change the data.
-func (s *Server) Visit(look func(command.Replicator, *keyspace.Keyspace)) bool {
+func (s *Server) Visit(look func(replica.Replicator, *keyspace.Keyspace)) bool {
 	visited := make(chan struct{})
 	s.loop.post(func() {
 		if !s.loop.stopping {

@@ -1,6 +1,6 @@
 package server
 
-import "github.com/millrace/millrace/internal/plainfile"
+import "github.com/millrace/millrace/internal/system/plainfile"
 
 // The ACL file is the operator's, so it is on the real file system even when the
 // data is ephemeral.

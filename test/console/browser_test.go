@@ -14,7 +14,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/millrace/millrace/internal/demo"
+	"github.com/millrace/millrace/internal/tool/demo"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/demo"
+	"github.com/millrace/millrace/internal/tool/demo"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 const databases = 16

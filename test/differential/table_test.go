@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 

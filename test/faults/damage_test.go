@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
+	"github.com/millrace/millrace/internal/testkit/must"
 )
 
 // An injury is something that can happen to a file. A nil edit removes it.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unique"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 

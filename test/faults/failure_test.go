@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
+	"github.com/millrace/millrace/internal/testkit/must"
 )
 
 // A powerTest crashes a copy of the disk before every operation on it, and

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/must"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 

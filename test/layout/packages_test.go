@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/testkit/must"
 )
 
 const module = "github.com/millrace/millrace"

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/must"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )

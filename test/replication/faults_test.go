@@ -15,9 +15,9 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/peer"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/peer"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
 	"github.com/millrace/millrace/test/internal/sim"
 )
 
@@ -41,7 +41,7 @@ func (r *trial) leader() *sim.Machine { return r.Leader(r.members()...) }
 
 // members includes the spare server once that has joined, since it may then lead.
 func (r *trial) members() []*sim.Machine {
-	if r.spare.Status().GroupID == "" {
+	if r.spare.Status().ClusterID == "" {
 		return r.group
 	}
 	return r.Machines
@@ -121,8 +121,8 @@ var faults = map[string]func(*trial){
 	},
 	"change the members during a partition": func(r *trial) {
 		m := r.leader()
-		isMember := slices.ContainsFunc(m.Status().Members, func(each command.Member) bool { return each.Address == r.spare.Address })
-		m.Begin(func(group command.Replicator, done func(error)) {
+		isMember := slices.ContainsFunc(m.Status().Members, func(each replica.Member) bool { return each.Address == r.spare.Address })
+		m.Begin(func(group replica.Replicator, done func(error)) {
 			if isMember {
 				group.RemoveMember(r.spare.Address, done)
 			} else {
@@ -143,7 +143,7 @@ var faults = map[string]func(*trial){
 		time.Sleep(time.Second)
 	},
 	"hand over": func(r *trial) {
-		r.leader().Begin(func(group command.Replicator, done func(error)) { group.Transfer("", done) })
+		r.leader().Begin(func(group replica.Replicator, done func(error)) { group.Transfer("", done) })
 		if r.coin() {
 			r.Isolate(r.any(), r.coin())
 		}

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/sim"
 )
 
@@ -42,14 +42,14 @@ func awaitLog(w *sim.World, part string) {
 	w.Await("a log line with "+part, func() bool { return strings.Contains(w.Log(), part) })
 }
 
-func detach(m *sim.Machine) error { return <-m.Begin(command.Replicator.Detach) }
+func detach(m *sim.Machine) error { return <-m.Begin(replica.Replicator.Detach) }
 
-func addMember(leader, m *sim.Machine, replica bool) error {
-	return <-leader.Begin(func(g command.Replicator, done func(error)) { g.AddMember(m.Address, replica, done) })
+func addMember(leader, m *sim.Machine, asReplica bool) error {
+	return <-leader.Begin(func(g replica.Replicator, done func(error)) { g.AddMember(m.Address, asReplica, done) })
 }
 
-func named(leader *sim.Machine, operation func(command.Replicator, string, func(error)), member string) error {
-	return <-leader.Begin(func(g command.Replicator, done func(error)) { operation(g, member, done) })
+func named(leader *sim.Machine, operation func(replica.Replicator, string, func(error)), member string) error {
+	return <-leader.Begin(func(g replica.Replicator, done func(error)) { operation(g, member, done) })
 }
 
 func TestAGroupFormsOnlyWhenEveryPeerAnswers(t *testing.T) {
@@ -58,7 +58,7 @@ func TestAGroupFormsOnlyWhenEveryPeerAnswers(t *testing.T) {
 		group[0].Start()
 		group[1].Start()
 		time.Sleep(10 * time.Second)
-		if status := group[0].Status(); status.GroupID != "" || status.Role == command.Leader {
+		if status := group[0].Status(); status.ClusterID != "" || status.Role == replica.Leader {
 			t.Fatalf("two of three have formed a group: %+v", status)
 		}
 		group[2].Start()
@@ -78,7 +78,7 @@ func TestAWipedServerRejoinsUnderANewID(t *testing.T) {
 		w.AwaitSameData(group...)
 		leader := w.Leader(group...)
 		members := leader.Status().Members
-		if len(members) != 3 || slices.ContainsFunc(members, func(m command.Member) bool { return m.ID == oldID }) {
+		if len(members) != 3 || slices.ContainsFunc(members, func(m replica.Member) bool { return m.ID == oldID }) {
 			t.Errorf("the old ID was %d, and the members are %+v", oldID, members)
 		}
 		want(t, leader, "v", "GET", "k")
@@ -97,7 +97,7 @@ func TestWipedServersElectNobodyAndTheSurvivorCanStartOver(t *testing.T) {
 		}
 		time.Sleep(10 * time.Second)
 		for _, m := range group {
-			if status := m.Status(); status.Role == command.Leader {
+			if status := m.Status(); status.Role == replica.Leader {
 				t.Fatalf("a leader without a majority: %+v", status)
 			}
 		}
@@ -128,28 +128,28 @@ func TestALoneServerGrowsIntoAGroupWithoutDroppingAClient(t *testing.T) {
 
 func TestAReplicaIsNotWaitedFor(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		primary, replica := w.Add(), w.Add()
+		primary, standby := w.Add(), w.Add()
 		w.Heal()
 		primary.Must("SET", "k", "1")
-		must.Succeed(t, named(replica, command.Replicator.JoinAsReplica, primary.Address))
-		w.AwaitSameData(primary, replica)
-		replica.Crash(faultfs.Dropped)
+		must.Succeed(t, named(standby, replica.Replicator.JoinAsReplica, primary.Address))
+		w.AwaitSameData(primary, standby)
+		standby.Crash(faultfs.Dropped)
 		want(t, primary, "2", "INCR", "k")
-		replica.Start()
-		w.AwaitSameData(primary, replica)
-		if status := replica.Status(); status.Role != command.Replica || status.Leader != primary.Address {
+		standby.Start()
+		w.AwaitSameData(primary, standby)
+		if status := standby.Status(); status.Role != replica.Replica || status.Leader != primary.Address {
 			t.Errorf("the replica says %+v", status)
 		}
 		_, err := primary.Do("CONFIG", "SET", "appendfsync", "everysec")
 		wantError(t, err, "appendfsync always")
 
-		must.Succeed(t, detach(replica))
-		want(t, replica, "3", "INCR", "k")
-		replica.Crash(faultfs.Dropped)
-		replica.Start()
-		want(t, replica, "3", "GET", "k")
+		must.Succeed(t, detach(standby))
+		want(t, standby, "3", "INCR", "k")
+		standby.Crash(faultfs.Dropped)
+		standby.Start()
+		want(t, standby, "3", "GET", "k")
 		want(t, primary, "2", "GET", "k")
-		wantError(t, named(replica, command.Replicator.JoinAsReplica, primary.Address), "only an empty one")
+		wantError(t, named(standby, replica.Replicator.JoinAsReplica, primary.Address), "only an empty one")
 	})
 }
 
@@ -157,22 +157,22 @@ func TestMembersArePromotedAndRemoved(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		group := w.StartGroup(3)
 		leader := w.Leader(group...)
-		replica := w.Add("--replicaof", "127.0.0.1", strings.TrimPrefix(others(group, leader)[0].Address, "127.0.0.1:"))
-		replica.Start()
+		standby := w.Add("--replicaof", "127.0.0.1", strings.TrimPrefix(others(group, leader)[0].Address, "127.0.0.1:"))
+		standby.Start()
 		leader.Must("SET", "k", "v")
-		w.AwaitSameData(leader, replica)
-		wantError(t, named(leader, command.Replicator.Transfer, replica.Address), "has no vote")
+		w.AwaitSameData(leader, standby)
+		wantError(t, named(leader, replica.Replicator.Transfer, standby.Address), "has no vote")
 		time.Sleep(time.Second)
-		must.Succeed(t, named(leader, command.Replicator.PromoteMember, replica.Address))
+		must.Succeed(t, named(leader, replica.Replicator.PromoteMember, standby.Address))
 		w.AwaitVoters(w.Machines...)
 
 		down := others(group, leader)[0]
 		down.Crash(faultfs.Killed)
 		time.Sleep(time.Second)
-		must.Succeed(t, named(leader, command.Replicator.RemoveMember, replica.Address))
-		wantError(t, named(leader, command.Replicator.RemoveMember, leader.Address), "no majority")
-		must.Succeed(t, named(leader, command.Replicator.RemoveMember, down.Address))
-		must.Succeed(t, named(leader, command.Replicator.RemoveMember, leader.Address))
+		must.Succeed(t, named(leader, replica.Replicator.RemoveMember, standby.Address))
+		wantError(t, named(leader, replica.Replicator.RemoveMember, leader.Address), "no majority")
+		must.Succeed(t, named(leader, replica.Replicator.RemoveMember, down.Address))
+		must.Succeed(t, named(leader, replica.Replicator.RemoveMember, leader.Address))
 		want(t, w.Leader(others(group, leader)...), "v", "GET", "k")
 	})
 }
@@ -267,7 +267,7 @@ func TestUsersAreReplicatedAndTheLeadersConfigurationWins(t *testing.T) {
 		_, err := odd.Do("AUTH", "bob", "b")
 		wantError(t, err, "WRONGPASS")
 
-		must.Succeed(t, named(leader, command.Replicator.Transfer, odd.Address))
+		must.Succeed(t, named(leader, replica.Replicator.Transfer, odd.Address))
 		time.Sleep(time.Second)
 		leader.Must("AUTH", "bob", "b")
 		leader.Must("AUTH", "alice", "a")
@@ -284,7 +284,7 @@ func TestOnlyTheLeaderChangesThePassword(t *testing.T) {
 		awaitLog(w, "the password has not changed")
 		want(t, follower, "PONG", "PING")
 
-		must.Succeed(t, named(leader, command.Replicator.Transfer, follower.Address))
+		must.Succeed(t, named(leader, replica.Replicator.Transfer, follower.Address))
 		time.Sleep(time.Second)
 		follower.Must("CONFIG", "SET", "requirepass", "new")
 		time.Sleep(time.Second)

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/faultfs"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
 	"github.com/millrace/millrace/test/internal/sim"
 )
 

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/must"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/queuemodel"
 	"github.com/millrace/millrace/test/internal/sim"
 )
@@ -41,7 +41,7 @@ func (q *replicatedQueue) Break() {
 		q.Isolate(old, true) // it goes on with work that can never commit
 		q.Leader(others(q.group, old)...)
 	case 2:
-		must.Succeed(q.t, named(old, command.Replicator.Transfer, ""))
+		must.Succeed(q.t, named(old, replica.Replicator.Transfer, ""))
 	default:
 		q.CrashAll(loss)
 	}

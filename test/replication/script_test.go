@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/must"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/sim"
 )
 
@@ -37,7 +37,7 @@ func TestARequestedHandoverWaitsForARunningScript(t *testing.T) {
 		old := w.Leader(group...)
 		await := startSlowScript(t, dial(w, old))
 		time.Sleep(time.Second)
-		outcome := old.Begin(func(group command.Replicator, done func(error)) { group.Transfer("", done) })
+		outcome := old.Begin(func(group replica.Replicator, done func(error)) { group.Transfer("", done) })
 		await()
 		must.Succeed(t, <-outcome)
 		want(t, w.Leader(others(group, old)...), "1", "GET", "k")

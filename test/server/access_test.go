@@ -20,7 +20,7 @@ import (
 
 	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )

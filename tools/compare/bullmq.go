@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/tool/bench"
 )
 
 // bullMQ is the name of the one workload whose clients are a real library, and so not bench's own.

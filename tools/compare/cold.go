@@ -18,7 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/tool/bench"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/tool/bench"
 )
 
 // The servers that are no peers. The last two are tools/nothing, whose rates are ceilings.

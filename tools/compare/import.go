@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/tool/bench"
 )
 
 // importing times a first start on an RDB file, which the server has written itself.

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/bench"
-	"github.com/millrace/millrace/internal/remote"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/tool/bench"
+	"github.com/millrace/millrace/internal/tool/remote"
 )
 
 func replicationTrials() []storageTrial {

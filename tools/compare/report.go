@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/tool/bench"
 )
 
 // A section is a block of docs/performance.md, and how to measure it unless flags say otherwise.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/tool/bench"
 )
 
 const pipelinedSuffix = "-pipelined"

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/tool/bench"
 )
 
 // compareSpeed prints a table for each way.

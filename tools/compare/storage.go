@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/tool/bench"
 )
 
 // A storageTrial takes some figures from one server, once.

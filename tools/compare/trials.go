@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/millrace/millrace/internal/bench"
+	"github.com/millrace/millrace/internal/tool/bench"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/millrace/millrace/internal/bench"
-	"github.com/millrace/millrace/internal/remote"
+	"github.com/millrace/millrace/internal/tool/bench"
+	"github.com/millrace/millrace/internal/tool/remote"
 )
 
 // A way is how a workload's commands reach a server.

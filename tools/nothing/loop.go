@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 // spinFor is how long the loop polls before it sleeps, since waking costs a round trip dearly.

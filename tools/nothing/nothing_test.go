@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/bench"
-	"github.com/millrace/millrace/internal/remote"
+	"github.com/millrace/millrace/internal/tool/bench"
+	"github.com/millrace/millrace/internal/tool/remote"
 )
 
 func TestItPassesTheWorkloadsChecksAndSyncsForWrites(t *testing.T) {

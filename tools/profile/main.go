@@ -17,8 +17,8 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/millrace/millrace"
-	"github.com/millrace/millrace/internal/bench"
-	"github.com/millrace/millrace/internal/remote"
+	"github.com/millrace/millrace/internal/tool/bench"
+	"github.com/millrace/millrace/internal/tool/remote"
 )
 
 // shares says how long each workload of a suite runs. Streams are the main use.

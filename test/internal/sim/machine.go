@@ -10,11 +10,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/keyspace"
+	"github.com/millrace/millrace/internal/replica"
 	"github.com/millrace/millrace/internal/server"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
 )
 
 const (
@@ -169,21 +169,21 @@ func (m *Machine) Pause() {
 }
 
 // Visit runs look on the server's loop. It reports false if that is down or paused.
-func (m *Machine) Visit(look func(command.Replicator, *keyspace.Keyspace)) bool {
+func (m *Machine) Visit(look func(replica.Replicator, *keyspace.Keyspace)) bool {
 	return m.Up() && m.process.paused.Load() == nil && m.process.Visit(look)
 }
 
 // Status returns what the server knows of its group. ID is 0 if it cannot say.
-func (m *Machine) Status() command.GroupStatus {
-	status := command.GroupStatus{Standing: command.Standing{Role: command.Follower}}
-	m.Visit(func(group command.Replicator, _ *keyspace.Keyspace) { status = group.Group() })
+func (m *Machine) Status() replica.View {
+	status := replica.View{Status: replica.Status{Role: replica.Follower}}
+	m.Visit(func(group replica.Replicator, _ *keyspace.Keyspace) { status = group.View() })
 	return status
 }
 
 // Begin starts an operation on the group, and returns where its outcome will be.
-func (m *Machine) Begin(operation func(group command.Replicator, done func(error))) <-chan error {
+func (m *Machine) Begin(operation func(group replica.Replicator, done func(error))) <-chan error {
 	outcome := make(chan error, 1)
-	if !m.Visit(func(group command.Replicator, _ *keyspace.Keyspace) {
+	if !m.Visit(func(group replica.Replicator, _ *keyspace.Keyspace) {
 		operation(group, func(err error) { outcome <- err })
 	}) {
 		outcome <- syscall.ECONNREFUSED

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/millrace/millrace/internal/peer"
+	"github.com/millrace/millrace/internal/replica/peer"
 )
 
 const latency = 200 * time.Microsecond

@@ -21,10 +21,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/millrace/millrace/internal/command"
-	"github.com/millrace/millrace/internal/faultfs"
-	"github.com/millrace/millrace/internal/keyspace"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/testkit/faultfs"
 )
 
 // patience is how long, in virtual time, anything that must happen may take.
@@ -174,7 +174,7 @@ func (w *World) Leader(machines ...*Machine) (leader *Machine) {
 	w.Await("a leader", func() bool {
 		var term uint64
 		for _, m := range machines {
-			if status := m.Status(); status.Role == command.Leader && status.Term > term {
+			if status := m.Status(); status.Role == replica.Leader && status.Term > term {
 				leader, term = m, status.Term
 			}
 		}
@@ -187,15 +187,15 @@ func (w *World) Leader(machines ...*Machine) (leader *Machine) {
 func (w *World) AwaitVoters(machines ...*Machine) {
 	w.t.Helper()
 	w.Await("every server to be a voter", func() bool {
-		var members []command.Member
+		var members []replica.Member
 		for _, m := range w.Machines {
-			if status := m.Status(); status.Role == command.Leader && status.GroupID == machines[0].Status().GroupID {
+			if status := m.Status(); status.Role == replica.Leader && status.ClusterID == machines[0].Status().ClusterID {
 				members = status.Members
 			}
 		}
 		return !slices.ContainsFunc(machines, func(m *Machine) bool {
 			status := m.Status()
-			return status.Unreadable || !slices.ContainsFunc(members, func(each command.Member) bool {
+			return status.Unreadable || !slices.ContainsFunc(members, func(each replica.Member) bool {
 				return each.ID == status.ID && each.Voter && each.Reachable && each.Match > 0
 			})
 		})
@@ -208,7 +208,7 @@ func (w *World) AwaitSameData(machines ...*Machine) {
 	w.Await("the same digest on every server", func() bool {
 		digests, answers := map[[32]byte]bool{}, 0
 		for _, m := range machines {
-			m.Visit(func(_ command.Replicator, data *keyspace.Keyspace) {
+			m.Visit(func(_ replica.Replicator, data *keyspace.Keyspace) {
 				if digest, err := data.Digest(); err == nil {
 					digests[digest] = true
 					answers++

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/must"
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/testkit/must"
 )
 
 // Patience bounds every wait. It is long because only a failing test reaches it.

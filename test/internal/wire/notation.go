@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/millrace/millrace/internal/resp"
+	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 // A Pattern describes the replies that a test accepts. test/README.md gives the notation.

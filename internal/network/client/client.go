@@ -1,0 +1,223 @@
+// Package client is one connection's protocol: bytes in, bytes out.
+//
+// Invariants:
+//   - Output is offered for sending only once the log index that it was held
+//     for is committed, so nobody sees what could still vanish.
+//   - A client that does not read has its commands paused, and its input kept
+//     up to a limit. So its memory is bounded, and it holds nobody else up.
+//   - On a follower, replies keep the order of the requests, wherever each ran.
+//     A request that may have reached a leader is never sent to another.
+package client
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/redis/resp"
+)
+
+const (
+	// maxTurnInput is how much of its input a client runs before others get a turn.
+	maxTurnInput = 256 << 10
+	// pauseOutput is the unsent output at which a client's commands pause.
+	pauseOutput = 1 << 20
+	// enoughInput is the input at which the server stops reading from a client
+	// that waits for nothing but the server.
+	enoughInput = 1 << 20
+	// maxStrangerInput is the input that is kept for a client that has not signed in.
+	maxStrangerInput = 2 * enoughInput
+	// maxIdleBuffer is the largest buffer that a quiet client keeps.
+	maxIdleBuffer = 1 << 10
+)
+
+// ErrHTTP reports an HTTP request, which a web page could have aimed at the port.
+var ErrHTTP = errors.New("it sent an HTTP request, which may be a cross-protocol attack")
+
+var errStrangerInput = errors.New("it has not signed in, and sends far ahead of the replies that it has read")
+
+// A Client turns one connection's input into commands, and holds their replies.
+// Any error from it means that the connection is to be dropped at once.
+type Client struct {
+	session *command.Session
+	config  *config.Config
+
+	parser   resp.Parser
+	scout    resp.Parser // runs ahead of it
+	input    bytes.Buffer
+	unparsed bool // input may hold a whole request
+	ended    bool // no more input will come
+	broken   bool // by a protocol error, or a Source's failure
+	rejected bool // it was a protocol error
+
+	relay    *relay // while requests may have to run elsewhere
+	detained bool   // the next request waits for the relay
+
+	output output
+
+	bytesIn, bytesOut int64
+	sweptAt           int64 // bytesIn+bytesOut at the last Sweep
+}
+
+// New returns the client of a session.
+func New(session *command.Session, cfg *config.Config) *Client {
+	return &Client{session: session, config: cfg}
+}
+
+// Session returns the client's session.
+func (c *Client) Session() *command.Session { return c.session }
+
+// Receive takes input, and runs as much of it as it may. It does not keep data.
+func (c *Client) Receive(data []byte) error {
+	c.bytesIn += int64(len(data))
+	c.session.NoteTraffic()
+	if c.broken || c.session.Quitting() {
+		return nil
+	}
+	if c.input.Len() > 0 {
+		c.input.Write(data)
+		c.unparsed = true
+		return c.Resume()
+	}
+	used, err := c.run(data)
+	c.input.Write(data[used:])
+	return err
+}
+
+// Resume runs input that was kept.
+func (c *Client) Resume() error {
+	used, err := c.run(c.input.Bytes())
+	c.input.Next(used)
+	c.forgetIfBlocked()
+	if limit := c.config.ClientQueryBufferLimit; err == nil && c.input.Len() > limit {
+		return fmt.Errorf("it sent more than client-query-buffer-limit (%d bytes) ahead of the replies that it has read", limit)
+	}
+	if err == nil && c.input.Len() > maxStrangerInput && !c.session.Authenticated() {
+		return errStrangerInput
+	}
+	return err
+}
+
+func (c *Client) run(input []byte) (used int, err error) {
+	c.unparsed = true
+	for requests := 0; used < maxTurnInput && c.mayRun(); requests++ {
+		limits := resp.Limits{
+			ArgBytes: c.config.ProtoMaxBulkLen, CommandBytes: c.config.MaxCommandSize,
+			Unauthenticated: !c.session.Authenticated(),
+		}
+		args, length, err := c.parser.Parse(input[used:], limits)
+		switch {
+		case err != nil && c.Forwarding():
+			c.parser.Reset()
+			c.detained = true // the error comes after the replies
+			return used, nil
+		case err != nil:
+			c.session.Fail(err)
+			c.broken, c.rejected = true, true
+			return len(input), nil
+		case length == 0:
+			c.unparsed = false
+			return used, nil
+		case len(args) > 0 && isHTTP(args[0]):
+			return used, ErrHTTP
+		case len(args) == 0:
+		case c.relay == nil && !c.session.Routed():
+			if rest := input[used+length:]; requests%command.MaxLookahead == 0 && len(rest) > 0 && c.session.WantsLookahead() {
+				c.lookAhead(rest, limits)
+			}
+			c.session.Execute(args)
+		default:
+			if c.route(args, input[used:used+length]); c.detained {
+				return used, nil
+			}
+		}
+		used += length
+	}
+	c.unparsed = used < len(input)
+	return used, nil
+}
+
+func isHTTP(word []byte) bool {
+	switch len(word) {
+	case len("post"):
+		return word[0]|0x20 == 'p' && bytes.EqualFold(word, []byte("post"))
+	case len("host:"):
+		return word[4] == ':' && bytes.EqualFold(word, []byte("host:"))
+	}
+	return false
+}
+
+func (c *Client) mayRun() bool {
+	s := c.session
+	return !c.broken && !c.detained && !s.Waiting() && !s.Quitting() && len(s.Sections) == 0 && c.unsent() < pauseOutput
+}
+
+// Runnable reports whether Resume has something to do.
+func (c *Client) Runnable() bool { return c.unparsed && c.mayRun() }
+
+// WantsInput reports whether the server should go on reading. A client that is
+// not reading its replies may be stuck in a write until we take all of it, and
+// only reading tells when a blocked one has gone.
+func (c *Client) WantsInput(outputStalled bool) bool {
+	return !c.ended && (c.input.Len() < enoughInput || !c.unparsed || outputStalled || c.session.Blocked() || c.Stalled())
+}
+
+// EndInput notes that the client will send no more. What it sent still runs.
+func (c *Client) EndInput() {
+	c.ended = true
+	c.forgetIfBlocked()
+}
+
+// forgetIfBlocked sees that a client which has gone is handed nothing, while
+// its earlier replies still go out.
+func (c *Client) forgetIfBlocked() {
+	if c.ended && c.session.Blocked() {
+		c.session.Close()
+		c.broken = true
+	}
+}
+
+// Finished reports whether nothing is left but to close the connection.
+func (c *Client) Finished() bool {
+	s := c.session
+	c.forgetIfBlocked()
+	over := c.broken || s.Quitting() || (c.ended && !c.unparsed && !s.Waiting() && !c.Forwarding())
+	return over && c.unsent()+c.unsentOfPiece() == 0 && len(s.Sections) == 0
+}
+
+// MayBeWriting reports whether the client may still be sending a request that was rejected.
+func (c *Client) MayBeWriting() bool { return c.rejected && !c.ended }
+
+// Close ends the session. A Source that TakeSource lent out is the caller's to close.
+func (c *Client) Close() {
+	c.session.Close()
+	c.dropSections()
+}
+
+// Sweep frees the buffers of a client that was quiet since the last Sweep.
+func (c *Client) Sweep() {
+	traffic := c.bytesIn + c.bytesOut
+	if traffic != c.sweptAt {
+		c.sweptAt = traffic
+		return
+	}
+	c.scout.Release()
+	if c.parser.Release(); c.relay != nil {
+		c.sweepRelay()
+	}
+	if c.input.Len() == 0 && c.input.Cap() > maxIdleBuffer {
+		c.input = bytes.Buffer{}
+	}
+	if out := &c.session.Out; len(out.Buf) == 0 && cap(out.Buf) > maxIdleBuffer {
+		out.Buf = nil
+	}
+}
+
+// Describe fills in the client's part of info.
+func (c *Client) Describe(info *command.ConnInfo) {
+	info.InputBytes, info.OutputBytes = c.input.Len(), c.unsent()
+	info.PieceBytes = c.unsentOfPiece()
+	info.BytesIn, info.BytesOut = c.bytesIn, c.bytesOut
+}

@@ -1,0 +1,31 @@
+package client
+
+import (
+	"bytes"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/redis/resp"
+)
+
+// lookAhead names the next keys of a pipeline to the session, which then waits
+// for memory once instead of several times a command. It guesses that a key is
+// the first argument: a wrong guess costs only time.
+func (c *Client) lookAhead(input []byte, limits resp.Limits) {
+	var buffer [command.MaxLookahead][]byte
+	keys := buffer[:0]
+	for range command.MaxLookahead {
+		args, length, err := c.scout.Parse(input, limits)
+		if err != nil || length == 0 {
+			c.scout.Reset()
+			break
+		}
+		if input = input[length:]; len(args) < 2 {
+			continue
+		}
+		if len(keys) == 2 && bytes.Equal(keys[0], args[1]) && bytes.Equal(keys[1], args[1]) {
+			return // one busy key is in the cache already
+		}
+		keys = append(keys, args[1])
+	}
+	c.session.LookAhead(keys)
+}

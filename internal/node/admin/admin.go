@@ -1,0 +1,159 @@
+// Package admin serves a server's HTTP endpoints: health checks, Prometheus
+// metrics and the console.
+//
+// Invariants:
+//   - Data is read and changed only by commands, over a connection that has
+//     signed in as the HTTP client's user. ACLs and forwarding apply as ever.
+//   - Nothing here runs on the server's loop for long, or waits there.
+//   - Keys, names and payloads are bytes, and never become markup.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/system/latency"
+)
+
+const (
+	requestTimeout = 30 * time.Second
+	probeTimeout   = 5 * time.Second
+	idleTimeout    = 30 * time.Second
+	maxHeaderBytes = 64 << 10
+	// maxConnections keeps HTTP clients from the descriptors that the store needs.
+	maxConnections = 128
+	// maxSurveys bounds the walks over all streams that run at once.
+	maxSurveys = 2
+)
+
+// A Backend is the server behind the endpoints. Any goroutine may call it.
+type Backend interface {
+	Condition(context.Context) (command.Condition, error)
+	Vitals(context.Context) (Vitals, error)
+	Passwordless(ctx context.Context, user string) (bool, error)
+	// Connect serves socket like any client's.
+	Connect(socket net.Conn)
+}
+
+// Vitals are a server's figures, apart from those of its streams.
+type Vitals struct {
+	command.Vitals
+	SyncLatency, CommitLatency latency.Histogram
+}
+
+// Options configure a Server.
+type Options struct {
+	// MaxStreams is how many streams, and how many groups, get series of their own.
+	MaxStreams int
+	Logger     *slog.Logger
+}
+
+// A Server is a running HTTP server.
+type Server struct {
+	Options
+	backend  Backend
+	listener net.Listener
+	http     *http.Server
+	cancel   context.CancelFunc
+	stopped  chan struct{}
+	surveys  chan struct{} // a semaphore
+	signIns  signIns
+}
+
+// Serve answers on listener until Close.
+func Serve(listener net.Listener, backend Backend, opts Options) *Server {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &Server{
+		Options: opts, backend: backend, listener: listener, cancel: cancel,
+		stopped: make(chan struct{}), surveys: make(chan struct{}, maxSurveys),
+	}
+	s.http = &http.Server{
+		Handler:     withSafeHeaders(http.NewCrossOriginProtection().Handler(s.routes())),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, IdleTimeout: idleTimeout,
+		ReadHeaderTimeout: probeTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: slog.NewLogLogger(opts.Logger.Handler(), slog.LevelWarn),
+	}
+	go func() {
+		defer close(s.stopped)
+		if err := s.http.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+			s.Logger.Error("the console and metrics have stopped", "error", err)
+		}
+	}()
+	return s
+}
+
+// Addr returns the address that the server listens on.
+func (s *Server) Addr() net.Addr { return s.listener.Addr() }
+
+// Close abandons the requests under way. A nil Server is closed already.
+func (s *Server) Close() {
+	if s != nil {
+		s.cancel()
+		_ = s.http.Close() // nothing is buffered in a listener
+		<-s.stopped
+	}
+}
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /healthz", s.probe(func(command.Condition) string { return "" }))
+	mux.Handle("GET /readyz", s.probe(whyNotReady))
+	mux.Handle("GET /leader", s.probe(whyNotLeader))
+	mux.Handle("GET /metrics", s.guarded(s.serveMetrics))
+	mux.Handle("GET /", s.guarded(serveConsole))
+	mux.Handle("POST /api/sign-in", s.guarded(s.signIn))
+	mux.Handle("POST /api/sign-out", s.guarded(s.signOut))
+	mux.Handle("POST /api/overview", s.guarded(s.signedIn(s.serveOverview)))
+	mux.Handle("POST /api/server", s.guarded(s.signedIn(s.serveServer)))
+	mux.Handle("POST /api/commands", s.guarded(s.signedIn(serveCommands)))
+	return mux
+}
+
+// probe answers 200 if the loop is turning and objection finds nothing.
+func (s *Server) probe(objection func(command.Condition) string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), probeTimeout)
+		defer cancel()
+		condition, err := s.backend.Condition(ctx)
+		reason := objection(condition)
+		if err != nil {
+			reason = err.Error()
+		}
+		if reason != "" {
+			http.Error(w, reason, http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	}
+}
+
+func whyNotReady(c command.Condition) string {
+	switch {
+	case c.Stopping:
+		return "stopping"
+	case c.Busy:
+		return "busy with a script"
+	case c.Unreadable:
+		return "catching up"
+	case c.Role != replica.Leader && c.Leader == "":
+		return "no leader is known"
+	}
+	return ""
+}
+
+func whyNotLeader(c command.Condition) string {
+	if c.Role != replica.Leader || c.HandingOver || c.Stopping {
+		return "not the leader"
+	}
+	return ""
+}

@@ -1,0 +1,246 @@
+package admin
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/system/latency"
+	"github.com/millrace/millrace/internal/system/version"
+)
+
+const maxLabelBytes = 256
+
+func (s *Server) serveMetrics(w http.ResponseWriter, r request) error {
+	var as credentials
+	as.User, as.Password, _ = r.BasicAuth()
+	ctx, cancel := context.WithTimeout(r.Context(), surveyTimeout(r))
+	defer cancel()
+	brief := request{r.WithContext(ctx), r.condition}
+	c, err := s.open(brief, as)
+	if err == nil {
+		err = c.checkMaySeeVitals()
+	}
+	// A server that takes no more clients needs watching most of all.
+	if err != nil && (r.condition.NeedsPassword || statusOf(err) != http.StatusServiceUnavailable) {
+		if statusOf(err) == http.StatusUnauthorized {
+			w.Header().Set("WWW-Authenticate", `Basic realm="Millrace", charset="UTF-8"`)
+		}
+		return err
+	}
+	var m scrape
+	// Only the leader reports on streams, so that each has one set of series.
+	if r.condition.Role == replica.Leader {
+		var v *survey
+		if err == nil {
+			v, err = s.survey(brief, c, s.MaxStreams, "")
+		}
+		if m.gauge("survey_success", "Whether this scrape could list the streams.", truth(err == nil)); err == nil {
+			m.addSurvey(v)
+		} else {
+			s.Logger.Warn("the metrics lack the streams", "error", err)
+		}
+	}
+	vitals, err := s.backend.Vitals(r.Context())
+	if err != nil {
+		return err
+	}
+	m.addVitals(vitals)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(&m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
+	return nil
+}
+
+// surveyTimeout leaves a fifth of the scraper's patience for the rest of the answer.
+func surveyTimeout(r request) time.Duration {
+	patience, err := time.ParseDuration(r.Header.Get("X-Prometheus-Scrape-Timeout-Seconds") + "s")
+	if err != nil || patience <= 0 {
+		patience = requestTimeout
+	}
+	return min(patience, requestTimeout) * 4 / 5
+}
+
+// A scrape is a prometheus.Collector of figures that were read beforehand.
+type scrape struct {
+	metrics []prometheus.Metric
+}
+
+func (*scrape) Describe(chan<- *prometheus.Desc) {}
+
+func (m *scrape) Collect(into chan<- prometheus.Metric) {
+	for _, metric := range m.metrics {
+		into <- metric
+	}
+}
+
+// family returns a function that adds one series. By Prometheus's convention, a
+// name that ends in _total is a counter's.
+func (m *scrape) family(name, help string, labels ...string) func(value float64, labels ...string) {
+	desc, kind := prometheus.NewDesc("millrace_"+name, help, labels, nil), prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	return func(value float64, labels ...string) {
+		m.metrics = append(m.metrics, prometheus.MustNewConstMetric(desc, kind, value, labels...))
+	}
+}
+
+func (m *scrape) gauge(name, help string, value int64) { m.family(name, help)(float64(value)) }
+
+func (m *scrape) counter(name, help string, value int64) {
+	m.family(name+"_total", help)(float64(value))
+}
+
+func (m *scrape) histogram(name, help string, h latency.Histogram) {
+	buckets, count := map[float64]uint64{}, uint64(0)
+	for i := range latency.Buckets {
+		count += h.Counts[i]
+		buckets[latency.Bound(i).Seconds()] = count
+	}
+	desc := prometheus.NewDesc("millrace_"+name, help, nil, nil)
+	m.metrics = append(m.metrics, prometheus.MustNewConstHistogram(desc, count+h.Counts[latency.Buckets], h.Sum.Seconds(), buckets))
+}
+
+func truth(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (m *scrape) addSurvey(v *survey) {
+	m.gauge("streams", "Streams, with or without series of their own.", v.Totals.Streams)
+	m.gauge("groups", "Groups, with or without series of their own.", v.Totals.Groups)
+	m.gauge("streams_omitted", "Streams without series of their own.", v.Totals.Streams-int64(len(v.Streams)))
+	m.gauge("groups_omitted", "Groups without series of their own.", v.Totals.Groups-int64(len(v.Groups)))
+	m.gauge("groups_estimated", "Groups whose lag was estimated, to spare the disk.", v.Totals.Estimated)
+	m.gauge("lag", "Unread entries, summed over all groups.", v.Totals.Lag)
+	m.gauge("pending", "Pending entries, summed over all groups.", v.Totals.Pending)
+
+	perStream := func(name, help string, value func(streamRow) int64) {
+		add := m.family("stream_"+name, help, "db", "stream")
+		for _, s := range v.Streams {
+			add(float64(value(s)), strconv.Itoa(s.DB), label(s.Key))
+		}
+	}
+	perStream("length", "Entries in the stream.", func(s streamRow) int64 { return s.Length })
+	perStream("bytes", "Size of the entries, before compression.", func(s streamRow) int64 { return s.Bytes })
+	perStream("adds_total", "Entries ever added.", func(s streamRow) int64 { return s.Added })
+	perStream("scheduled", "Entries that XSCHEDULE has yet to add.", func(s streamRow) int64 { return s.Scheduled })
+
+	perGroup := func(name, help string, value func(groupRow) int64) {
+		add, unit := m.family("group_"+name, help, "db", "stream", "group"), 1.0
+		if strings.HasSuffix(name, "_seconds") {
+			unit = 1000
+		}
+		for _, g := range v.Groups {
+			add(float64(value(g))/unit, strconv.Itoa(g.DB), label(g.Key), label(g.Name))
+		}
+	}
+	perGroup("lag", "Entries that the group has yet to read.", func(g groupRow) int64 { return g.Lag })
+	perGroup("pending", "Entries delivered and not acknowledged.", func(g groupRow) int64 { return g.Pending })
+	perGroup("consumers", "Consumers in the group.", func(g groupRow) int64 { return g.Consumers })
+	perGroup("oldest_unread_age_seconds", "Age of the oldest unread entry.", func(g groupRow) int64 { return g.OldestUnreadMs })
+	perGroup("oldest_pending_age_seconds", "Age of the oldest pending entry.", func(g groupRow) int64 { return g.OldestPendingMs })
+	perGroup("deliveries_total", "Entries handed to a consumer, each time.", func(g groupRow) int64 { return g.Delivered })
+	perGroup("redeliveries_total", "Deliveries after an entry's first.", func(g groupRow) int64 { return g.Redelivered })
+	perGroup("acknowledgements_total", "Entries acknowledged.", func(g groupRow) int64 { return g.Acknowledged })
+	perGroup("dead_letters_total", "Entries moved to the dead-letter stream.", func(g groupRow) int64 { return g.DeadLettered })
+	perGroup("dead_letters_waiting", "Length of the dead-letter stream.", func(g groupRow) int64 { return g.DeadLetters })
+	perGroup("dead_letters_failing", "Whether dead letters cannot be written.", func(g groupRow) int64 { return g.Failing })
+	perGroup("trimmed_unread_total", "Entries trimmed before the group read them.", func(g groupRow) int64 { return g.TrimmedUnread })
+}
+
+func (m *scrape) addVitals(v Vitals) {
+	m.family("build_info", "The version, in a label.", "version")(1, version.Millrace)
+	m.histogram("command_duration_seconds", "Time to run a command, without waits or the commit.", v.CommandLatency)
+	m.histogram("sync_duration_seconds", "Time to sync the log.", v.SyncLatency)
+	m.histogram("commit_duration_seconds", "Time from proposing writes until their replies may leave.", v.CommitLatency)
+	calls := m.family("commands_total", "Commands run.", "command")
+	failures := m.family("command_errors_total", "Commands that failed or were refused.", "command")
+	seconds := m.family("command_seconds_total", "Time spent running commands.", "command")
+	for _, c := range v.Commands {
+		calls(float64(c.Calls), c.Name)
+		failures(float64(c.Errors), c.Name)
+		seconds(c.Elapsed.Seconds(), c.Name)
+	}
+
+	m.gauge("clients", "Open connections.", int64(v.Clients))
+	m.gauge("clients_blocked", "Clients in a blocking command.", int64(v.BlockedClients))
+	m.gauge("clients_limit", "The maxclients setting.", int64(v.MaxClients))
+	m.counter("connections", "Connections accepted.", v.Connections)
+	m.counter("connections_refused", "Connections refused.", v.RefusedConnections)
+	m.counter("network_received_bytes", "Bytes from clients.", v.BytesIn)
+	m.counter("network_sent_bytes", "Bytes to clients.", v.BytesOut)
+
+	m.gauge("memory_data_bytes", "Data held in memory.", v.DataBytes)
+	m.gauge("memory_data_limit_bytes", "Where commands that add data are refused; 0 for nowhere.", v.DataLimit)
+	m.gauge("cache_bytes", "Cached blocks of entries.", int64(v.Cache.CachedBytes))
+	m.gauge("cache_limit_bytes", "The cache-size setting.", int64(v.CacheLimit))
+	m.gauge("cache_unsaved_bytes", "Entries that await a checkpoint.", int64(v.Cache.UnsavedBytes))
+	m.counter("cache_misses", "Blocks read from disk.", int64(v.Cache.BlockReads))
+
+	m.gauge("disk_store_bytes", "Size of the store.", v.StoreBytes)
+	m.gauge("disk_log_bytes", "Log written since the last checkpoint.", v.LogBytes)
+	if v.DiskFreeBytes >= 0 {
+		m.gauge("disk_free_bytes", "Free space under the data folder.", v.DiskFreeBytes)
+	}
+	m.gauge("disk_low", "Whether commands that add data are refused for want of disk.", truth(v.DiskLow))
+	m.counter("checkpoints", "Checkpoints put on disk.", v.Checkpoints)
+	m.gauge("checkpoints_stalled", "Whether checkpoints cannot be written.", truth(v.CheckpointsStalled))
+	m.addRaft(v.Group)
+}
+
+func (m *scrape) addRaft(g replica.View) {
+	role := m.family("raft_role", "1 for the role that this server has.", "role")
+	for _, r := range []replica.Role{replica.Leader, replica.Follower, replica.Replica} {
+		role(float64(truth(r == g.Role)), r.String())
+	}
+	leading := g.Role == replica.Leader
+	m.gauge("raft_has_leader", "Whether this server knows of a leader.", truth(leading || g.Leader != ""))
+	m.gauge("raft_term", "The election term.", int64(g.Term))
+	m.gauge("raft_committed_index", "The last entry known to be committed.", int64(g.Committed))
+	m.gauge("raft_applied_index", "The last entry that the data reflects.", int64(g.Applied))
+	m.gauge("raft_members", "Servers in the group.", int64(len(g.Members)))
+	reachable := m.family("raft_member_reachable", "Whether the leader hears from a member.", "id", "address")
+	behind := m.family("raft_member_lag", "Committed log entries that a member lacks.", "id", "address")
+	for _, member := range g.Members {
+		if id, address := strconv.FormatUint(member.ID, 10), label(byteString(member.Address)); leading {
+			reachable(float64(truth(member.Reachable)), id, address)
+			behind(float64(g.Committed-min(member.Match, g.Committed)), id, address)
+		}
+	}
+}
+
+// label makes a short, valid label value that no other name shares. A backslash
+// becomes \\ and a stray byte \xNN. A long name ends in \# and its hash.
+func label(name byteString) string {
+	var out strings.Builder
+	for rest := string(name); rest != ""; {
+		r, size := utf8.DecodeRuneInString(rest)
+		switch {
+		case out.Len() >= maxLabelBytes:
+			sum := sha256.Sum256([]byte(name))
+			return fmt.Sprintf(`%s\#%x`, out.String(), sum[:12])
+		case r == '\\':
+			out.WriteString(`\\`)
+		case r < ' ' || r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&out, `\x%02x`, rest[0])
+		default:
+			out.WriteRune(r)
+		}
+		rest = rest[size:]
+	}
+	return out.String()
+}

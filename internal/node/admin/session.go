@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+
+	"github.com/millrace/millrace/internal/redis/resp"
+)
+
+// maxReplyBytes bounds what one command can make the console hold.
+const maxReplyBytes = 80 << 20
+
+var errReplyTooLarge = statusError{http.StatusRequestEntityTooLarge, "The reply is too large for the console."}
+
+// credentials are empty for a client that gave none.
+type credentials struct {
+	User     string `json:"user"`
+	Password string `json:"password"`
+}
+
+// A session is a connection within the process. It ends with its HTTP request,
+// so a change to a user or a password holds from the next one.
+type session struct {
+	socket  net.Conn
+	limited io.LimitedReader
+	in      *bufio.Reader
+}
+
+// pipeEnd shows the HTTP client's address to CLIENT LIST and the ACL log.
+type pipeEnd struct {
+	net.Conn
+	remote net.Addr
+}
+
+func (p pipeEnd) RemoteAddr() net.Addr { return p.remote }
+
+func (s *Server) open(r request, as credentials) (*session, error) {
+	if r.condition.NeedsPassword && as == (credentials{}) {
+		return nil, errSignIn
+	}
+	if !isLocal(r.Request) {
+		// Else a page with a rebound name need only guess what such a user is called.
+		if passwordless, err := s.backend.Passwordless(r.Context(), as.User); err != nil || passwordless {
+			return nil, cmp.Or(err, error(errSignIn))
+		}
+	}
+	ours, theirs := net.Pipe()
+	context.AfterFunc(r.Context(), func() { _ = ours.Close() })
+	s.backend.Connect(pipeEnd{theirs, remoteAddr(r.Request)})
+	c := &session{socket: ours, limited: io.LimitedReader{R: ours}}
+	c.in = bufio.NewReader(&c.limited)
+	hello := []string{"HELLO", "3", "SETNAME", "millrace-http"}
+	if as != (credentials{}) {
+		hello = append(hello, "AUTH", cmp.Or(as.User, "default"), as.Password)
+	}
+	_, err := c.do(hello...)
+	return c, err
+}
+
+// do runs a command. An error reply is returned as a resp.Error.
+func (c *session) do(args ...string) (resp.Reply, error) {
+	// A pipe has no buffer, and a server that refuses a client writes without
+	// reading. A failed write shows as a failed read.
+	go func() { _, _ = c.socket.Write(resp.AppendCommand(nil, args...)) }()
+	c.limited.N = maxReplyBytes
+	reply, err := resp.ReadReply(c.in)
+	if err != nil && c.limited.N == 0 {
+		err = errReplyTooLarge
+	}
+	return reply, cmp.Or(err, reply.Err())
+}
+
+// selectDB spares users of database 0 the need for SELECT.
+func (c *session) selectDB(db int) (err error) {
+	if db != 0 {
+		_, err = c.do("SELECT", strconv.Itoa(db))
+	}
+	return err
+}
+
+// checkMaySeeVitals requires the right to INFO, which shows the same figures.
+func (c *session) checkMaySeeVitals() error {
+	if _, err := c.do("INFO", "modules"); errorCode(err) != "BUSY" {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package consensus
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+)
+
+// A barrier stands between a leader's output and its clients. It falls when the
+// entries that the output reflects have committed, and a majority has accepted
+// this leader at some time after the output was made. The commit of a later
+// entry shows both. Output without one needs a ReadIndex round for the second.
+type barrier struct {
+	ticket    uint64
+	index     uint64
+	confirmed bool // the commit of index is all that it waits for
+}
+
+// barriers are numbered in order. One that falls takes all earlier ones along.
+type barriers struct {
+	waiting  []barrier
+	last     uint64
+	released uint64
+	asked    uint64 // the ticket of the ReadIndex round under way, or 0
+}
+
+func (b *barriers) add(index uint64, confirmed bool) {
+	b.last++
+	b.waiting = append(b.waiting, barrier{b.last, index, confirmed})
+}
+
+func (b *barriers) addEntry(index uint64) { b.add(index, true) }
+
+// addOnce adds a barrier, unless the latest will do as well.
+func (b *barriers) addOnce(index uint64) {
+	if n := len(b.waiting); n == 0 || b.asked == b.last || b.waiting[n-1] != (barrier{b.last, index, false}) {
+		b.add(index, false)
+	}
+}
+
+func (b *barriers) release(rounds []raft.ReadState, committed uint64, serving bool) {
+	if !serving {
+		return
+	}
+	for _, round := range rounds {
+		ticket := binary.BigEndian.Uint64(round.RequestCtx)
+		for i := range b.waiting {
+			b.waiting[i].confirmed = b.waiting[i].confirmed || b.waiting[i].ticket <= ticket
+		}
+		if ticket == b.asked {
+			b.asked = 0
+		}
+	}
+	for i, each := range slices.Backward(b.waiting) {
+		if each.confirmed && each.index <= committed {
+			b.released, b.waiting = each.ticket, slices.Delete(b.waiting, 0, i+1)
+			return
+		}
+	}
+}
+
+// abandon leaves the tickets that still wait unreleased, until a later term's
+// fall. Their holders must be gone by then.
+func (b *barriers) abandon() { b.waiting, b.asked = nil, 0 }
+
+// askLeadership starts a ReadIndex round, for all the output since the last.
+func (n *Node) askLeadership() {
+	b := &n.barriers
+	if b.asked == 0 && len(b.waiting) > 0 && !b.waiting[len(b.waiting)-1].confirmed {
+		b.asked = b.last
+		n.raft.ReadIndex(binary.BigEndian.AppendUint64(nil, b.asked))
+	}
+}
+
+// Confirm makes the next Ticket cover output that no proposal follows.
+func (n *Node) Confirm() {
+	if n.Serving() {
+		n.barriers.addOnce(n.applied.Index)
+	}
+}
+
+// Defer makes the next Ticket wait for a proposal that is still to come.
+func (n *Node) Defer() {
+	if n.Serving() {
+		n.barriers.addOnce(math.MaxUint64)
+	}
+}
+
+// Ticket returns what the output so far must wait for. A follower's shows only
+// what has committed, and waits for nothing.
+func (n *Node) Ticket() uint64 {
+	if len(n.barriers.waiting) == 0 {
+		return n.barriers.released
+	}
+	return n.barriers.last
+}
+
+// Released returns the ticket up to which output may leave.
+func (n *Node) Released() uint64 { return n.barriers.released }

@@ -1,0 +1,446 @@
+// Package consensus drives etcd's raft over the write-ahead log. A lone server
+// is a group of one voter, so it writes and recovers as a group does. It has no
+// socket, clock or goroutine: messages and ticks are handed to it.
+//
+// Its invariants:
+//   - The state machine reflects a prefix of the log. A serving leader runs ahead
+//     of the commit index, since it applies before it proposes; anyone else
+//     applies only what has committed, through Options.Apply.
+//   - A state machine that holds what may never commit is Stale. Nothing is
+//     applied to it until its owner has rebuilt it and called Rewind.
+//   - A commit costs one write and one sync. A change of the commit index alone
+//     costs neither: it rides with the next entry, and an election finds it anew.
+//   - An error from Drive is final. The process must end, and recover from disk.
+package consensus
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/millrace/millrace/internal/storage/wal"
+)
+
+const (
+	// TickInterval is how often a Node with peers wants Tick.
+	TickInterval = 50 * time.Millisecond
+	// A follower campaigns after once to twice this much silence.
+	electionTicks  = 16
+	heartbeatTicks = 2
+
+	// Appends are pipelined, up to this many messages or bytes for each peer.
+	maxInflight      = 512
+	maxInflightBytes = 8 << 20
+	// maxBatchBytes bounds the entries in one message or one step of a replay.
+	maxBatchBytes = 1 << 20
+)
+
+// Options describe a Node.
+type Options struct {
+	FS           vfs.FS
+	Dir          string // the log's own folder
+	SegmentBytes int    // zero means wal.DefaultSegmentBytes
+	Logger       *slog.Logger
+
+	// ID is this server's in its group. Zero means a lone server.
+	ID uint64
+	// Checkpoint is where the state machine stands. Without members (a new
+	// server or a backup) there need be no log.
+	Checkpoint Metadata
+	// Founders stand in for the members of such a checkpoint, if ID is set. With
+	// none, the node waits for a snapshot.
+	Founders Membership
+	// Detach makes a lone server of a member. Its whole log counts as committed.
+	Detach bool
+
+	// Apply is given the data of each committed entry that the state machine
+	// lacks, in order. An error is final.
+	Apply func(data []byte) error
+	// Install durably replaces the state machine with the snapshot that Restore
+	// announced. An error is final.
+	Install func() error
+}
+
+// A Node is one member of a Raft group. It is not safe for concurrent use.
+type Node struct {
+	id      uint64
+	raft    *raft.RawNode
+	storage *storage
+	log     *wal.Log
+	apply   func(data []byte) error
+	install func() error
+	send    func([]*raftpb.Message)
+
+	committed wal.EntryID
+	applied   wal.EntryID // the last entry that the state machine holds
+	replayTo  uint64      // what had committed when it was last rewound
+	stale     bool
+	paused    bool // the state machine cannot take entries now
+
+	leader      uint64 // as far as this node knows
+	servingTerm uint64 // the term in which it leads with a complete state machine, or 0
+	silentTicks int    // since it heard from the leader
+	lastChange  uint64 // the index of the last change of members, proposed here or committed
+	foreignUpTo uint64 // changes up to this index belong to a group that it has left
+	handover    handover
+	barriers    barriers
+
+	lazySync bool
+	writing  atomic.Bool
+	outbox   []*raftpb.Message
+	failure  error
+}
+
+// Open recovers the log and applies what is known to have committed after the
+// checkpoint. A sole voter returns as the leader, with every entry committed.
+func Open(opts Options) (*Node, error) {
+	log, err := wal.Open(wal.Options{FS: opts.FS, Dir: opts.Dir, SegmentBytes: opts.SegmentBytes})
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{
+		id: cmp.Or(opts.ID, LoneID), log: log, apply: opts.Apply, install: opts.Install, send: func([]*raftpb.Message) {},
+		committed: opts.Checkpoint.id(), applied: opts.Checkpoint.id(),
+	}
+	if err := n.start(opts); err != nil {
+		_ = log.Close() // it can only repeat err
+		return nil, err
+	}
+	return n, nil
+}
+
+func (opts *Options) members() (Membership, error) {
+	stored := opts.Checkpoint.Membership
+	switch {
+	case opts.ID == 0 && len(stored.Members) > 1 && !opts.Detach:
+		return stored, fmt.Errorf("the checkpoint belongs to a group of %d servers, and this one runs alone", len(stored.Members))
+	case opts.ID == 0:
+		return lone(), nil
+	case len(stored.Members) == 0:
+		return opts.Founders, nil
+	}
+	return stored, nil
+}
+
+func (n *Node) start(opts Options) error {
+	members, err := opts.members()
+	if err != nil {
+		return err
+	}
+	if n.storage, err = openStorage(n.log, opts.Dir, opts.Checkpoint, members); err != nil {
+		return err
+	}
+	if opts.Detach {
+		n.foreignUpTo = n.log.Last().Index
+		n.storage.state.Commit = n.foreignUpTo
+	}
+	n.raft, err = raft.NewRawNode(&raft.Config{
+		ID:                        n.id,
+		Storage:                   n.storage,
+		Applied:                   opts.Checkpoint.Index,
+		Logger:                    newRaftLogger(opts.Logger),
+		ElectionTick:              electionTicks,
+		HeartbeatTick:             heartbeatTicks,
+		MaxSizePerMsg:             maxBatchBytes,
+		MaxInflightMsgs:           maxInflight,
+		MaxInflightBytes:          maxInflightBytes,
+		PreVote:                   true,
+		CheckQuorum:               true,
+		StepDownOnRemoval:         true,
+		DisableProposalForwarding: true,
+	})
+	if err != nil {
+		return err
+	}
+	// Raft reads unapplied entries before it campaigns, so apply them first.
+	if err := n.Drive(); err != nil {
+		return err
+	}
+	if err := n.campaignIfSoleVoter(); err != nil {
+		return err
+	}
+	return n.Drive()
+}
+
+// campaignIfSoleVoter spares a node without a rival the election timeout.
+func (n *Node) campaignIfSoleVoter() error {
+	if voters := n.Members().confState().GetVoters(); len(voters) != 1 || voters[0] != n.id {
+		return nil
+	}
+	return n.raft.Campaign()
+}
+
+// Resign ends this leader's term, because its state machine holds changes that it
+// will not propose. That is then Stale, as a deposed leader's is.
+func (n *Node) Resign() (err error) {
+	defer n.catchReadFailure(&err)
+	leading := n.Serving()
+	n.stopServing(true)
+	if !leading {
+		return nil
+	}
+	// Raft has no call for stepping down, but a leader does so on hearing of a later term.
+	news := &raftpb.Message{Type: new(raftpb.MsgHeartbeatResp), From: &n.id, To: &n.id, Term: new(n.raft.BasicStatus().GetTerm() + 1)}
+	if err := n.raft.Step(news); err != nil {
+		return err
+	}
+	return n.campaignIfSoleVoter()
+}
+
+// ErrDeposed says that a proposal is not in the log, because the node does not
+// lead. The state machine is then Stale.
+var ErrDeposed = errors.New("this server is not the leader")
+
+// Propose adds data, which the caller has applied, to the log and returns its
+// index. Nothing is written before Drive, after which the caller may reuse data.
+// After an error the entry is not in the log. data must fit wal.MaxEntryBytes.
+func (n *Node) Propose(data []byte) (index uint64, err error) {
+	defer n.catchReadFailure(&err)
+	if n.failure != nil {
+		return 0, n.failure
+	}
+	// Raft copies what it is given, and needs it only to send it to peers. With
+	// none, the data goes straight from the caller's buffer to the log.
+	alone, forPeers := n.Alone(), data
+	if alone {
+		forPeers = nil
+	}
+	if !n.Serving() || n.raft.Propose(forPeers) != nil {
+		n.stale = true
+		return 0, ErrDeposed
+	}
+	if alone {
+		n.storage.withheld = append(n.storage.withheld, data)
+	}
+	n.applied.Index++
+	n.barriers.addEntry(n.applied.Index)
+	return n.applied.Index, nil
+}
+
+// catchReadFailure is deferred around raft, whose only answer to a failed read
+// of the log is to panic.
+func (n *Node) catchReadFailure(err *error) {
+	if n.storage.readFailure != nil {
+		_ = recover()
+		n.failure = n.storage.readFailure
+		*err = n.failure
+	}
+}
+
+// Drive does all that raft has ready: it stores, syncs, sends and applies. With
+// one voter that commits everything.
+func (n *Node) Drive() (err error) {
+	defer n.catchReadFailure(&err)
+	for n.failure == nil {
+		n.askLeadership()
+		n.advanceHandover()
+		if !n.raft.HasReady() {
+			n.failure = n.catchUp()
+			break
+		}
+		n.failure = n.handle(n.raft.Ready())
+	}
+	n.noteServing()
+	return n.failure
+}
+
+func (n *Node) handle(ready raft.Ready) error {
+	// The leader's sync overlaps its followers'.
+	n.sendSome(ready, beforeSync)
+	if err := n.store(ready); err != nil {
+		return err
+	}
+	n.sendSome(ready, afterSync)
+	for _, e := range ready.CommittedEntries {
+		if err := n.commit(e); err != nil {
+			return fmt.Errorf("applying log entry %d: %w", e.GetIndex(), err)
+		}
+	}
+	n.barriers.release(ready.ReadStates, n.committed.Index, n.Serving() && !n.stale)
+	n.storage.release(n.committed.Index)
+	n.raft.Advance(ready)
+	if ready.SoftState != nil {
+		n.leader, n.silentTicks = ready.Lead, 0
+		n.noteDeposed()
+		// A heartbeat at once, so that there is one to repeat if the first command is long.
+		for i := 0; i < heartbeatTicks && ready.Lead == n.id; i++ {
+			n.raft.Tick()
+		}
+	}
+	return nil
+}
+
+func (n *Node) store(ready raft.Ready) error {
+	if !raft.IsEmptySnap(ready.Snapshot) {
+		if err := n.installSnapshot(ready); err != nil {
+			return err
+		}
+	}
+	if !ready.MustSync {
+		return n.storage.save(ready, beforeSync)
+	}
+	n.writing.Store(true)
+	defer n.writing.Store(false)
+	return n.storage.save(ready, !n.lazySync || !n.Alone())
+}
+
+// commit takes note of a committed entry, and applies it if that is its turn.
+func (n *Node) commit(e *raftpb.Entry) error {
+	n.committed = wal.EntryID{Index: e.GetIndex(), Term: e.GetTerm()}
+	if e.GetType() != raftpb.EntryNormal && e.GetIndex() > n.foreignUpTo {
+		if err := n.applyChange(e); err != nil {
+			return err
+		}
+	}
+	switch {
+	case n.Serving() && e.GetTerm() != n.servingTerm:
+		n.stopServing(e.GetIndex() <= n.applied.Index) // another leader may have written over what this one ran
+	case !n.Serving() && !n.stale && !n.paused && e.GetIndex() == n.applied.Index+1:
+		return n.applyNext(e)
+	}
+	return nil
+}
+
+func (n *Node) applyNext(e *raftpb.Entry) error {
+	n.applied = wal.EntryID{Index: e.GetIndex(), Term: e.GetTerm()}
+	return applyEntry(fromRaft(e), n.apply)
+}
+
+func applyEntry(e wal.Entry, apply func(data []byte) error) error {
+	// A new leader's first entry is empty.
+	if raftpb.EntryType(e.Type) != raftpb.EntryNormal || len(e.Data) == 0 {
+		return nil
+	}
+	return apply(e.Data)
+}
+
+// Lagging reports whether another Drive would apply more.
+func (n *Node) Lagging() bool {
+	return n.applied.Index < n.committed.Index && !n.stale && !n.paused
+}
+
+// catchUp applies a bounded share of what committed while the state machine
+// could not take it.
+func (n *Node) catchUp() error {
+	if !n.Lagging() {
+		return nil
+	}
+	entries, err := n.storage.Entries(n.applied.Index+1, n.committed.Index+1, maxInflightBytes)
+	for _, e := range entries {
+		if err := n.applyNext(e); err != nil {
+			return fmt.Errorf("applying log entry %d: %w", e.GetIndex(), err)
+		}
+	}
+	return err
+}
+
+// noteServing starts a new leader's service, once its own first entry has
+// committed and the state machine has caught up with that.
+func (n *Node) noteServing() {
+	if !n.Serving() && n.leader == n.id && !n.stale && n.applied == n.committed && n.committed.Term == n.Term() {
+		n.servingTerm = n.Term()
+	}
+}
+
+func (n *Node) noteDeposed() {
+	if n.Serving() && (n.leader != n.id || n.Term() != n.servingTerm) {
+		n.stopServing(n.applied.Index > n.committed.Index)
+	}
+}
+
+func (n *Node) stopServing(stale bool) {
+	n.servingTerm, n.stale, n.handover = 0, n.stale || stale, handover{}
+	n.lastChange = min(n.lastChange, n.committed.Index)
+	n.barriers.abandon()
+}
+
+// Serving reports whether this node leads, and may run commands.
+func (n *Node) Serving() bool { return n.servingTerm != 0 }
+
+// Stale reports whether the state machine must be rebuilt.
+func (n *Node) Stale() bool { return n.stale }
+
+// Rewind says that the state machine is now as the checkpoint left it.
+func (n *Node) Rewind(checkpoint Metadata) {
+	n.stopServing(false)
+	n.applied, n.replayTo, n.stale = checkpoint.id(), n.committed.Index, false
+}
+
+// Replaying reports whether the state machine is yet to regain what Rewind took.
+func (n *Node) Replaying() bool { return n.applied.Index < n.replayTo }
+
+// PauseApplying says whether committed entries must wait.
+func (n *Node) PauseApplying(paused bool) { n.paused = paused }
+
+// ID returns this node's.
+func (n *Node) ID() uint64 { return n.id }
+
+// Term returns the current term.
+func (n *Node) Term() uint64 { return n.storage.state.Term }
+
+// Committed returns the index of the last committed entry.
+func (n *Node) Committed() uint64 { return n.committed.Index }
+
+// Applied returns the index of the last entry that the state machine holds.
+func (n *Node) Applied() uint64 { return n.applied.Index }
+
+// Metadata returns where the state machine stands, to be stored with a
+// checkpoint once it HasCommitted. It is right only if CanCut.
+func (n *Node) Metadata() Metadata {
+	return Metadata{Index: n.applied.Index, Term: n.applied.Term, Membership: n.Members()}
+}
+
+// CanCut reports whether the state machine and the membership are of one moment.
+func (n *Node) CanCut() bool {
+	return !n.stale && n.lastChange <= min(n.applied.Index, n.committed.Index)
+}
+
+// HasCommitted reports whether the entry at a position has committed.
+func (n *Node) HasCommitted(p Metadata) bool {
+	term, _ := n.log.Term(p.Index)
+	return p.Index <= n.committed.Index && term == p.Term
+}
+
+// Compact drops the log up to index, for which a checkpoint must be on disk.
+// It does not wait for the disk.
+func (n *Node) Compact(index uint64) { n.log.Drop(min(index, n.committed.Index)) }
+
+// LogBase returns the index of the entry before the first that the log holds.
+func (n *Node) LogBase() uint64 { return n.log.Base().Index }
+
+// SetLazySync chooses whether a lone node's entries commit as soon as the
+// operating system has them. The caller then bounds the loss with StartSync.
+func (n *Node) SetLazySync(lazy bool) { n.lazySync = lazy }
+
+// Sync returns once every committed entry is on disk.
+func (n *Node) Sync() error { return n.log.Sync() }
+
+// StartSync is Sync in the background. Err reports its failure.
+func (n *Node) StartSync() { n.log.StartSync() }
+
+// Unsynced reports whether a power cut could lose a committed entry.
+func (n *Node) Unsynced() bool { return n.log.Unsynced() }
+
+// SyncPoint returns a function that reports whether every entry written before
+// this call is on disk.
+func (n *Node) SyncPoint() (reached func() bool) { return n.log.SyncPoint() }
+
+// Writing reports whether Drive is waiting for the disk. Any goroutine may ask.
+func (n *Node) Writing() bool { return n.writing.Load() }
+
+// Err returns the log's first failure, in the background too. It is final.
+func (n *Node) Err() error { return n.log.Err() }
+
+// LogBytes counts the disk space that the log has used, from what Open found
+// on. It only grows: the difference of two readings is the log between them.
+func (n *Node) LogBytes() int64 { return n.log.Written() }
+
+// Close syncs and closes the log.
+func (n *Node) Close() error { return n.log.Close() }

@@ -1,0 +1,236 @@
+package consensus
+
+import (
+	"errors"
+	"fmt"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/storage/wal"
+)
+
+// Connect sets what carries messages to peers. It may lose, repeat and reorder
+// them, must not wait, and must not keep the slice.
+func (n *Node) Connect(send func([]*raftpb.Message)) { n.send = send }
+
+// Members returns the group, as of the last committed entry.
+func (n *Node) Members() Membership { return n.storage.members }
+
+// Alone reports whether this node is all of its group, and about to stay so.
+func (n *Node) Alone() bool {
+	members := n.storage.members.Members
+	return len(members) == 1 && members[0].ID == n.id && n.lastChange <= n.committed.Index
+}
+
+// Leader returns the ID of the leader, or 0 if none is known.
+func (n *Node) Leader() uint64 { return n.leader }
+
+// The values of promises: which messages may leave on each side of a sync.
+const (
+	beforeSync = false
+	afterSync  = true
+)
+
+// sendSome sends either the messages that promise that something is on disk, or
+// all the others.
+func (n *Node) sendSome(ready raft.Ready, promises bool) {
+	if len(ready.Messages) == 0 {
+		return
+	}
+	for _, m := range ready.Messages {
+		kind := m.GetType()
+		isPromise := kind == raftpb.MsgAppResp || kind == raftpb.MsgVoteResp || kind == raftpb.MsgPreVoteResp
+		if isPromise == promises && !n.canSpare(m, ready) {
+			n.outbox = append(n.outbox, m)
+		}
+		if kind == raftpb.MsgSnap && promises {
+			// Raft then keeps asking, which makes a lost request harmless.
+			n.storage.hinted = append(n.storage.hinted, m.GetTo())
+		}
+	}
+	if len(n.outbox) > 0 {
+		n.send(n.outbox)
+		clear(n.outbox)
+		n.outbox = n.outbox[:0]
+	}
+}
+
+// canSpare reports whether m only announces a commit that a later one will soon
+// include. Under load, leaving those out halves the messages.
+func (n *Node) canSpare(m *raftpb.Message, ready raft.Ready) bool {
+	return m.GetType() == raftpb.MsgApp && len(m.GetEntries()) == 0 && len(ready.CommittedEntries) > 0 &&
+		n.Serving() && m.GetCommit() < n.applied.Index && n.lastChange <= n.committed.Index
+}
+
+// Tick advances the clock of heartbeats and elections.
+func (n *Node) Tick() {
+	for _, id := range n.storage.hinted {
+		n.raft.ReportSnapshot(id, raft.SnapshotFailure)
+	}
+	n.storage.hinted = nil
+	n.raft.Tick()
+	// A node that cannot campaign would believe in its last leader for ever.
+	if n.silentTicks++; n.silentTicks > 2*electionTicks {
+		_ = n.raft.ForgetLeader() // it never fails, and a leader ignores it
+	}
+}
+
+// Suspect says that a peer's process seems to be gone. If that was the leader,
+// only the random part of the election timeout is left to wait. A mistake costs
+// nothing: the others refuse a pre-vote while they hear from the leader.
+func (n *Node) Suspect(id uint64) {
+	if id == n.leader && id != n.id {
+		_ = n.raft.ForgetLeader() // as in Tick
+		for range electionTicks - 1 {
+			n.raft.Tick()
+		}
+	}
+}
+
+// Step takes a peer's message. It reports whether that asks this node to fetch
+// a snapshot from the sender, and hand its position to Restore.
+func (n *Node) Step(m *raftpb.Message) (needsSnapshot bool) {
+	var err error
+	defer n.catchReadFailure(&err)
+	if n.failure != nil || n.Alone() || m.GetTo() != n.id || m.GetTerm() == 0 || !isBetweenPeers(m.GetType()) {
+		return false
+	}
+	if m.GetFrom() == n.leader {
+		n.silentTicks = 0
+	}
+	switch kind := m.GetType(); {
+	case kind == raftpb.MsgSnap && m.GetSnapshot().GetMetadata().GetIndex() > n.committed.Index:
+		return m.GetTerm() >= n.Term()
+	case kind == raftpb.MsgHeartbeat && m.GetTerm() >= n.Term() && m.GetCommit() > n.log.Last().Index:
+		n.failure = fmt.Errorf("this server confirmed log entry %d, but its log ends at %d: its disk has lost data. "+
+			"Empty its data folder, and it will join its group anew", m.GetCommit(), n.log.Last().Index)
+	default:
+		_ = n.raft.Step(m) // it refuses only what is best ignored, such as a stranger's answer
+	}
+	return false
+}
+
+// isBetweenPeers leaves out what raft would take and no member sends. A proposal,
+// for one, would enter a leader's log without its state machine.
+func isBetweenPeers(kind raftpb.MessageType) bool {
+	switch kind {
+	case raftpb.MsgApp, raftpb.MsgAppResp, raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp, raftpb.MsgSnap,
+		raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgTimeoutNow:
+		return true
+	default:
+		return false
+	}
+}
+
+// Restore offers a snapshot that is ready for Options.Install. The next Drive
+// installs it, unless the log has got there meanwhile or no leader is known.
+func (n *Node) Restore(snapshot Metadata) {
+	status := n.raft.BasicStatus()
+	if status.Lead == raft.None || status.Lead == n.id {
+		return
+	}
+	// A snapshot holds only what has committed, so any leader will do as its sender.
+	_ = n.raft.Step(&raftpb.Message{
+		Type: raftpb.MsgSnap.Enum(), From: &status.Lead, To: &n.id, Term: new(status.GetTerm()),
+		Snapshot: &raftpb.Snapshot{
+			Data:     snapshot.Encode(),
+			Metadata: &raftpb.SnapshotMetadata{Index: &snapshot.Index, Term: &snapshot.Term, ConfState: snapshot.confState()},
+		},
+	})
+}
+
+func (n *Node) installSnapshot(ready raft.Ready) error {
+	position, err := DecodeMetadata(ready.Snapshot.GetData())
+	if err != nil {
+		return err
+	}
+	if err := n.install(); err != nil {
+		return err
+	}
+	n.committed, n.lastChange = position.id(), 0
+	n.Rewind(position)
+	return n.storage.restore(ready, position)
+}
+
+// CanChange reports whether ChangeMembers may be called. Changes go one at a time.
+func (n *Node) CanChange() bool {
+	return n.Serving() && !n.HandingOver() && n.lastChange <= n.committed.Index
+}
+
+// ChangeMembers proposes next, in which only the member with this ID may have
+// come, gone or changed its vote. No Step may have come since the last Drive.
+func (n *Node) ChangeMembers(next Membership, id uint64) {
+	kind := raftpb.ConfChangeAddNode
+	if member, found := next.Find(id); !found {
+		kind = raftpb.ConfChangeRemoveNode
+	} else if member.Learner {
+		kind = raftpb.ConfChangeAddLearnerNode
+	}
+	var context codec.Writer
+	next.Write(&context)
+	var err error
+	defer n.catchReadFailure(&err)
+	if n.raft.ProposeConfChange(&raftpb.ConfChange{Type: &kind, NodeId: &id, Context: context.Buf}) == nil {
+		n.applied.Index++
+		n.lastChange = n.applied.Index
+	}
+}
+
+func (n *Node) applyChange(e *raftpb.Entry) error {
+	var change raftpb.ConfChange
+	err := proto.Unmarshal(e.GetData(), &change)
+	r := codec.NewReader(change.GetContext())
+	next := ReadMembership(r)
+	if err := errors.Join(err, r.End()); err != nil {
+		return err
+	}
+	n.raft.ApplyConfChange(&change)
+	n.storage.members, n.lastChange = next, e.GetIndex()
+	// After a restart, the old voters may no longer be there to commit it again.
+	return n.log.Append(n.storage.state, nil, wal.Synced)
+}
+
+// Matches tells visit how far each member has synced the log, if this node leads.
+func (n *Node) Matches(visit func(id, match uint64)) {
+	if n.leader == n.id {
+		n.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) { visit(id, progress.Match) })
+	}
+}
+
+// A handover is a transfer of leadership. It first lets all output go, so that
+// the old leader has nothing to rebuild and no client is left in doubt.
+type handover struct {
+	to    uint64
+	asked bool // raft has been told, and drops proposals
+}
+
+// HandOver begins to pass leadership to a voter. Commands must stop meanwhile.
+// It ends by itself, at worst after an election timeout.
+func (n *Node) HandOver(to uint64) {
+	if n.Serving() && !n.HandingOver() {
+		n.handover.to = to
+	}
+}
+
+// HandingOver reports whether a handover is under way.
+func (n *Node) HandingOver() bool { return n.handover.to != 0 }
+
+// RefusesProposals reports whether the handover has reached the point at which
+// effects must be kept back. They can be proposed if it fails.
+func (n *Node) RefusesProposals() bool { return n.handover.asked }
+
+func (n *Node) advanceHandover() {
+	switch h := &n.handover; {
+	case h.asked:
+		if status := n.raft.BasicStatus(); status.LeadTransferee == raft.None && status.RaftState == raft.StateLeader {
+			*h = handover{}
+		}
+	case h.to != 0 && n.applied == n.committed && len(n.barriers.waiting) == 0:
+		h.asked = true
+		n.raft.TransferLeader(h.to)
+	}
+}

@@ -1,0 +1,315 @@
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace/millrace/internal/replica/consensus"
+	"github.com/millrace/millrace/internal/storage/store"
+)
+
+const (
+	// A checkpoint is due when this many objects have changed (see objectsDue),
+	maxUnsavedObjects = 64 << 10
+	// or after this many effects, which a recovery would replay one by one,
+	maxUnsavedEffects = 512 << 10
+	// or when anything has been unsaved this long, which lets idle streams free
+	// their tails.
+	cutDelay = time.Second
+	// Such a small checkpoint stays in Pebble's memory, with the log kept, until
+	// this much later. A trickle of writes then makes few files.
+	flushDelay = 5 * time.Second
+
+	// Writers wait when the next checkpoint has this many times its due size.
+	overdueFactor = 1.5
+	// They never wait for less, however small checkpoints are asked to be.
+	minOverdueBytes = 4 << 20
+)
+
+// checkpoints is the part of a State that takes them.
+type checkpoints struct {
+	cut, flushed     mark   // of the last checkpoint begun, and the last on disk
+	kept             []mark // of the checkpoints on disk whose log is still there
+	cutDue, flushDue timer
+	running          *checkpointRun
+	unflushed        bool // the store has a checkpoint in memory only
+	behind           bool
+	stalled          error // why the running checkpoint cannot be written
+
+	saves   []func(error) // waiting for the next checkpoint
+	answers []saveAnswer
+
+	flushes          int64
+	lastSave         time.Time
+	lastSaveDuration time.Duration
+}
+
+// A mark is a place in the log.
+type mark struct {
+	index    uint64
+	logBytes int64
+	effects  int64
+}
+
+type saveAnswer struct {
+	done func(error)
+	err  error
+}
+
+// A checkpointRun is one checkpoint under way.
+type checkpointRun struct {
+	phase    phase
+	batch    *store.Batch
+	position consensus.Metadata
+	synced   func() bool // whether the log is on disk up to the position
+	flush    bool
+	saves    []func(error)
+	began    time.Time
+	results  chan error // the outcome of each background phase
+}
+
+type phase int
+
+const (
+	collecting phase = iota // the keyspace fills the batch, between commands
+	syncing                 // the log is not yet committed and on disk up to the cut
+	applying                // in the background
+	flushing                // in the background
+)
+
+// Behind reports whether write commands must wait for checkpoints to catch up.
+// When that ends, Maintain asks to be called again at once.
+func (s *State) Behind() bool { return s.behind }
+
+// Save puts all that is committed by the next Maintain in a checkpoint on disk.
+// A later Maintain, or Close, calls done.
+func (s *State) Save(done func(error)) { s.saves = append(s.saves, done) }
+
+// advanceCheckpoint begins a checkpoint if one is due, or takes the next step of
+// the running one. It returns how long there is nothing to do, up to limit.
+func (s *State) advanceCheckpoint(now time.Time, limit time.Duration) (next time.Duration, err error) {
+	if s.running == nil {
+		if s.keyspace.HasEffects() {
+			return limit, nil // a script is half done, and a cut would split it
+		}
+		if !s.node.CanCut() {
+			return limit, nil
+		}
+		wait, flush := s.checkpointDue(now)
+		if wait > 0 {
+			return min(wait, limit), nil
+		}
+		s.beginCheckpoint(now, flush)
+	}
+	wasBehind := s.behind
+	if next, err = s.stepCheckpoint(now); err != nil {
+		return 0, err
+	}
+	s.noteStall()
+	// Waiting for a full disk would hold up the deletions that could free it.
+	s.behind = s.running != nil && s.stalled == nil && s.overdue()
+	if wasBehind && !s.behind {
+		return 0, nil
+	}
+	return min(next, limit), nil
+}
+
+// overdue reports whether too much has changed since the last cut.
+func (s *State) overdue() bool {
+	return s.growth(s.cut, max(s.config.CheckpointSize, minOverdueBytes)) >= overdueFactor
+}
+
+func (s *State) checkpointDue(now time.Time) (wait time.Duration, flush bool) {
+	objects, _ := s.keyspace.Unsaved()
+	changed := s.node.Applied() > s.cut.index || objects > 0
+	full := changed && s.growth(s.flushed, s.config.CheckpointSize) >= 1
+	untilFlush := s.flushDue.left(now, changed || s.unflushed, flushDelay)
+	if full || untilFlush == 0 || len(s.saves) > 0 {
+		return 0, true
+	}
+	return min(untilFlush, s.cutDue.left(now, changed, cutDelay)), s.DiskLow()
+}
+
+// growth returns how much has changed since a mark, in checkpoints of the given
+// size, by whichever measure says most.
+func (s *State) growth(since mark, checkpointBytes int) float64 {
+	objects, bytes := s.keyspace.Unsaved()
+	return max(
+		float64(max(int64(bytes), s.node.LogBytes()-since.logBytes))/float64(max(1, checkpointBytes)),
+		float64(objects)/float64(s.objectsDue()),
+		float64(s.keyspace.Stats.Effects-since.effects)/maxUnsavedEffects,
+	)
+}
+
+// objectsDue rises with the keys, up to a point: the store merges every few
+// checkpoints into all the records that it has, which small ones would not repay.
+func (s *State) objectsDue() int {
+	const factor = 4
+	return min(max(maxUnsavedObjects, s.keyspace.Keys()/factor), factor*maxUnsavedObjects)
+}
+
+func (s *State) beginCheckpoint(now time.Time, flush bool) {
+	s.running = &checkpointRun{
+		batch:    s.store.NewBatch(),
+		position: s.node.Metadata(),
+		synced:   s.node.SyncPoint(),
+		flush:    flush,
+		saves:    s.saves,
+		began:    now,
+		results:  make(chan error, 2),
+	}
+	if s.saves = nil; s.overdue() {
+		s.running.batch.Hurry()
+	}
+	s.cut = mark{s.running.position.Index, s.node.LogBytes(), s.keyspace.Stats.Effects}
+	s.cutDue.reset()
+	if s.unflushed = !flush; flush {
+		s.flushDue.reset()
+	}
+	s.keyspace.BeginCheckpoint(s.running.batch)
+}
+
+// stepCheckpoint does not wait. It returns how long the next step can be left.
+func (s *State) stepCheckpoint(now time.Time) (next time.Duration, err error) {
+	run := s.running
+	if run.phase == collecting {
+		if !s.keyspace.ContinueCheckpoint() {
+			return 0, nil
+		}
+		run.phase = syncing
+	}
+	if run.phase == syncing {
+		if !s.node.HasCommitted(run.position) {
+			return never, nil // a commit comes with a turn
+		}
+		if !run.synced() {
+			s.node.StartSync()
+			return time.Millisecond, nil
+		}
+		run.phase = applying
+		go run.write(s.store, s.wake)
+	}
+	select {
+	case err := <-run.results:
+		return 0, s.finishPhase(now, err)
+	default:
+		return never, nil
+	}
+}
+
+// write is the background half of a checkpoint.
+func (run *checkpointRun) write(to *store.Store, wake func()) {
+	err := to.Apply(run.batch, run.position.Encode())
+	wakeAfter := func(err error) {
+		run.results <- err
+		wake()
+	}
+	if wakeAfter(err); err == nil && run.flush {
+		wakeAfter(to.Flush())
+	}
+}
+
+// finishPhase acts on the outcome of a background phase.
+func (s *State) finishPhase(now time.Time, err error) error {
+	run := s.running
+	if err != nil {
+		err = fmt.Errorf("checkpoint at entry %d: %w", run.position.Index, err)
+		s.endCheckpoint(err)
+		return err
+	}
+	if run.phase == applying {
+		s.keyspace.CheckpointStored()
+		if run.phase = flushing; run.flush {
+			return nil
+		}
+	} else {
+		s.flushed, s.kept = s.cut, append(s.kept, s.cut)
+		s.trimLog()
+		s.flushes++
+		s.lastSave, s.lastSaveDuration = now, max(0, now.Sub(run.began))
+		s.measureDisk()
+	}
+	s.endCheckpoint(nil)
+	return nil
+}
+
+func (s *State) endCheckpoint(outcome error) {
+	s.settleSaves(&s.running.saves, outcome)
+	s.running, s.stalled = nil, nil
+}
+
+// noteStall fails the saves that wait for a full disk. The checkpoint goes on.
+func (s *State) noteStall() {
+	if s.running == nil || s.running.phase != flushing {
+		return
+	}
+	if s.stalled = s.store.Stalled(); s.stalled != nil {
+		s.settleSaves(&s.running.saves, s.stalled)
+		s.settleSaves(&s.saves, s.stalled)
+	}
+}
+
+func (s *State) settleSaves(saves *[]func(error), outcome error) {
+	for _, done := range *saves {
+		s.answers = append(s.answers, saveAnswer{done, outcome})
+	}
+	*saves = nil
+}
+
+func (s *State) answerSaves() (answered bool) {
+	answers := s.answers
+	s.answers = nil
+	for _, answer := range answers {
+		answer.done(answer.err)
+	}
+	return len(answers) > 0
+}
+
+// saveNow finishes the running checkpoint, then takes and flushes another,
+// waiting for each step. It is for when no client is being served.
+func (s *State) saveNow() error {
+	// A start or a stop must report a full disk, where a running server would wait.
+	s.store.StopWaiting()
+	defer s.store.ResumeWaiting()
+	if err := s.node.Sync(); err != nil {
+		return err
+	}
+	if !s.node.CanCut() || s.node.Applied() > s.node.Committed() {
+		s.abandonCheckpoint(errors.New("the server stopped before its group had confirmed its last changes"))
+		return nil
+	}
+	if err := s.awaitCheckpoint(); err != nil {
+		return err
+	}
+	if s.keyspace.HasEffects() {
+		s.settleSaves(&s.saves, errors.New("the server stopped in the middle of a script"))
+		return nil
+	}
+	s.beginCheckpoint(time.Now(), true)
+	return s.awaitCheckpoint()
+}
+
+func (s *State) awaitCheckpoint() (err error) {
+	for s.running != nil && err == nil {
+		if s.running.phase < applying {
+			_, err = s.stepCheckpoint(time.Now())
+		} else {
+			outcome := <-s.running.results
+			err = s.finishPhase(time.Now(), outcome)
+		}
+	}
+	return err
+}
+
+// abandonCheckpoint leaves nothing running or waiting, after the given failure.
+func (s *State) abandonCheckpoint(failure error) {
+	s.store.StopWaiting()
+	if s.running != nil && s.running.phase >= applying {
+		_ = s.awaitCheckpoint() // only the first failure is reported
+	}
+	if s.running != nil {
+		s.endCheckpoint(failure)
+	}
+	s.settleSaves(&s.saves, failure)
+}

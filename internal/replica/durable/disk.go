@@ -1,0 +1,56 @@
+package durable
+
+import (
+	"math"
+	"time"
+
+	"github.com/millrace/millrace/internal/storage/store"
+)
+
+// Free space is measured this often, and after this much log.
+const (
+	diskCheckInterval = 500 * time.Millisecond
+	diskCheckLogBytes = 1 << 20
+)
+
+type diskWatch struct {
+	freeBytes int64 // negative if unknown
+	logBytes  int64 // the log's count at the last measurement
+	due       timer
+	wasLow    bool
+}
+
+// DiskLow reports whether commands that add data must be refused, to leave the
+// rest of the disk to those that consume and delete.
+func (s *State) DiskLow() bool {
+	return s.disk.freeBytes >= 0 && s.disk.freeBytes < s.config.DiskReserve || s.stalled != nil
+}
+
+func (s *State) watchDisk(now time.Time) (next time.Duration) {
+	next = s.disk.due.left(now, true, diskCheckInterval)
+	if next > 0 && s.node.LogBytes()-s.disk.logBytes < diskCheckLogBytes {
+		return next
+	}
+	s.measureDisk()
+	s.disk.due.since = now
+	return diskCheckInterval
+}
+
+func (s *State) measureDisk() {
+	s.disk.freeBytes, s.disk.logBytes = -1, s.node.LogBytes()
+	if free, known := store.FreeBytes(s.folder.fs, s.folder.dir); known {
+		s.disk.freeBytes = int64(min(free, math.MaxInt64))
+	}
+	low := s.DiskLow()
+	if low == s.disk.wasLow {
+		return
+	}
+	s.disk.wasLow = low
+	s.store.SetDiskLow(low)
+	if low {
+		s.logger.Warn("disk space is low: refusing commands that add data",
+			"free_bytes", s.disk.freeBytes, "reserve_bytes", s.config.DiskReserve)
+	} else {
+		s.logger.Info("there is disk space again: accepting all commands", "free_bytes", s.disk.freeBytes)
+	}
+}

@@ -1,0 +1,41 @@
+package durable
+
+import (
+	"github.com/millrace/millrace/internal/state/checkpoint"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/storage/store"
+)
+
+// Frozen is the last checkpoint as it was at one moment. One goroutine at a time
+// may read it while the State goes on. It must be closed before the State is.
+type Frozen struct {
+	*store.Snapshot
+}
+
+// Freeze does no I/O.
+func (s *State) Freeze() Frozen { return Frozen{s.store.Freeze()} }
+
+// SaveAndFreeze is Freeze with all that is committed, for a State that serves nobody.
+func (s *State) SaveAndFreeze() (Frozen, error) {
+	if err := s.fail(s.saveNow()); err != nil {
+		return Frozen{}, err
+	}
+	return s.Freeze(), nil
+}
+
+// Each calls visit with every key. Only that key is in memory meanwhile, and a few
+// blocks if it is a stream.
+func (f Frozen) Each(visit func(*keyspace.Object) error) error {
+	const cacheBytes = 4 << 20
+	loader := keyspace.New(frozenArchive{f}, keyspace.Options{CacheBytes: cacheBytes}).Visitor(visit)
+	if err := f.Records(loader.Load); err != nil {
+		return err
+	}
+	return loader.Finish()
+}
+
+// A frozenArchive never changes, so it is its own snapshot.
+type frozenArchive struct{ checkpoint.BlockReader }
+
+func (a frozenArchive) Snapshot() checkpoint.Snapshot { return a }
+func (frozenArchive) Close() error                    { return nil }

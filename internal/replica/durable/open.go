@@ -1,0 +1,230 @@
+package durable
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/replica/consensus"
+	"github.com/millrace/millrace/internal/state/checkpoint"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/storage/store"
+	"github.com/millrace/millrace/internal/storage/wal"
+)
+
+// The log's segments follow the checkpoint size down to these sizes.
+const (
+	smallestSegmentBytes  = 64 << 10
+	ephemeralSegmentBytes = 1 << 20
+)
+
+// Options describe a State.
+type Options struct {
+	FS  vfs.FS
+	Dir string // the data folder, created if absent
+	// Config is read on the owner's goroutine only, so changes take effect.
+	Config *config.Config
+	Logger *slog.Logger // nil discards
+	// Wake may be called from any goroutine. It must have Maintain called soon.
+	Wake func()
+	// Quiesce, if set, returns once no other goroutine reads the store, which is
+	// about to be replaced.
+	Quiesce func()
+	// MaxEntryBytes is the most that one Commit takes. Zero means wal.MaxEntryBytes.
+	MaxEntryBytes int
+}
+
+// Open locks the data folder and recovers everything that was committed in it.
+// If any of that is damaged it returns an error that names the file.
+func Open(opts Options) (*State, error) {
+	if opts.Logger == nil {
+		opts.Logger = slog.New(slog.DiscardHandler)
+	}
+	if opts.Wake == nil {
+		opts.Wake = func() {}
+	}
+	if opts.Quiesce == nil {
+		opts.Quiesce = func() {}
+	}
+	folder, err := makeFolder(opts.FS, opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &State{folder: folder, config: opts.Config, logger: opts.Logger, wake: opts.Wake, quiesce: opts.Quiesce, neededAfter: math.MaxUint64}
+	s.maxEntryBytes = cmp.Or(opts.MaxEntryBytes, wal.MaxEntryBytes)
+	if err := s.start(); err != nil {
+		_ = s.release() // it can only repeat err
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *State) start() error {
+	unused, err := s.folder.unused()
+	if err != nil {
+		return err
+	}
+	if err := s.folder.fs.RemoveAll(s.folder.path(transitName)); err != nil {
+		return err
+	}
+	if unused {
+		err = s.create()
+	} else {
+		err = s.recover()
+	}
+	if err != nil {
+		return err
+	}
+	s.lastSave = time.Now()
+	s.measureDisk()
+	return nil
+}
+
+func (s *State) create() (err error) {
+	if err := s.folder.beginCreating(); err != nil {
+		return err
+	}
+	if s.store, err = store.Create(s.folder.storeOptions(s.logger, s.wake)); err != nil {
+		return err
+	}
+	if err := s.load(consensus.Metadata{}); err != nil {
+		return err
+	}
+	if err := s.upgradeAlone(); err != nil {
+		return err
+	}
+	if err := s.saveNow(); err != nil {
+		return err
+	}
+	if s.identity.ID != 0 {
+		if err := s.folder.writeIdentity(s.identity); err != nil {
+			return err
+		}
+	}
+	return s.folder.finishCreating()
+}
+
+func (s *State) recover() (err error) {
+	format, err := s.folder.readFormat()
+	if err != nil {
+		return err
+	}
+	if s.identity, err = s.folder.readIdentity(); err != nil {
+		return err
+	}
+	if err := s.openStore(); err != nil {
+		return err
+	}
+	position, err := storedMetadata(s.store)
+	if err != nil {
+		return err
+	}
+	if position.Cluster != "" && position.Cluster != s.identity.Cluster {
+		return fmt.Errorf("%s is missing, or is not this server's: the data belongs to group %s", s.folder.path(identityName), position.Cluster)
+	}
+	if s.identity.Founder && position.Index == 0 {
+		position.Index, position.Term = firstEntry.Index, firstEntry.Term
+	}
+	if err := s.load(position); err != nil {
+		return fmt.Errorf("recover from %s: %w", s.store.Manifest(), err)
+	}
+	// The log has vouched for the checkpoint, so the store may now tidy up.
+	if err := s.store.BeginWriting(); err != nil {
+		return err
+	}
+	if err := s.folder.upgradeFolder(format); err != nil {
+		return err
+	}
+	if err := s.upgradeAlone(); err != nil {
+		return err
+	}
+	// A peer with an empty log must get a snapshot, which tells it the members.
+	s.node.Compact(min(1, position.Index))
+	s.kept = []mark{{index: position.Index, logBytes: s.node.LogBytes()}}
+	s.trimLog()
+	if s.identity.detaching {
+		return s.finishDetaching()
+	}
+	if len(position.Members) == 0 {
+		// A backup has no log. From here on, a missing one must be noticed.
+		return s.saveNow()
+	}
+	return nil
+}
+
+// load builds the keyspace from the checkpoint at position, and the log after it.
+func (s *State) load(position consensus.Metadata) (err error) {
+	s.keyspace, s.replaced = newKeyspace(s.store, s.config), true
+	if err := loadRecords(s.keyspace, s.store); err != nil {
+		return err
+	}
+	opts := consensus.Options{
+		FS:           s.folder.fs,
+		Dir:          s.folder.path(logName),
+		SegmentBytes: segmentBytes(s.config),
+		Logger:       s.logger,
+		Checkpoint:   position,
+		Detach:       s.identity.detaching,
+		Apply:        func(effects []byte) error { return s.keyspace.Apply(effects) },
+		Install:      s.install,
+	}
+	if !opts.Detach {
+		opts.ID = s.identity.ID
+	}
+	if s.identity.Founder {
+		opts.Founders = s.identity.Membership
+	}
+	node, err := consensus.Open(opts)
+	if err != nil {
+		return err
+	}
+	s.node = node
+	s.cut.index, s.flushed.index = position.Index, position.Index
+	return nil
+}
+
+func segmentBytes(cfg *config.Config) int {
+	largest := wal.DefaultSegmentBytes
+	if cfg.Ephemeral {
+		largest = ephemeralSegmentBytes
+	}
+	for size := smallestSegmentBytes; ; size *= 2 {
+		if size >= min(largest, cfg.CheckpointSize/2) {
+			return size
+		}
+	}
+}
+
+func newKeyspace(archive checkpoint.Archive, cfg *config.Config) *keyspace.Keyspace {
+	return keyspace.New(archive, keyspace.Options{CacheBytes: cfg.CacheSize, BlockBytes: cfg.BlockSize})
+}
+
+func loadRecords(k *keyspace.Keyspace, from *store.Store) error {
+	loader := k.Loader()
+	if err := from.Records(loader.Load); err != nil {
+		return err
+	}
+	return loader.Finish()
+}
+
+// storedMetadata reads where the store stands. A complete folder always says.
+func storedMetadata(s *store.Store) (consensus.Metadata, error) {
+	encoded, err := s.Metadata()
+	if err != nil {
+		return consensus.Metadata{}, err
+	}
+	position, err := consensus.DecodeMetadata(encoded)
+	if len(encoded) == 0 {
+		err = errors.New("it lists no complete checkpoint")
+	}
+	if err != nil {
+		return position, &store.DamageError{Path: s.Manifest(), Cause: err}
+	}
+	return position, nil
+}

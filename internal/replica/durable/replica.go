@@ -1,0 +1,95 @@
+package durable
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/millrace/millrace/internal/replica/consensus"
+)
+
+// How much log a member keeps behind its last checkpoint, in checkpoints.
+const (
+	// Always, so that a restart or a change of leader calls for no snapshot.
+	spareLog = 4
+	// At most, for a peer that is catching up; or this many times the store's size,
+	// since the writes to catch up with are those made while that was being sent.
+	maxKeptLog       = 64
+	maxKeptLogStores = 4
+)
+
+var errReplaced = errors.New("the data was replaced meanwhile")
+
+// Node returns the member of the Raft group, for its messages and membership.
+// Proposing and driving are Commit's.
+func (s *State) Node() *consensus.Node { return s.node }
+
+// RequireLeadership makes the next Commit's ticket cover output without effects.
+func (s *State) RequireLeadership() { s.mustConfirm = true }
+
+// Readable reports whether the keyspace is the leader's, or a state that the
+// group has committed. A rebuild's first steps are not: they would take back what
+// clients have seen, and bring back users and passwords that are gone.
+func (s *State) Readable() bool {
+	n := s.node
+	return n.Serving() || !n.Stale() && !n.Replaying() && !s.keyspace.HasEffects() && n.Applied() > 0
+}
+
+// rebuild replaces a keyspace that holds what may never commit with the store's
+// checkpoint. The node then replays the log onto it.
+func (s *State) rebuild() error {
+	s.logger.Info("rebuilding the data without the changes that were not confirmed")
+	for s.running != nil && s.running.phase == applying {
+		if err := s.finishPhase(s.running.began, <-s.running.results); err != nil {
+			return err
+		}
+	}
+	if s.running != nil && s.running.phase < applying {
+		s.saves, s.running = append(s.saves, s.running.saves...), nil
+	}
+	position, err := s.loadCheckpoint()
+	if err != nil {
+		return err
+	}
+	s.cut.index, s.cut.effects, s.flushed.effects, s.behind = position.Index, 0, 0, false
+	s.unflushed = s.running == nil && position.Index > s.flushed.index
+	s.node.Rewind(position)
+	return nil
+}
+
+// loadCheckpoint makes a new keyspace of what the store holds.
+func (s *State) loadCheckpoint() (consensus.Metadata, error) {
+	position, err := storedMetadata(s.store)
+	if err != nil {
+		return position, err
+	}
+	s.keyspace, s.replaced = newKeyspace(s.store, s.config), true
+	return position, loadRecords(s.keyspace, s.store)
+}
+
+// KeepLog asks for the log after index to be kept for a peer, as far as that is
+// reasonable. It stands until the next call.
+func (s *State) KeepLog(index uint64) {
+	s.neededAfter = index
+	s.trimLog()
+}
+
+// trimLog drops the log that is in a checkpoint on disk, and of no use to peers.
+func (s *State) trimLog() {
+	size := int64(s.config.CheckpointSize)
+	spare, limit := spareLog*size, max(maxKeptLog*size, maxKeptLogStores*s.store.Stats().DiskBytes)
+	if s.node.Alone() || s.DiskLow() {
+		limit = math.MinInt64
+	}
+	n := 0
+	for _, m := range s.kept {
+		if after := s.node.LogBytes() - m.logBytes; after < limit && (after < spare || m.index > s.neededAfter) {
+			break
+		}
+		n++
+	}
+	if n > 0 {
+		s.node.Compact(s.kept[n-1].index)
+		s.kept = slices.Delete(s.kept, 0, n)
+	}
+}

@@ -1,0 +1,139 @@
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/replica/consensus"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/storage/store"
+)
+
+// Salvage copies what can be trusted of the data folder dir into the new folder
+// to, and reports what is missing from the copy. It changes no data in dir.
+func Salvage(fsys vfs.FS, dir, to string, progress Progress) (report Report, err error) {
+	folder, err := lockExisting(fsys, dir)
+	if err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, folder.unlock()) }()
+	s := &salvage{folder: folder}
+	if s.copy, err = NewCopy(fsys, to); err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, s.copy.Close()) }()
+
+	// A young folder still has all of its history, and needs no checkpoint.
+	history, _ := consensus.Salvage(fsys, folder.path(logName), consensus.Metadata{}, ignoreEffects)
+	stored, err := store.Inspect(folder.offlineStoreOptions())
+	if err == nil {
+		defer stored.Close()
+		s.position, s.positionErr = storedMetadata(stored)
+	}
+	switch {
+	case history.Index > 0 && history.Index >= s.position.Index:
+		s.position, s.positionErr = consensus.Metadata{}, nil
+	case err != nil:
+		return report, fmt.Errorf("nothing can be salvaged: %w", err)
+	default:
+		s.source = stored
+	}
+	err = s.run(progress)
+	return s.report, err
+}
+
+func ignoreEffects([]byte) error { return nil }
+
+type salvage struct {
+	folder *folder
+	source *store.Store // nil if the log alone is used
+	copy   *Copy
+
+	position    consensus.Metadata // of source
+	positionErr error
+
+	keyspace *keyspace.Keyspace
+	report   Report
+}
+
+func (s *salvage) run(progress Progress) error {
+	s.load()
+	if misfit := s.replay(math.MaxInt); misfit != nil {
+		// That entry may be half applied, so begin again and stop before it.
+		fitting := s.report.LogEntries
+		s.load()
+		if err := s.replay(fitting); err != nil {
+			return err
+		}
+		s.report.find(fmt.Errorf("every change from the first to a lost key on: %w", misfit))
+	}
+	if s.source != nil {
+		s.copyBlocks(progress)
+	}
+	if s.copy.write(nil); s.copy.err != nil {
+		return s.copy.err
+	}
+	s.keyspace.DeleteUnreadable(s.report.find)
+	s.report.Keys = s.keyspace.Keys()
+	s.keyspace.BeginCheckpoint(s.copy.batch)
+	for !s.keyspace.ContinueCheckpoint() {
+	}
+	return s.copy.Finish()
+}
+
+// load begins a keyspace and a report, and copies the records that it accepts.
+func (s *salvage) load() {
+	s.keyspace, s.report = newKeyspace(s.copy.store, config.Default()), Report{}
+	if s.source == nil {
+		return
+	}
+	salvager := s.keyspace.Salvager(func(key, record []byte) {
+		s.copy.batch.Put(key, record)
+		s.copy.added(len(key) + len(record))
+	}, s.report.find)
+	s.source.SalvageRecords(salvager.Load, func(cause error) {
+		s.report.find(fmt.Errorf("an unknown number of keys: %w", cause))
+	})
+	salvager.Finish()
+}
+
+// replay applies up to limit entries of the log. It returns the error of one
+// that does not fit the keyspace, and only reports any other.
+func (s *salvage) replay(limit int) (misfit error) {
+	if s.positionErr != nil {
+		s.report.find(fmt.Errorf("every change after the last checkpoint: %w", s.positionErr))
+		return nil
+	}
+	logDir := s.folder.path(logName)
+	reached, err := consensus.Salvage(s.folder.fs, logDir, s.position, func(effects []byte) error {
+		if s.report.LogEntries < limit {
+			if misfit = s.keyspace.Apply(effects); misfit == nil {
+				s.report.LogEntries++
+			}
+		}
+		return misfit
+	})
+	if misfit != nil {
+		return err
+	}
+	if _, err := consensus.Verify(s.folder.fs, logDir, s.position, ignoreEffects); err != nil {
+		s.report.find(fmt.Errorf("any change after log entry %d: %w", reached.Index, err))
+	}
+	return nil
+}
+
+// copyBlocks leaves out the damaged ones, whose entries are then deleted.
+func (s *salvage) copyBlocks(progress Progress) {
+	read := blockProgress(s.keyspace, progress)
+	for key := range s.keyspace.BlockKeys() {
+		if block, err := s.source.ReadBlock(key); err == nil && len(block) > 0 {
+			s.copy.batch.AppendBlock(key, key.Start, block)
+			s.copy.added(len(block))
+		}
+		read()
+	}
+}

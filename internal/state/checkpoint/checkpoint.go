@@ -1,0 +1,86 @@
+// Package checkpoint is the contract between the state machine, which decides
+// what is stored, and the store, which decides how.
+//
+// A checkpoint holds records and blocks. Records are small, ordered by key and
+// all read back at start. Blocks hold stream entries and are read on demand.
+package checkpoint
+
+import "github.com/millrace/millrace/internal/state/codec"
+
+// A Value is a data structure that can be checkpointed by what changed.
+//
+// It is stored as one head and any number of parts. A small value keeps
+// everything in its head, which makes it one record to write and to delete.
+type Value interface {
+	// Save writes the whole head, and the parts that changed since the last
+	// Save or since loading. A value that was never saved writes every part.
+	Save(head *codec.Writer, parts Parts)
+	// Load fills an empty value from its head. It must copy what it keeps.
+	Load(head *codec.Reader)
+	// LoadPart is then called for each part, in key order. It must copy too.
+	LoadPart(key []byte, part *codec.Reader)
+	// Loaded comes last. It fails if parts are missing or break an invariant.
+	Loaded() error
+}
+
+// A SlicedValue can have much to save at once, as a copy has.
+type SlicedValue interface {
+	// SaveSlice writes about so many bytes of the parts that Save would, and reports
+	// whether more may be left. Save follows before the value changes.
+	SaveSlice(parts Parts, bytes int) (more bool)
+}
+
+// Parts receives the changed parts of one Value, under non-empty keys of the
+// value's choosing. Calls take effect in order, and copy their arguments.
+type Parts interface {
+	Put(key, part []byte)
+	Delete(key []byte)
+	// DeletePrefix removes the parts whose keys begin with prefix. It is far
+	// dearer than Delete, so it is for many parts at once.
+	DeletePrefix(prefix []byte)
+}
+
+// A BlockKey names a block. Neither number is ever reused.
+type BlockKey struct {
+	Volume uint64 // the stream that wrote the block
+	Start  uint64 // the position of its first entry
+}
+
+// A Batch collects one checkpoint, which is stored whole or not at all. Calls
+// take effect in order. None does I/O.
+type Batch interface {
+	// Put, Delete and DeleteRange change records, and copy their arguments.
+	Put(key, record []byte)
+	Delete(key []byte)
+	DeleteRange(start, end []byte)
+
+	// AppendBlock adds a piece to the end of a block. A block's first piece
+	// has from == key.Start, and each later one a larger from. The batch may
+	// keep piece, which never changes afterwards.
+	AppendBlock(key BlockKey, from uint64, piece []byte)
+	// RewriteBlock replaces a block that earlier checkpoints stored whole with
+	// shrink(block). shrink may run on any goroutine.
+	RewriteBlock(key BlockKey, shrink func(block []byte) []byte)
+	// DropBlocks removes the volume's blocks with from <= Start < to.
+	DropBlocks(volume, from, to uint64)
+}
+
+// A BlockReader reads stored blocks. It is safe for concurrent use.
+type BlockReader interface {
+	// ReadBlock returns the block's pieces, joined, in memory that the caller
+	// owns. An absent block has no pieces. An error names the damaged file.
+	ReadBlock(key BlockKey) ([]byte, error)
+}
+
+// An Archive reads the blocks of every batch stored so far.
+type Archive interface {
+	BlockReader
+	// Snapshot keeps today's blocks readable until it is closed. It does no I/O.
+	Snapshot() Snapshot
+}
+
+// A Snapshot is an Archive at one moment.
+type Snapshot interface {
+	BlockReader
+	Close() error
+}

@@ -1,0 +1,196 @@
+package keyspace
+
+import (
+	"iter"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/state/dict"
+)
+
+// ErrWrongType is the error for a key that holds another Kind.
+const ErrWrongType = resp.Error("WRONGTYPE Operation against a key holding the wrong kind of value")
+
+// A DB is one numbered database.
+type DB struct {
+	keyspace *Keyspace
+	index    int // what SELECT calls it; SWAPDB changes this
+	space    int // what the store calls it
+	keys     dict.Dict[*Object]
+
+	expiring  int
+	expirySum float64
+}
+
+// Index returns the database's number.
+func (db *DB) Index() int { return db.index }
+
+// Len returns the number of keys, with those that are about to be expired.
+func (db *DB) Len() int { return db.keys.Len() }
+
+// Expiring returns how many keys have an expiry, and their mean time left in ms.
+func (db *DB) Expiring() (keys int, meanTTL int64) {
+	if db.expiring == 0 {
+		return 0, 0
+	}
+	const longest = 1 << 62
+	return db.expiring, int64(min(max(db.expirySum/float64(db.expiring)-float64(db.keyspace.now), 0), longest))
+}
+
+// Lookup returns the object at key, or nil, and counts that as a use of it.
+func (db *DB) Lookup(key []byte) *Object { return db.LookupAs(key, db.keyspace.access) }
+
+// LookupAs is Lookup with another Access than the command's.
+func (db *DB) LookupAs(key []byte, access Access) *Object {
+	k, o := db.keyspace, db.Peek(key)
+	if o != nil && access&NoTouch == 0 {
+		o.usedAt = uint32(k.now / 1000)
+	}
+	switch {
+	case access&CountHits == 0:
+	case o != nil:
+		k.Stats.Hits++
+	default:
+		k.Stats.Misses++
+		k.observe(db.index, string(key), config.EventKeyMiss, "keymiss")
+	}
+	return o
+}
+
+// Peek is Lookup without the accounting.
+func (db *DB) Peek(key []byte) *Object { return unlessExpired(db.keys.Find(key)) }
+
+// PeekString is Peek for a string.
+func (db *DB) PeekString(key string) *Object { return unlessExpired(db.keys.FindString(key)) }
+
+func unlessExpired(slot **Object) *Object {
+	if slot == nil {
+		return nil
+	}
+	if o := *slot; !o.expireIfDue() {
+		return o
+	}
+	return nil
+}
+
+// lookup finds the object at key, and its value if that has type V.
+func lookup[V value](db *DB, key []byte) (*Object, V, error) {
+	var none V
+	o := db.Lookup(key)
+	if o == nil {
+		return nil, none, nil
+	}
+	v, ok := o.value.(V)
+	if !ok {
+		return nil, none, ErrWrongType
+	}
+	return o, v, nil
+}
+
+// At returns one of the Len objects, or nil if that one has expired.
+func (db *DB) At(i int) *Object {
+	_, o := db.keys.At(i)
+	return unlessExpired(&o)
+}
+
+// All yields the objects that have not expired. Nothing may change meanwhile.
+func (db *DB) All() iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		for _, o := range db.keys.All() {
+			if !o.expired() && !yield(o) {
+				return
+			}
+		}
+	}
+}
+
+// Scan takes one step of SCAN, over count keys, and returns the next cursor.
+func (db *DB) Scan(cursor uint64, count int, visit func(*Object)) uint64 {
+	return db.keys.Scan(cursor, count, func(_ string, o *Object) {
+		if !o.expireIfDue() {
+			visit(o)
+		}
+	})
+}
+
+// create adds an empty value, in place of whatever has the name.
+func (db *DB) create(key []byte, kind Kind) *Object {
+	k, old := db.keyspace, db.Peek(key)
+	if old != nil {
+		old.Delete()
+	}
+	writeCreation(k.record(opCreate), db, key, kind)
+	o := db.newObject(key, kind)
+	o.value = kind.behavior().empty(o)
+	k.journal.selected = o
+	o.change()
+	if old == nil {
+		db.insert(o)
+		return o
+	}
+	db.keys.Add(o.key, o)
+	k.observe(db.index, o.key, config.EventOverwritten, "overwritten")
+	if old.kind != kind {
+		k.observe(db.index, o.key, config.EventTypeChanged, "type_changed")
+	}
+	return o
+}
+
+func (db *DB) newObject(key []byte, kind Kind) *Object {
+	k := db.keyspace
+	k.nextNumber++
+	return &Object{key: string(key), db: db, number: k.nextNumber - 1, kind: kind, usedAt: uint32(k.now / 1000)}
+}
+
+func (db *DB) insert(o *Object) {
+	db.keys.Add(o.key, o)
+	db.countExpiry(o.expireAt, 1)
+	db.keyspace.observe(db.index, o.key, config.EventNew, "new")
+}
+
+func (db *DB) remove(o *Object) {
+	db.keys.Delete(o.key)
+	db.countExpiry(o.expireAt, -1)
+}
+
+func (db *DB) countExpiry(at int64, delta int) {
+	if at == 0 {
+		return
+	}
+	db.expirySum += float64(delta) * float64(at)
+	if db.expiring += delta; db.expiring == 0 {
+		db.expirySum = 0 // sheds the rounding errors
+	}
+}
+
+// Flush deletes every key.
+func (db *DB) Flush() {
+	if db.Len() == 0 {
+		return
+	}
+	db.keyspace.record(opFlush).Size(db.index)
+	for _, o := range db.keys.All() {
+		o.change()
+		o.discard()
+	}
+	db.keys, db.expiring, db.expirySum = dict.Dict[*Object]{}, 0, 0
+}
+
+// Adopt makes a key, under a free name, from a draft that is not a stream. That
+// must be all that its own keyspace ever held, with the effects still untaken.
+// Both value and effects move here, and the other keyspace is of no more use.
+func (db *DB) Adopt(key []byte, draft *Object) *Object {
+	o := db.create(key, draft.kind)
+	var creation codec.Writer
+	writeCreation(creation.Byte(opCreate), draft.db, []byte(draft.key), draft.kind)
+	j := &db.keyspace.journal
+	j.Buf = append(j.Buf, draft.db.keyspace.journal.Buf[len(creation.Buf):]...)
+	o.value = draft.value
+	o.reschedule()
+	return o
+}
+
+func writeCreation(w *codec.Writer, db *DB, key []byte, kind Kind) {
+	w.Size(db.index).Bytes(key).Byte(byte(kind))
+}

@@ -1,0 +1,204 @@
+package keyspace
+
+import (
+	"fmt"
+
+	"github.com/millrace/millrace/internal/state/codec"
+)
+
+// A log entry is a sequence of effects: an op, then its operands. Most act on
+// the selected object, which saves a busy key from being named each time. The
+// numbers are part of the storage format.
+const (
+	opSelect   = 1 // db key
+	opCreate   = 2 // db key kind; selects the new object
+	opFlush    = 3 // db
+	opSwap     = 4 // db db
+	opCatalog  = 5 // name value
+	opDelete   = 6
+	opExpireAt = 7  // time
+	opMove     = 8  // db key
+	opCopy     = 9  // db key
+	opFormat   = 10 // format; since format 2
+
+	// From firstKindOp up, an op means what the selected object's kind says.
+	firstKindOp = 32
+)
+
+// maxIdleJournal is the most memory that a journal keeps between large writes.
+const maxIdleJournal = 8 << 20
+
+// maxDBIndex stops a malformed record from allocating databases without end.
+const maxDBIndex = 1 << 24
+
+// A journal collects the effects that are not yet in the log.
+type journal struct {
+	codec.Writer
+	selected   *Object
+	fieldNames []byte // of the last stream entry, which the next need not repeat
+	holding    bool
+	heldFrom   int    // where the effects that must stay together begin
+	taken      []byte // lent out by the last TakeEffects
+}
+
+// forgetContext makes the next effect fit to begin a log entry.
+func (j *journal) forgetContext() { j.selected, j.fieldNames = nil, j.fieldNames[:0] }
+
+// record starts an effect that concerns no one object.
+func (k *Keyspace) record(op byte) *codec.Writer {
+	k.Stats.Effects++
+	k.saver.anything = true
+	return k.journal.Byte(op)
+}
+
+// record starts an effect on o. A mutator calls it before it changes anything.
+func (o *Object) record(op byte) *codec.Writer {
+	o.change()
+	k := o.db.keyspace
+	if k.journal.selected != o {
+		k.journal.selected = o
+		k.journal.Byte(opSelect).Size(o.db.index).Text(o.key)
+	}
+	return k.record(op)
+}
+
+// HasEffects reports whether anything has changed since TakeEffects.
+func (k *Keyspace) HasEffects() bool { return len(k.journal.Buf) > 0 }
+
+// EffectBytes returns the size of the changes since TakeEffects.
+func (k *Keyspace) EffectBytes() int { return len(k.journal.Buf) }
+
+// HoldEffects keeps the effects that follow out of TakeEffects until
+// ReleaseEffects, so that a script that lets the server commit is not split.
+func (k *Keyspace) HoldEffects() {
+	j := &k.journal
+	j.holding, j.heldFrom = true, len(j.Buf)
+	j.forgetContext()
+}
+
+// Holding reports whether a script or transaction is half done. Nothing else may
+// change or replace the keyspace meanwhile.
+func (k *Keyspace) Holding() bool { return k.journal.holding }
+
+// HeldBytes returns the size of the effects since HoldEffects, or 0 if none are held.
+func (k *Keyspace) HeldBytes() int {
+	if j := &k.journal; j.holding {
+		return len(j.Buf) - j.heldFrom
+	}
+	return 0
+}
+
+// ReleaseEffects ends HoldEffects.
+func (k *Keyspace) ReleaseEffects() { k.journal.holding = false }
+
+// TakeEffects returns the effects since the last call, as one log entry. The
+// bytes are valid until the next call.
+func (k *Keyspace) TakeEffects() []byte {
+	j := &k.journal
+	end := len(j.Buf)
+	if j.holding {
+		end = j.heldFrom
+	}
+	if cap(j.taken) > maxIdleJournal {
+		j.taken = nil
+	}
+	if end == 0 {
+		return nil
+	}
+	j.taken, j.Buf = j.Buf[:end], append(j.taken[:0], j.Buf[end:]...)
+	j.heldFrom = 0
+	j.forgetContext()
+	return j.taken
+}
+
+// Apply replays one log entry. After an error the keyspace is unusable.
+func (k *Keyspace) Apply(effects []byte) error {
+	var selected *Object
+	for r := codec.NewReader(effects); r.More(); {
+		op := r.Byte()
+		selected = k.replay(selected, op, r)
+		k.journal.Buf = k.journal.Buf[:0] // the mutator logged it again
+		if err := r.Err(); err != nil {
+			return fmt.Errorf("effect %d does not apply: %w", op, err)
+		}
+	}
+	k.journal.forgetContext()
+	return nil
+}
+
+// replay applies one effect, and returns the object that is selected after it.
+func (k *Keyspace) replay(o *Object, op byte, r *codec.Reader) *Object {
+	switch op {
+	case opSelect:
+		if slot := k.decodeDB(r).keys.Find(r.Bytes()); slot != nil {
+			return (*slot).announceReplay()
+		}
+		r.Fail()
+	case opCreate:
+		db, key := k.decodeFreeName(r)
+		if kind := Kind(r.Byte()); kind.behavior() != nil {
+			return db.create(key, kind).announceReplay()
+		}
+		r.Fail()
+	case opFlush:
+		k.decodeDB(r).Flush()
+		k.replayed.Database()
+	case opSwap:
+		k.Swap(k.decodeDB(r).index, k.decodeDB(r).index)
+		k.replayed.Database()
+	case opCatalog:
+		k.SetCatalog(r.Text(), r.Bytes())
+	case opFormat:
+		k.raiseFormat(k.decodeFormat(r))
+	default:
+		if o == nil || o.value == nil {
+			r.Fail()
+		} else {
+			o.replay(op, r)
+		}
+	}
+	return o
+}
+
+func (o *Object) announceReplay() *Object {
+	o.db.keyspace.replayed.Key(o.db.index, o.key)
+	return o
+}
+
+func (o *Object) replay(op byte, r *codec.Reader) {
+	switch op {
+	case opDelete:
+		o.Delete()
+	case opExpireAt:
+		o.SetExpireAt(r.Int())
+	case opMove, opCopy:
+		switch db, key := o.db.keyspace.decodeFreeName(r); {
+		case r.Err() != nil:
+		case op == opMove:
+			o.MoveTo(db, key)
+			o.announceReplay()
+		default:
+			o.CopyTo(db, key)
+			db.keyspace.replayed.Key(db.index, string(key))
+		}
+	default:
+		o.kind.behavior().replay(o, op, r)
+	}
+}
+
+func (k *Keyspace) decodeDB(r *codec.Reader) *DB {
+	index := r.Size()
+	if index > maxDBIndex {
+		r.Fail()
+		index = 0
+	}
+	return k.DB(index)
+}
+
+func (k *Keyspace) decodeFreeName(r *codec.Reader) (*DB, []byte) {
+	db, key := k.decodeDB(r), r.Bytes()
+	if db.keys.Find(key) != nil {
+		r.Fail()
+	}
+	return db, key
+}

@@ -1,0 +1,151 @@
+// Package keyspace is the state that Millrace keeps: databases of keys, and how
+// each change to them is logged, replayed and checkpointed.
+//
+// Invariants:
+//   - State changes only through mutators, each of which appends an effect and
+//     then applies it. Replay decodes the effect and calls the same mutator.
+//   - An effect says what happened, not what was asked: applying it needs no
+//     clock, no randomness, no setting and no stream block.
+//   - Reads never change anything, except that looking up an expired key
+//     deletes it, through an effect.
+package keyspace
+
+import (
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/state/checkpoint"
+	"github.com/millrace/millrace/internal/state/heap"
+	"github.com/millrace/millrace/internal/state/stream"
+)
+
+// Options size a Keyspace's stream blocks and their cache.
+type Options struct {
+	CacheBytes, BlockBytes int
+}
+
+// An Observer hears of the events that a command does not announce itself: a
+// key created, replaced or missed, and whatever expires.
+type Observer func(db int, key string, class config.Events, event string)
+
+// A ReplayObserver hears what Apply changes, which on a follower or a replica is
+// every change.
+type ReplayObserver struct {
+	Key      func(db int, key string)
+	Database func() // one was flushed, or two were swapped
+}
+
+// Stats are running totals.
+type Stats struct {
+	Hits, Misses               int64
+	ExpiredKeys, ExpiredFields int64
+	Effects, CatalogChanges    int64 // they only rise, so a difference tells of a change
+}
+
+// Reset zeroes the totals that INFO shows.
+func (s *Stats) Reset() { *s = Stats{Effects: s.Effects, CatalogChanges: s.CatalogChanges} }
+
+// A Keyspace is all the data of one server. It is not safe for concurrent use.
+type Keyspace struct {
+	Stats Stats
+
+	dbs        []*DB // by index
+	catalog    map[string][]byte
+	nextNumber uint64
+	format     Format
+	skips      map[*Object][]skip // while a log of format 1 is replayed
+	cache      *stream.Cache
+	observe    Observer
+	replayed   ReplayObserver
+
+	now       int64
+	access    Access
+	deadlines heap.Heap[*Object]
+	agenda    heap.Heap[*Object] // of streams; see stream_upkeep.go
+	suspended bool               // expiry is
+
+	memory    int64
+	measuring *Object // changed since its memory was last counted
+
+	journal journal
+	saver   saver
+	scratch streamScratch
+	touched byte // by LookAhead
+}
+
+// New returns an empty keyspace, whose cold stream blocks come from archive.
+func New(archive checkpoint.Archive, opts Options) *Keyspace {
+	return &Keyspace{
+		catalog:    map[string][]byte{},
+		nextNumber: 1,
+		format:     Format1,
+		cache:      stream.NewCache(archive, opts.CacheBytes, opts.BlockBytes),
+		observe:    func(int, string, config.Events, string) {},
+		replayed:   ReplayObserver{func(int, string) {}, func() {}},
+	}
+}
+
+// Observe sets the one observer.
+func (k *Keyspace) Observe(observer Observer) { k.observe = observer }
+
+// ObserveReplay sets the one observer of Apply.
+func (k *Keyspace) ObserveReplay(observer ReplayObserver) { k.replayed = observer }
+
+// Cache returns the cache of stream blocks.
+func (k *Keyspace) Cache() *stream.Cache { return k.cache }
+
+// Access says how lookups are accounted for.
+type Access uint8
+
+// The bits of an Access.
+const (
+	CountHits Access = 1 << iota // as hits and misses
+	NoTouch                      // not as uses, for OBJECT IDLETIME
+)
+
+// BeginCommand sets the time, in Unix ms, that keys expire by.
+func (k *Keyspace) BeginCommand(now int64, access Access) { k.now, k.access = now, access }
+
+// Now returns the time that BeginCommand set.
+func (k *Keyspace) Now() int64 { return k.now }
+
+// DB returns the database with this index, which the caller has checked.
+func (k *Keyspace) DB(index int) *DB {
+	for index >= len(k.dbs) {
+		k.dbs = append(k.dbs, &DB{keyspace: k, index: len(k.dbs), space: len(k.dbs)})
+	}
+	return k.dbs[index]
+}
+
+// DBs returns the databases that were ever used, by index. The caller must not
+// change the slice.
+func (k *Keyspace) DBs() []*DB { return k.dbs }
+
+// Swap exchanges the contents of two databases.
+func (k *Keyspace) Swap(i, j int) {
+	k.record(opSwap).Size(i).Size(j)
+	a, b := k.DB(i), k.DB(j)
+	k.dbs[i], k.dbs[j] = b, a
+	a.index, b.index = j, i
+}
+
+// Memory estimates the bytes that keys and values take, without stream blocks.
+func (k *Keyspace) Memory() int64 {
+	k.measure()
+	return k.memory
+}
+
+func (k *Keyspace) measure() {
+	if o := k.measuring; o != nil {
+		size := int64(o.Memory())
+		k.memory += size - o.counted
+		k.saver.grown += max(size-o.counted, 0)
+		o.counted = size
+	}
+}
+
+// Keys counts the keys of all databases, with those that are about to be expired.
+func (k *Keyspace) Keys() (n int) {
+	for _, db := range k.dbs {
+		n += db.Len()
+	}
+	return n
+}

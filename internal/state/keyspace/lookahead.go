@@ -1,0 +1,40 @@
+package keyspace
+
+import "github.com/millrace/millrace/internal/state/dict"
+
+// MaxLookahead is the most keys that LookAhead takes.
+const MaxLookahead = dict.MaxLookahead
+
+// touchDepths is how many pointers deep LookAhead goes into a value.
+const touchDepths = 3
+
+// A touchable value can read ahead the memory that a command on it will need.
+type touchable interface {
+	// Touch reads what lies depth pointers into the value, and returns any byte of it.
+	Touch(depth int) byte
+}
+
+// LookAhead brings keys that are about to be used into the processor's cache.
+// It changes nothing that a client can see.
+func (db *DB) LookAhead(keys [][]byte) {
+	var (
+		objects [MaxLookahead]*Object
+		values  [MaxLookahead]touchable
+	)
+	likely, touched := db.keys.LookAhead(objects[:0], keys)
+	for _, o := range likely {
+		touched += byte(o.expireAt) + byte(o.kind) + byte(len(o.key))
+	}
+	found := values[:0]
+	for _, o := range likely {
+		if v, ok := o.value.(touchable); ok {
+			found = append(found, v)
+		}
+	}
+	for depth := range touchDepths {
+		for _, v := range found {
+			touched += v.Touch(depth)
+		}
+	}
+	db.keyspace.touched = touched
+}

@@ -1,0 +1,102 @@
+package keyspace
+
+import (
+	"github.com/millrace/millrace/internal/state/dict"
+	"github.com/millrace/millrace/internal/state/heap"
+	"github.com/millrace/millrace/internal/state/stream"
+)
+
+// An Object is a key with its value. It keeps its identity through RENAME and
+// MOVE, and must not be used after it is deleted.
+type Object struct {
+	key      string
+	db       *DB
+	value    value  // nil once deleted
+	number   uint64 // never reused; names its records in the store
+	expireAt int64
+	counted  int64 // its share of Keyspace.memory
+	deadline heap.Handle
+	usedAt   uint32 // Unix seconds
+	kind     Kind
+	state    saveState
+}
+
+// Exists reports whether a lookup found the key. o may be nil.
+func (o *Object) Exists() bool { return o != nil }
+
+// Key returns the object's name.
+func (o *Object) Key() string { return o.key }
+
+// DB returns the database that holds the object.
+func (o *Object) DB() *DB { return o.db }
+
+// Kind returns the object's type.
+func (o *Object) Kind() Kind { return o.kind }
+
+// Encoding returns Redis's name for the nearest thing to the value's layout.
+func (o *Object) Encoding() string {
+	if o.kind == KindString {
+		return o.AsText().encoding()
+	}
+	if v, ok := o.value.(interface{ Encoding() string }); ok {
+		return v.Encoding()
+	}
+	return o.kind.String()
+}
+
+// IdleSeconds returns the time since a command last used the object.
+func (o *Object) IdleSeconds() int64 {
+	if o.usedAt == 0 {
+		return 0 // not since the start
+	}
+	return max(o.db.keyspace.now/1000-int64(o.usedAt), 0)
+}
+
+// Memory estimates the bytes that the key and its value take.
+func (o *Object) Memory() int {
+	const objectBytes = 80
+	if o.value == nil {
+		return 0
+	}
+	return objectBytes + dict.EntryOverhead + len(o.key) + o.value.Memory()
+}
+
+// Delete removes the key.
+func (o *Object) Delete() {
+	o.record(opDelete)
+	o.db.remove(o)
+	o.discard()
+}
+
+// discard frees an object that no database lists any more.
+func (o *Object) discard() {
+	k := o.db.keyspace
+	k.deadlines.Remove(&o.deadline)
+	if s, ok := o.value.(*stream.Stream); ok {
+		if s.Release(); s.Upkeep() != nil {
+			Stream{o, s}.ReviewAt(stream.Never)
+		}
+	}
+	o.value = nil
+}
+
+// MoveTo gives the object a name that is free in db.
+func (o *Object) MoveTo(db *DB, key []byte) {
+	o.record(opMove).Size(db.index).Bytes(key)
+	o.db.remove(o)
+	o.db, o.key = db, string(key)
+	db.insert(o)
+	o.review()
+}
+
+// CopyTo makes a copy, with the same expiry, under a name that is free in db.
+func (o *Object) CopyTo(db *DB, key []byte) *Object {
+	o.record(opCopy).Size(db.index).Bytes(key)
+	copied := db.newObject(key, o.kind)
+	copied.value, copied.expireAt = o.kind.behavior().clone(o, copied), o.expireAt
+	copied.change()
+	db.insert(copied)
+	copied.reschedule()
+	copied.review()
+	return copied
+}

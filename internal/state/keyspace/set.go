@@ -1,0 +1,95 @@
+package keyspace
+
+import (
+	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/state/set"
+)
+
+// The effects on a set.
+const (
+	opSetAdd    = firstKindOp + iota // member
+	opSetRemove                      // member
+)
+
+// A Set is a key that holds a set. Whoever empties it must delete it. If the
+// key does not exist, Len and Has read as for an empty set.
+type Set struct {
+	*Object
+	*set.Set
+}
+
+// Set looks up the set at key.
+func (db *DB) Set(key []byte) (Set, error) {
+	o, s, err := lookup[*set.Set](db, key)
+	return Set{o, s}, err
+}
+
+// CreateSet makes an empty set, in place of whatever has the name.
+func (db *DB) CreateSet(key []byte) Set { return db.create(key, KindSet).AsSet() }
+
+// AsSet returns the handle of an object that holds a set.
+func (o *Object) AsSet() Set {
+	s, _ := o.value.(*set.Set)
+	return Set{o, s}
+}
+
+// Len returns the number of members.
+func (s Set) Len() int {
+	if !s.Exists() {
+		return 0
+	}
+	return s.Set.Len()
+}
+
+// Has reports whether member is present.
+func (s Set) Has(member []byte) bool { return s.Exists() && s.Set.Has(member) }
+
+// Add adds a member, and reports whether it is new. If not, it has no effect.
+func (s Set) Add(member []byte) bool {
+	if s.Has(member) {
+		return false
+	}
+	s.AddAbsent(member)
+	return true
+}
+
+// AddAbsent adds a member that is known to be new.
+func (s Set) AddAbsent(member []byte) {
+	s.record(opSetAdd).Bytes(member)
+	s.Set.AddAbsent(member)
+}
+
+// Remove removes a member, and reports whether there was one.
+func (s Set) Remove(member []byte) bool {
+	if !s.Has(member) {
+		return false
+	}
+	s.record(opSetRemove).Bytes(member)
+	return s.Set.Remove(member)
+}
+
+type setBehavior struct{}
+
+func (setBehavior) empty(*Object) value { return new(set.Set) }
+
+func (setBehavior) clone(from, _ *Object) value { return from.AsSet().Clone() }
+
+func (setBehavior) replay(o *Object, op byte, r *codec.Reader) {
+	applied := false
+	switch op {
+	case opSetAdd:
+		applied = o.AsSet().Add(r.Bytes())
+	case opSetRemove:
+		applied = o.AsSet().Remove(r.Bytes())
+	}
+	if !applied {
+		r.Fail()
+	}
+}
+
+func (setBehavior) digest(o *Object, d *digester) {
+	for member := range o.AsSet().All() {
+		d.Bytes(member)
+		d.item()
+	}
+}

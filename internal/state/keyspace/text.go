@@ -1,0 +1,95 @@
+package keyspace
+
+import (
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/state/text"
+)
+
+// The effects on a string.
+const (
+	opTextSet       = firstKindOp + iota // value
+	opTextOverwrite                      // offset patch
+)
+
+// A Text is a key that holds a string.
+type Text struct {
+	*Object
+	*text.Text
+}
+
+// Text looks up the string at key.
+func (db *DB) Text(key []byte) (Text, error) {
+	o, t, err := lookup[*text.Text](db, key)
+	return Text{o, t}, err
+}
+
+// CreateText makes an empty string, in place of whatever has the name.
+func (db *DB) CreateText(key []byte) Text { return db.create(key, KindString).AsText() }
+
+// AsText returns the handle of an object that holds a string.
+func (o *Object) AsText() Text {
+	t, _ := o.value.(*text.Text)
+	return Text{o, t}
+}
+
+// Bytes returns the string, which is read-only and valid until it changes. A
+// key that does not exist reads as empty.
+func (t Text) Bytes() []byte {
+	if t.Text == nil {
+		return nil
+	}
+	return t.Text.Bytes()
+}
+
+// Len returns the length of Bytes.
+func (t Text) Len() int { return len(t.Bytes()) }
+
+func (t Text) encoding() string {
+	const maxEmbedded = 41 // of key and value, which Redis keeps in one allocation
+	if _, ok := resp.ParseInt(t.Bytes()); ok {
+		return "int"
+	}
+	if len(t.key)+t.Len() <= maxEmbedded {
+		return "embstr"
+	}
+	return "raw"
+}
+
+// Set replaces the string, and leaves the key's expiry alone.
+func (t Text) Set(value []byte) {
+	t.record(opTextSet).Bytes(value)
+	t.Text.Set(value)
+}
+
+// Overwrite puts patch at offset, first padding the string with zeros if it is
+// too short.
+func (t Text) Overwrite(offset int, patch []byte) {
+	t.record(opTextOverwrite).Size(offset).Bytes(patch)
+	t.Text.Overwrite(offset, patch)
+}
+
+type textBehavior struct{}
+
+func (textBehavior) empty(*Object) value { return new(text.Text) }
+
+func (textBehavior) clone(from, _ *Object) value { return from.AsText().Clone() }
+
+func (textBehavior) replay(o *Object, op byte, r *codec.Reader) {
+	switch op {
+	case opTextSet:
+		o.AsText().Set(r.Bytes())
+		return
+	case opTextOverwrite:
+		if offset := r.Size(); int64(offset) <= text.MaxLen {
+			o.AsText().Overwrite(offset, r.Bytes())
+			return
+		}
+	}
+	r.Fail()
+}
+
+func (textBehavior) digest(o *Object, d *digester) {
+	d.Bytes(o.AsText().Bytes())
+	d.item()
+}

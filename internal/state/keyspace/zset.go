@@ -1,0 +1,123 @@
+package keyspace
+
+import (
+	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/state/zset"
+)
+
+// The effects on a sorted set.
+const (
+	opZSetPut        = firstKindOp + iota // member score
+	opZSetRemove                          // member
+	opZSetRemoveSpan                      // from-rank to-rank
+	opZSetExpand
+)
+
+// A ZSet is a key that holds a sorted set. Whoever empties it must delete it.
+// If the key does not exist, Len and Score read as for an empty set.
+type ZSet struct {
+	*Object
+	*zset.Set
+}
+
+// ZSet looks up the sorted set at key.
+func (db *DB) ZSet(key []byte) (ZSet, error) {
+	o, z, err := lookup[*zset.Set](db, key)
+	return ZSet{o, z}, err
+}
+
+// CreateZSet makes an empty sorted set, in place of whatever has the name.
+func (db *DB) CreateZSet(key []byte) ZSet { return db.create(key, KindZSet).AsZSet() }
+
+// AsZSet returns the handle of an object that holds a sorted set.
+func (o *Object) AsZSet() ZSet {
+	z, _ := o.value.(*zset.Set)
+	return ZSet{o, z}
+}
+
+// Len returns the number of members.
+func (z ZSet) Len() int {
+	if !z.Exists() {
+		return 0
+	}
+	return z.Set.Len()
+}
+
+// Score returns the score of a member.
+func (z ZSet) Score(member []byte) (float64, bool) {
+	if !z.Exists() {
+		return 0, false
+	}
+	return z.Set.Score(member)
+}
+
+// Put adds a member or changes its score, and reports whether it is new.
+func (z ZSet) Put(member []byte, score float64) bool {
+	z.record(opZSetPut).Bytes(member).Float(score)
+	return z.Set.Put(member, score)
+}
+
+// Expect readies the set for count members, of up to memberLen bytes. Redis
+// changes the layout at this point, which shows in ZSCAN and in scores of -0.
+func (z ZSet) Expect(count, memberLen int) {
+	if z.Exists() && z.Outgrows(count, memberLen) {
+		z.Expand()
+	}
+}
+
+// Expand gives a compact set its table.
+func (z ZSet) Expand() {
+	z.record(opZSetExpand)
+	z.Set.Expand()
+}
+
+// Remove removes a member, and reports whether there was one.
+func (z ZSet) Remove(member []byte) bool {
+	if _, found := z.Score(member); !found {
+		return false
+	}
+	z.record(opZSetRemove).Bytes(member)
+	return z.Set.Remove(member)
+}
+
+// RemoveSpan removes the members in a span, which must lie within the set.
+func (z ZSet) RemoveSpan(span zset.Span) {
+	z.record(opZSetRemoveSpan).Size(span.From).Size(span.To)
+	z.Set.RemoveSpan(span)
+}
+
+type zsetBehavior struct{}
+
+func (zsetBehavior) empty(*Object) value { return new(zset.Set) }
+
+func (zsetBehavior) clone(from, _ *Object) value { return from.AsZSet().Clone() }
+
+func (zsetBehavior) replay(o *Object, op byte, r *codec.Reader) {
+	switch z := o.AsZSet(); op {
+	case opZSetPut:
+		z.Put(r.Bytes(), zset.ReadScore(r))
+		return
+	case opZSetRemove:
+		if z.Remove(r.Bytes()) {
+			return
+		}
+	case opZSetExpand:
+		if z.Compact() {
+			z.Expand()
+			return
+		}
+	case opZSetRemoveSpan:
+		if span := (zset.Span{From: r.Size(), To: r.Size()}); span.From <= span.To && span.To <= z.Len() {
+			z.RemoveSpan(span)
+			return
+		}
+	}
+	r.Fail()
+}
+
+func (zsetBehavior) digest(o *Object, d *digester) {
+	for member, score := range o.AsZSet().All() {
+		d.Bytes(member).Float(score)
+		d.item()
+	}
+}

@@ -1,0 +1,174 @@
+package rdb
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/list"
+	"github.com/millrace/millrace/internal/state/stream"
+	"github.com/millrace/millrace/internal/system/version"
+)
+
+// flushBytes is how much output is gathered before it is passed on.
+const flushBytes = 256 << 10
+
+// A Writer writes a snapshot, key by key. After an error it is of no more use.
+type Writer struct {
+	to              io.Writer
+	buffer          []byte
+	sum             uint64 // of what has been passed on
+	db              int
+	onlyForMillrace func(what string)
+
+	head, entries packer
+	scratch       codec.Writer
+}
+
+// NewWriter begins a snapshot. It tells onlyForMillrace what Redis would skip.
+func NewWriter(to io.Writer, onlyForMillrace func(what string)) *Writer {
+	w := &Writer{to: to, db: -1, onlyForMillrace: onlyForMillrace}
+	w.buffer = fmt.Appendf(w.buffer, "%s%04d", redisMagic, newestVersion)
+	for _, property := range [][2]string{{"redis-ver", version.Redis}, {"millrace-ver", version.Millrace}} {
+		w.byte(opProperty)
+		w.text(property[0])
+		w.text(property[1])
+	}
+	return w
+}
+
+// Add writes one key.
+func (w *Writer) Add(o *keyspace.Object) error {
+	return w.guard(func() {
+		if db := o.DB().Index(); db != w.db {
+			w.db = db
+			w.byte(opSelect)
+			w.size(db)
+		}
+		if at := o.ExpireAt(); at != 0 {
+			w.byte(opExpireMillis)
+			w.int64(at)
+		}
+		w.byte(typeOf(o))
+		w.text(o.Key())
+		w.value(o)
+	})
+}
+
+// Finish completes the snapshot.
+func (w *Writer) Finish() error {
+	return attempt(func() {
+		w.byte(opEnd)
+		w.seal()
+	})
+}
+
+func (w *Writer) guard(write func()) (err error) {
+	if unread := stream.Guard(func() { err = attempt(write) }); unread != nil {
+		return unread
+	}
+	return err
+}
+
+func (w *Writer) seal() {
+	w.int64(int64(checksum(w.sum, w.buffer)))
+	_, err := w.to.Write(w.buffer)
+	check(err)
+}
+
+func (w *Writer) flush() {
+	_, err := w.to.Write(w.buffer)
+	check(err)
+	w.sum, w.buffer = checksum(w.sum, w.buffer), w.buffer[:0]
+}
+
+func (w *Writer) raw(data []byte) {
+	if w.buffer = append(w.buffer, data...); len(w.buffer) >= flushBytes {
+		w.flush()
+	}
+}
+
+func (w *Writer) byte(b byte) { w.buffer = append(w.buffer, b) }
+
+func (w *Writer) int64(n int64) { w.buffer = binary.LittleEndian.AppendUint64(w.buffer, uint64(n)) }
+
+func (w *Writer) size(n int) { w.length(uint64(n)) }
+
+func (w *Writer) length(n uint64) {
+	switch {
+	case n < 1<<6:
+		w.byte(byte(n))
+	case n < 1<<14:
+		w.buffer = append(w.buffer, length14Bits|byte(n>>8), byte(n))
+	case n <= math.MaxUint32:
+		w.buffer = binary.BigEndian.AppendUint32(append(w.buffer, length32Bits), uint32(n))
+	default:
+		w.buffer = binary.BigEndian.AppendUint64(append(w.buffer, length64Bits), n)
+	}
+}
+
+func (w *Writer) string(data []byte) {
+	w.size(len(data))
+	w.raw(data)
+}
+
+func (w *Writer) text(s string) { w.string([]byte(s)) }
+
+// typeOf chooses the plainest form. Redis packs small values as it loads them.
+func typeOf(o *keyspace.Object) byte {
+	if o.Kind() == keyspace.KindHash && o.AsHash().NextExpiry() != 0 {
+		return typeHashExpiring
+	}
+	return [...]byte{
+		keyspace.KindString: typeString, keyspace.KindList: typeList, keyspace.KindHash: typeHash,
+		keyspace.KindSet: typeSet, keyspace.KindZSet: typeZSet, keyspace.KindStream: typeStreamReleased,
+	}[o.Kind()]
+}
+
+func (w *Writer) value(o *keyspace.Object) {
+	switch o.Kind() {
+	case keyspace.KindString:
+		w.string(o.AsText().Bytes())
+	case keyspace.KindList:
+		w.size(o.AsList().Len())
+		for _, element := range o.AsList().Walk(list.Left, 0) {
+			w.string(element)
+		}
+	case keyspace.KindSet:
+		w.size(o.AsSet().Len())
+		for member := range o.AsSet().All() {
+			w.string(member)
+		}
+	case keyspace.KindZSet:
+		w.size(o.AsZSet().Len())
+		for member, score := range o.AsZSet().All() {
+			w.string(member)
+			w.int64(int64(math.Float64bits(score)))
+		}
+	case keyspace.KindHash:
+		w.hash(o.AsHash())
+	case keyspace.KindStream:
+		w.stream(o.AsStream())
+	}
+}
+
+func (w *Writer) hash(h keyspace.Hash) {
+	earliest := h.NextExpiry()
+	if earliest != 0 {
+		w.int64(earliest)
+	}
+	w.size(h.Len())
+	for i := range h.Len() {
+		field, value := h.At(i)
+		if expiry := h.ExpiryOf(i); expiry != 0 {
+			w.length(uint64(expiry - earliest + 1))
+		} else if earliest != 0 {
+			w.length(0)
+		}
+		w.string(field)
+		w.string(value)
+	}
+}

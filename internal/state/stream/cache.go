@@ -1,0 +1,286 @@
+package stream
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/millrace/millrace/internal/state/checkpoint"
+)
+
+// contents are the bytes of a block's entries from one position to another.
+// A writer needs none of the earlier entries, so from may be past the start.
+type contents struct {
+	data      []byte
+	from, end Position
+	before    ID // no entry before from is greater
+}
+
+// precededBy returns c with its block's stored beginning in front. If stored
+// falls short of c, the result is c.
+func (c contents) precededBy(start Position, stored []byte) contents {
+	if c.data == nil {
+		size, entries := takeRuns(stored, math.MaxUint64)
+		return contents{data: stored[:size], from: start, end: start + entries}
+	}
+	size, entries := takeRuns(stored, c.from-start)
+	if entries == 0 || start+entries != c.from {
+		return c
+	}
+	return contents{data: append(stored[:size], c.data...), from: start, end: c.end}
+}
+
+// A resident is a block, or the end of one, in memory.
+type resident struct {
+	contents
+	key    checkpoint.BlockKey
+	writer runWriter
+
+	unsavedBytes   uint32   // the length of the end of data that no checkpoint has taken
+	unsavedFrom    Position // where that part begins
+	saving         bool     // a checkpoint under way has a piece of it
+	earlier, later *resident
+	tailOf         *Stream // which must not keep it once it is forgotten
+}
+
+// pinned reports whether memory has the only copy of some of its entries.
+func (r *resident) pinned() bool { return r.unsavedBytes > 0 || r.saving }
+
+const residentOverhead = 200
+
+// A Cache holds the blocks that are in memory, for all the streams of a
+// keyspace. Blocks stay until a checkpoint has stored them, and after that for
+// as long as they are among the most recently used.
+type Cache struct {
+	archive              checkpoint.Archive
+	capacity, blockBytes int
+
+	residents map[checkpoint.BlockKey]*resident
+	evictable resident // heads a ring, whose later end was used longest ago
+	stats     CacheStats
+
+	holders map[uint64][]*Stream // by volume; COPY shares blocks
+	changes blockChanges
+
+	// The field names of the last entry added to any stream. With many streams,
+	// comparing versions spares each add a trip to its block's memory.
+	names        []byte
+	namesVersion uint64
+	impatient    bool // within WithoutWaiting
+
+	retaining     bool // between Retain and EndRetain
+	retainedBytes int  // read from the store since Retain
+}
+
+// CacheStats describes a Cache.
+type CacheStats struct {
+	CachedBytes  int // of blocks that the store has too
+	UnsavedBytes int // of entries that no checkpoint has taken yet
+	BlockReads   int // blocks that came from the store
+}
+
+// NewCache returns a cache of capacity bytes, for streams whose blocks grow to
+// blockBytes.
+func NewCache(archive checkpoint.Archive, capacity, blockBytes int) *Cache {
+	c := &Cache{
+		archive: archive, capacity: capacity, blockBytes: blockBytes,
+		residents: map[checkpoint.BlockKey]*resident{},
+		holders:   map[uint64][]*Stream{},
+	}
+	c.evictable.earlier, c.evictable.later = &c.evictable, &c.evictable
+	return c
+}
+
+// Stats returns the current figures.
+func (c *Cache) Stats() CacheStats { return c.stats }
+
+// Archive returns the store of cold blocks, for reading them in the background.
+func (c *Cache) Archive() checkpoint.BlockReader { return c.archive }
+
+// Evict drops blocks until the cache is within its capacity.
+func (c *Cache) Evict() {
+	for c.stats.CachedBytes > c.capacity {
+		c.forget(c.evictable.later)
+	}
+}
+
+// Retain keeps every block in memory until EndRetain, so that what was read once
+// cannot fail to be read again. It gives way after maxPlanBytes of cold blocks.
+func (c *Cache) Retain() { c.retaining = true }
+
+// EndRetain lets the cache shrink to its capacity again.
+func (c *Cache) EndRetain() {
+	if c.retainedBytes > 0 {
+		c.Evict()
+	}
+	c.retaining, c.retainedBytes = false, 0
+}
+
+// Load reads a block from the store, and panics as a Cursor does if that fails.
+func (c *Cache) Load(key checkpoint.BlockKey) {
+	if _, err := c.read(key); err != nil {
+		panic(&ReadError{key, err})
+	}
+}
+
+// Admit takes a block that was read from the Archive. Call Evict once the
+// reader that wanted it has had its turn.
+func (c *Cache) Admit(key checkpoint.BlockKey, stored []byte) {
+	c.stats.BlockReads++
+	r := c.residents[key]
+	if r != nil && !r.pinned() && r.from == key.Start {
+		// This read may have begun before the resident grew, or the reverse.
+		if _, entries := takeRuns(stored, math.MaxUint64); key.Start+entries > r.end {
+			c.forget(r)
+			r = nil
+		}
+	}
+	if r == nil {
+		r = &resident{key: key}
+		c.residents[key] = r
+	}
+	c.unlink(r)
+	r.writer.close()
+	r.contents = r.precededBy(key.Start, stored)
+	c.link(r)
+}
+
+func (c *Cache) peek(key checkpoint.BlockKey) contents {
+	r := c.residents[key]
+	if r == nil {
+		return contents{}
+	}
+	if c.evictable.earlier != r {
+		c.unlink(r)
+		c.link(r)
+	}
+	return r.contents
+}
+
+func (c *Cache) read(key checkpoint.BlockKey) (contents, error) {
+	if c.impatient {
+		return contents{}, ErrCold
+	}
+	stored, err := c.archive.ReadBlock(key)
+	if err != nil {
+		return contents{}, err
+	}
+	c.Admit(key, stored)
+	whole := c.residents[key].contents
+	if c.retaining && c.retainedBytes < maxPlanBytes {
+		c.retainedBytes += len(stored)
+	} else {
+		c.Evict()
+	}
+	return whole, nil
+}
+
+// link makes r the most recently used, unless it is pinned.
+func (c *Cache) link(r *resident) {
+	if r.pinned() {
+		return
+	}
+	r.earlier, r.later = c.evictable.earlier, &c.evictable
+	r.earlier.later, r.later.earlier = r, r
+	c.stats.CachedBytes += cap(r.data) + residentOverhead
+}
+
+// unlink must precede any change to r's data.
+func (c *Cache) unlink(r *resident) {
+	if r.later == nil {
+		return
+	}
+	r.earlier.later, r.later.earlier = r.later, r.earlier
+	r.earlier, r.later = nil, nil
+	c.stats.CachedBytes -= cap(r.data) + residentOverhead
+}
+
+func (c *Cache) forget(r *resident) {
+	c.unlink(r)
+	delete(c.residents, r.key)
+	c.stats.UnsavedBytes -= int(r.unsavedBytes)
+	if r.tailOf != nil && r.tailOf.tail == r {
+		r.tailOf.tail = nil
+	}
+	*r = resident{}
+}
+
+// appendEntry adds an entry to a writable resident, and returns the bytes added.
+// capacity is a hint for a new buffer.
+func (c *Cache) appendEntry(r *resident, id ID, fields Fields, capacity int) int {
+	if string(fields.Names) != string(c.names) {
+		c.names, c.namesVersion = append(c.names[:0], fields.Names...), c.namesVersion+1
+	}
+	old := len(r.data)
+	if need := len(fields.Names) + len(fields.Values) + maxEntryOverhead; cap(r.data)-old < need {
+		grown := min(max(2*old, capacity), c.blockBytes)
+		r.data = append(slices.Grow([]byte(nil), max(grown, old+need)), r.data...)
+	}
+	r.data = r.writer.append(r.data, id, fields, c.namesVersion)
+	r.end++
+	added := len(r.data) - old
+	r.unsavedBytes += uint32(added)
+	c.stats.UnsavedBytes += added
+	return added
+}
+
+// writable returns the block's resident, ending at pos and listed as unsaved.
+// before is the block's greatest ID so far.
+func (c *Cache) writable(key checkpoint.BlockKey, pos Position, before ID) *resident {
+	r := c.residents[key]
+	if r != nil && r.end != pos {
+		c.forget(r) // a stale read
+		r = nil
+	}
+	if r == nil {
+		r = &resident{key: key, contents: contents{from: pos, end: pos, before: before}}
+		c.residents[key] = r
+	}
+	if r.unsavedBytes == 0 {
+		c.unlink(r)
+		r.unsavedFrom = pos
+		c.changes.unsaved = append(c.changes.unsaved, r)
+	}
+	return r
+}
+
+// A ReadError is what a Cursor panics with when the store fails it. Treating
+// the entries as absent would let a command act on a falsehood, so the whole
+// command is abandoned instead.
+type ReadError struct {
+	Block checkpoint.BlockKey
+	Err   error
+}
+
+func (e *ReadError) Error() string {
+	return fmt.Sprintf("reading block %d of stream %d: %v", e.Block.Start, e.Block.Volume, e.Err)
+}
+
+func (e *ReadError) Unwrap() error { return e.Err }
+
+// ErrCold is the cause of a ReadError within WithoutWaiting.
+var ErrCold = errors.New("it is not in memory")
+
+// WithoutWaiting is Guard for work that can be started again: it ends with
+// ErrCold at the first block that would have to come from the store.
+func (c *Cache) WithoutWaiting(work func()) error {
+	c.impatient = true
+	defer func() { c.impatient = false }()
+	return Guard(work)
+}
+
+// Guard runs read, and returns the ReadError that it panics with, if any.
+func Guard(read func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case *ReadError:
+			err = cause
+		default:
+			panic(cause)
+		}
+	}()
+	read()
+	return nil
+}

@@ -1,0 +1,147 @@
+package stream
+
+import "github.com/millrace/millrace/internal/state/checkpoint"
+
+const (
+	// maxReadAhead is the most blocks that one reader has fetched ahead of it.
+	maxReadAhead = 48
+	// maxPlanBytes is where a Plan stops growing, and Retain gives way, since all those
+	// blocks are in memory at once.
+	maxPlanBytes = 64 << 20
+)
+
+// A Plan lists the cold blocks that reads are about to touch, so that they can
+// be fetched while the server does other work. It is only advice: a Cursor
+// fetches whatever a Plan missed.
+type Plan struct {
+	Needed []checkpoint.BlockKey
+	Ahead  []checkpoint.BlockKey // what a sequential reader will need soon
+
+	ColdBytes int // of Needed
+	Bytes     int // of the blocks, cold or not, that reads will cover
+}
+
+func (plan *Plan) need(x *index, p place) {
+	if plan.ColdBytes < maxPlanBytes {
+		plan.Needed = append(plan.Needed, x.key(p))
+		plan.ColdBytes += int(x.at(p).bytes)
+	}
+}
+
+// Plan adds the cold blocks of r to plan, until the blocks, cold or not, hold
+// maxBytes. It reports whether all of r is within that size.
+func (s *Stream) Plan(plan *Plan, r Range, maxBytes int, sequential bool) bool {
+	w := s.index.walk(r)
+	bytes, blocks := 0, 0
+	for remaining := r.Limit; remaining > 0 && w.valid(); w.step() {
+		b := s.index.at(w.place)
+		if bytes += int(b.bytes); bytes > maxBytes {
+			return false
+		}
+		if plan.Bytes += int(b.bytes); s.isCold(w.place, r, blocks == 0) {
+			plan.need(w.index, w.place)
+		}
+		if blocks++; blocks == 1 {
+			remaining-- // the range may begin at this block's very end
+		} else {
+			remaining -= int(b.live)
+		}
+	}
+	if sequential {
+		s.planAhead(plan, w, min(12*blocks, maxReadAhead))
+	}
+	return true
+}
+
+// PlanIDs adds the cold blocks that hold ids to plan, as far as the cache has
+// room for them. It reports whether it had, and estimates the entries' size.
+func (s *Stream) PlanIDs(plan *Plan, ids []ID, sequential bool) (fits bool, bytes int) {
+	x, room := &s.index, s.cache.capacity
+	current, from := place{page: -1}, ID{}
+	for _, id := range ids {
+		if !x.valid(current) || id.Less(from) || x.at(current).last.Less(id) {
+			if current, from = x.findID(id), id; !x.valid(current) {
+				continue
+			}
+			if s.isCold(current, Only(id), true) {
+				if room -= int(x.at(current).bytes); room >= 0 || len(plan.Needed) == 0 {
+					plan.need(x, current)
+				}
+			}
+		}
+		b := x.at(current)
+		bytes += int(b.bytes / uint32(b.live))
+	}
+	if sequential && x.valid(current) {
+		s.planAhead(plan, blockWalk{x, Range{Last: MaxID}, x.after(current)}, maxReadAhead/2)
+	}
+	return room >= 0, bytes
+}
+
+// planAhead asks for a window of blocks whenever the middle of it is cold, so
+// that they come in batches rather than one for each read.
+func (s *Stream) planAhead(plan *Plan, w blockWalk, window int) {
+	known, budget := len(plan.Ahead), s.cache.capacity/8
+	for i := 0; i < window && w.valid(); i++ {
+		if budget -= int(s.index.at(w.place).bytes); budget < 0 {
+			return
+		}
+		if key := s.index.key(w.place); s.cache.residents[key] == nil {
+			plan.Ahead = append(plan.Ahead, key)
+		}
+		if i == window/2 && len(plan.Ahead) == known {
+			return
+		}
+		w.step()
+	}
+}
+
+func (s *Stream) isCold(p place, r Range, isFirst bool) bool {
+	x := &s.index
+	resident := s.cache.residents[x.key(p)]
+	if resident == nil {
+		return true
+	}
+	end := x.at(p).end()
+	from := x.firstNeeded(p, resident.contents, r.First)
+	if isFirst && r.Reverse && !r.Last.Less(x.at(p).last) && x.deleted(p) == nil && r.Limit < int(x.at(p).live) {
+		from = max(from, end-Position(r.Limit))
+	}
+	return !resident.covers(from, end)
+}
+
+// A blockWalk visits the blocks that may hold a Range, in its direction.
+type blockWalk struct {
+	index *index
+	r     Range
+	place place
+}
+
+func (x *index) walk(r Range) blockWalk {
+	w := blockWalk{x, r, place{page: -1}}
+	switch {
+	case r.Last.Less(r.First):
+	case !r.Reverse:
+		w.place = x.findID(r.First)
+	default:
+		if w.place = x.findID(r.Last); !x.valid(w.place) {
+			w.place = x.lastPlace()
+		}
+	}
+	return w
+}
+
+func (w *blockWalk) valid() bool {
+	return w.index.valid(w.place) && !w.index.at(w.place).last.Less(w.r.First)
+}
+
+func (w *blockWalk) step() {
+	switch {
+	case w.r.Reverse:
+		w.place = w.index.before(w.place)
+	case w.index.at(w.place).last.Less(w.r.Last):
+		w.place = w.index.after(w.place)
+	default:
+		w.place = place{page: -1}
+	}
+}

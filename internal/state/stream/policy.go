@@ -1,0 +1,213 @@
+package stream
+
+import (
+	"math"
+
+	"github.com/millrace/millrace/internal/state/codec"
+)
+
+// Never is the time, in Unix ms, of what does not fall due.
+const Never = math.MaxInt64
+
+// MaxMillis bounds every length of time in a policy, at about a hundred years,
+// so that adding one to a time cannot overflow.
+const MaxMillis = 100 * 365 * 24 * 3600 * 1000
+
+// The largest values that a policy takes, beside MaxMillis.
+const (
+	MaxPolicyCount   = math.MaxInt32
+	MaxBackoffFactor = 1000
+)
+
+// A Policy says what the server does for a group by itself. Zero turns an
+// option off, and times are in milliseconds.
+type Policy struct {
+	AckWait       int64
+	BackoffFactor float64
+	BackoffMax    int64
+	MaxDeliver    int64
+	// DeadLetter is the key that gets the dead letters, or empty if there are none.
+	DeadLetter string
+	// DeadLetterNamed tells a key that the operator chose from the default one.
+	DeadLetterNamed bool
+	MaxPending      int64
+	ConsumerTTL     int64
+}
+
+// Valid reports whether XGROUP CONFIG could have set the policy.
+func (p *Policy) Valid() bool {
+	backsOff := p.BackoffFactor >= 1 && p.BackoffFactor <= MaxBackoffFactor && p.BackoffMax > 0 && p.AckWait > 0
+	return min(p.AckWait, p.BackoffMax, p.ConsumerTTL, p.MaxDeliver, p.MaxPending) >= 0 &&
+		max(p.AckWait, p.BackoffMax, p.ConsumerTTL) <= MaxMillis && max(p.MaxDeliver, p.MaxPending) <= MaxPolicyCount &&
+		(backsOff || p.BackoffFactor == 0) && (p.MaxDeliver == 0 || p.AckWait > 0 && p.DeadLetter != "")
+}
+
+// Wait returns how long the nth delivery of an entry may go unacknowledged.
+func (p *Policy) Wait(n int64) int64 {
+	switch {
+	case p.BackoffFactor == 0:
+		return p.AckWait
+	case n <= 1:
+		return min(p.AckWait, p.BackoffMax)
+	}
+	return int64(min(math.Ceil(float64(p.AckWait)*math.Pow(p.BackoffFactor, float64(n-1))), float64(p.BackoffMax)))
+}
+
+// Exhausts reports whether an entry that was delivered n times is not to be
+// redelivered. That is always so of the count that XNACK FATAL sets.
+func (p *Policy) Exhausts(n int64) bool {
+	return n >= largeCount || (p.MaxDeliver > 0 && n >= p.MaxDeliver)
+}
+
+// Encode writes the policy, for an effect, a checkpoint or a digest.
+func (p Policy) Encode(w *codec.Writer) {
+	w.Int(p.AckWait).Float(p.BackoffFactor).Int(p.BackoffMax).Int(p.MaxDeliver)
+	w.Text(p.DeadLetter).Bool(p.DeadLetterNamed).Int(p.MaxPending).Int(p.ConsumerTTL)
+}
+
+// DecodePolicy reads what Encode wrote.
+func DecodePolicy(r *codec.Reader) Policy {
+	return Policy{r.Int(), r.Float(), r.Int(), r.Int(), r.Text(), r.Bool(), r.Int(), r.Int()}
+}
+
+// An Enforcement is a group's policy, with the leader's notes on applying it.
+// The notes are neither logged nor stored, and start afresh with each policy.
+type Enforcement struct {
+	Policy // read only
+
+	SweepAt  int64  // no consumer has been silent for too long before then
+	RetryAt  int64  // when to try a dead letter again, after a failure
+	Failure  string // why dead letters cannot be written, while that lasts
+	Failures int64
+}
+
+const policyOverhead = 300
+
+// Enforcement returns nil for a group without a policy.
+func (g *Group) Enforcement() *Enforcement { return g.policy }
+
+// Policy returns the group's policy.
+func (g *Group) Policy() Policy {
+	if g.policy == nil {
+		return Policy{}
+	}
+	return g.policy.Policy
+}
+
+// SetPolicy replaces the policy. It governs the entries already pending too.
+func (g *Group) SetPolicy(p Policy) {
+	g.stream.extraMemory -= g.policyMemory()
+	g.policy, g.pending.ranking, g.dirty = nil, nil, true
+	if p != (Policy{}) {
+		g.policy = &Enforcement{Policy: p}
+		g.stream.ensureUpkeep()
+	}
+	g.stream.extraMemory += g.policyMemory()
+}
+
+func (g *Group) policyMemory() int {
+	if g.policy == nil {
+		return 0
+	}
+	return policyOverhead + len(g.policy.DeadLetter)
+}
+
+// Room returns how many more entries may become pending.
+func (g *Group) Room() int {
+	if g.policy == nil || g.policy.MaxPending == 0 {
+		return NoLimit
+	}
+	return max(int(g.policy.MaxPending)-g.pending.length, 0)
+}
+
+// A Counter is one of a group's running totals. The numbers are part of the
+// storage format.
+type Counter uint8
+
+// The counters, which every group has.
+const (
+	Delivered        Counter = iota // entries handed to a consumer, each time
+	Redelivered                     // those of them that had been handed out before
+	Acknowledged                    // by XACK or XACKDEL
+	DeadLettered                    // moved to the dead-letter stream
+	Redriven                        // brought back from there
+	DeletedPending                  // left the pending list because the entry was deleted
+	TrimmedUnread                   // trimmed before the group read them
+	ExpiredConsumers                // removed for their silence
+	CounterKinds
+)
+
+// String returns the name that XGROUP CONFIG shows.
+func (c Counter) String() string {
+	return [...]string{
+		"delivered", "redelivered", "acknowledged", "dead-lettered", "redriven",
+		"deleted-pending", "trimmed-unread", "expired-consumers",
+	}[c]
+}
+
+// Totals are a group's counters.
+type Totals [CounterKinds]int64
+
+// Encode writes the counters, for a checkpoint, a digest or an export.
+func (t Totals) Encode(w *codec.Writer) {
+	for _, total := range t {
+		w.Int(total)
+	}
+}
+
+// DecodeTotals reads what Encode wrote.
+func DecodeTotals(r *codec.Reader) (t Totals) {
+	for i := range t {
+		t[i] = r.Int()
+	}
+	return t
+}
+
+// Totals returns the counters, which run from the group's creation.
+func (g *Group) Totals() Totals {
+	totals := g.totals
+	if g.overtaken {
+		totals[TrimmedUnread] += g.stream.trims.entries
+	}
+	return totals
+}
+
+// Tally adds to a counter what no other mutator counts.
+func (g *Group) Tally(counter Counter, n int) {
+	g.totals[counter] += int64(n)
+	g.dirty = true
+}
+
+// Requeue makes entries pending with no owner, and due for the next read of new
+// entries. Unlike a release, that holds whatever the policy.
+func (g *Group) Requeue(deliveries []Delivery) {
+	g.dirty = true
+	for _, d := range deliveries {
+		g.sequence++
+		g.store(record{id: d.ID, stamp: firstRequeued + g.sequence}, d.Count)
+	}
+}
+
+// IsRequeued reports whether an entry is pending as Requeue left it.
+func (g *Group) IsRequeued(id ID) bool {
+	s, found := g.pending.search(id)
+	return found && g.pending.at(s).owner == noOwner && g.pending.at(s).stamp >= firstRequeued
+}
+
+// Heard notes a sign of life that is no attempt to read, and so not for XINFO.
+func (c *Consumer) Heard(now int64) { c.heardAt = now }
+
+// Block notes that a client has begun to wait under the consumer's name.
+func (c *Consumer) Block() { c.blocked++ }
+
+// Unblock undoes one Block.
+func (c *Consumer) Unblock(now int64) { c.blocked, c.heardAt = c.blocked-1, now }
+
+// SilentSince returns when the consumer was last heard of, which is now for one
+// that is blocked.
+func (c *Consumer) SilentSince(now int64) int64 {
+	if c.blocked > 0 {
+		return now
+	}
+	return max(c.seenAt, c.heardAt)
+}

@@ -1,0 +1,142 @@
+package stream
+
+import "github.com/millrace/millrace/internal/state/codec"
+
+// A Retention is the limits that a stream is kept within. Zero turns one off.
+type Retention struct {
+	MaxAge, MaxBytes, MaxLen int64
+	References               References
+}
+
+// References says what retention does about the entries that groups still need.
+// The numbers are part of the storage format.
+type References uint8
+
+// The choices, which are XTRIM's ACKED, KEEPREF and DELREF.
+const (
+	SpareNeeded References = iota
+	KeepReferences
+	DeleteReferences
+)
+
+// Limited reports whether any limit is on.
+func (r Retention) Limited() bool { return r.MaxAge != 0 || r.MaxBytes != 0 || r.MaxLen != 0 }
+
+// Encode writes the settings, for an effect, a checkpoint or a digest.
+func (r Retention) Encode(w *codec.Writer) {
+	w.Int(r.MaxAge).Int(r.MaxBytes).Int(r.MaxLen).Byte(byte(r.References))
+}
+
+// DecodeRetention reads what Encode wrote.
+func DecodeRetention(r *codec.Reader) Retention {
+	retention := Retention{r.Int(), r.Int(), r.Int(), References(r.Byte())}
+	if retention.References > DeleteReferences || min(retention.MaxAge, retention.MaxBytes, retention.MaxLen) < 0 || retention.MaxAge > MaxMillis {
+		r.Fail()
+	}
+	return retention
+}
+
+// Retention returns the stream's limits.
+func (s *Stream) Retention() Retention {
+	if s.upkeep == nil {
+		return Retention{}
+	}
+	return s.upkeep.retention
+}
+
+// SetRetention replaces the limits. It trims nothing.
+func (s *Stream) SetRetention(r Retention) {
+	u := s.ensureUpkeep()
+	u.retention, u.sweep, u.TrimAt = r, Sweep{}, 0
+}
+
+// Excess returns how many of the oldest entries are beyond the limits at now,
+// and when the next will be by its age. It reads at most three blocks.
+func (s *Stream) Excess(cursor *Cursor, now int64) (n int, next int64) {
+	r := s.Retention()
+	if r.MaxLen > 0 {
+		n = max(s.Len()-int(r.MaxLen), 0)
+	}
+	if r.MaxBytes > 0 && s.bytes > r.MaxBytes {
+		n = max(n, s.beyondBytes(cursor, r.MaxBytes))
+	}
+	if r.MaxAge == 0 {
+		return n, Never
+	}
+	if now >= r.MaxAge {
+		n = max(n, cursor.countUpTo(ID{uint64(now - r.MaxAge), MaxID.Seq}))
+	}
+	if n == s.Len() {
+		return n, Never
+	}
+	return n, int64(min(cursor.IDAt(n).Ms, maxStampMs)) + r.MaxAge
+}
+
+// beyondBytes counts the oldest entries that must go for the rest to fit.
+func (s *Stream) beyondBytes(cursor *Cursor, limit int64) (n int) {
+	x, later := &s.index, s.bytes
+	p := place{}
+	for ; later-int64(x.at(p).bytes) >= limit; p = x.after(p) {
+		later -= int64(x.at(p).bytes)
+		n += int(x.at(p).live)
+	}
+	// Part of this block fits. Its size includes what was trimmed from it, so
+	// the entries have to be measured.
+	const entryFraming = 4
+	b := x.at(p)
+	room := limit - (later - int64(b.bytes))
+	n += int(b.live)
+	var names []byte
+	for cursor.Select(Range{Last: b.last, Limit: int(b.live), Reverse: true}); cursor.Next(); n-- {
+		fields := cursor.Fields()
+		if room -= int64(len(fields.Values) + entryFraming); string(fields.Names) != string(names) {
+			names, room = fields.Names, room-int64(len(fields.Names))
+		}
+		if room < 0 {
+			break
+		}
+	}
+	return n
+}
+
+// A Sweep is how far retention has looked among entries that groups need, so
+// that it does not go over them again. Every entry up to Through is needed by
+// some group, or is listed in Freed. The zero value is always true.
+type Sweep struct {
+	Through ID
+	Freed   []ID
+}
+
+// maxFreed bounds a Sweep's memory. Past it, the sweep starts again.
+const maxFreed = 1 << 16
+
+// Sweep returns the notes of retention, for it to update.
+func (u *Upkeep) Sweep() *Sweep { return &u.sweep }
+
+// noteFreed hears of records that are leaving a pending list.
+func (w *Sweep) noteFreed(records []record) {
+	for i := 0; i < len(records) && !w.Through.Less(records[i].id); i++ {
+		if w.Freed = append(w.Freed, records[i].id); len(w.Freed) > maxFreed {
+			*w = Sweep{}
+		}
+	}
+}
+
+// restartSweep follows a change that may have freed any entry.
+func (s *Stream) restartSweep() {
+	if s.upkeep != nil {
+		s.upkeep.sweep = Sweep{}
+	}
+}
+
+// PendingUpTo counts the pending entries with IDs of at most id.
+func (g *Group) PendingUpTo(id ID) (n int) {
+	s, found := g.pending.search(id)
+	for _, c := range g.pending.chunks[:s.chunk] {
+		n += len(c.records)
+	}
+	if found {
+		n++
+	}
+	return n + s.record
+}

@@ -1,0 +1,63 @@
+package stream
+
+import (
+	"slices"
+
+	"github.com/millrace/millrace/internal/state/checkpoint"
+)
+
+// A View is a stream's entries as they were at one moment. It shares nothing
+// that changes, so one goroutine at a time may read it while the stream goes on.
+type View struct {
+	index    index
+	unsaved  map[checkpoint.BlockKey]contents
+	snapshot checkpoint.Snapshot
+}
+
+// View freezes the stream's entries. The caller must close the result.
+func (s *Stream) View() *View {
+	v := &View{
+		index:    s.index,
+		unsaved:  map[checkpoint.BlockKey]contents{},
+		snapshot: s.cache.archive.Snapshot(),
+	}
+	x := &v.index
+	x.pages = slices.Clone(x.pages)
+	for _, p := range x.pages {
+		p.shared = true
+	}
+	for p := x.lastPlace(); x.valid(p); p = x.before(p) {
+		r := s.cache.residents[x.key(p)]
+		if r == nil || !r.pinned() {
+			break // checkpoints take blocks in order
+		}
+		r.writer.close()
+		v.unsaved[r.key] = r.contents
+	}
+	return v
+}
+
+// Close lets the store reclaim what was deleted since the view was taken.
+func (v *View) Close() error { return v.snapshot.Close() }
+
+// OpenView points the cursor at a view.
+func (c *Cursor) OpenView(v *View) { c.open(v, &v.index) }
+
+// Count returns how many entries r selects, reading at most two blocks.
+func (c *Cursor) Count(r Range) int {
+	if r.Last.Less(r.First) {
+		return 0
+	}
+	n := c.countUpTo(r.Last)
+	if before, ok := r.First.Prev(); ok {
+		n -= c.countUpTo(before)
+	}
+	return min(n, r.Limit)
+}
+
+func (v *View) peek(key checkpoint.BlockKey) contents { return v.unsaved[key] }
+
+func (v *View) read(key checkpoint.BlockKey) (contents, error) {
+	stored, err := v.snapshot.ReadBlock(key)
+	return v.unsaved[key].precededBy(key.Start, stored), err
+}

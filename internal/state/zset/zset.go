@@ -1,0 +1,241 @@
+// Package zset is Redis's sorted set.
+//
+// A tree keeps the order. A compact set is that tree alone, and is saved whole
+// in its head. Once past Redis's limits for a listpack, a set also has a table
+// from member to score, for good, and is saved through that. Members handed out
+// are views that must not be written to. No score is NaN.
+package zset
+
+import (
+	"iter"
+	"math"
+	"unsafe"
+
+	"github.com/millrace/millrace/internal/state/checkpoint"
+	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/state/members"
+	"github.com/millrace/millrace/internal/state/ranked"
+)
+
+const (
+	maxCompactMembers = 128
+	maxCompactLen     = 64
+)
+
+// A Set is a sorted set. The zero value is empty.
+type Set struct {
+	order        ranked.Tree
+	table        *members.Table[float64] // nil while compact
+	compactBytes int                     // the length of all members, while compact
+}
+
+// Len returns the number of members.
+func (s *Set) Len() int { return s.order.Len() }
+
+// Compact reports whether Redis would hold the set in a listpack.
+func (s *Set) Compact() bool { return s.table == nil }
+
+// Encoding returns Redis's name for the layout it would use.
+func (s *Set) Encoding() string {
+	if s.Compact() {
+		return "listpack"
+	}
+	return "skiplist"
+}
+
+// Memory estimates the heap bytes held.
+func (s *Set) Memory() int {
+	size := int(unsafe.Sizeof(*s)) + s.Len()*ranked.EntryOverhead
+	if s.Compact() {
+		return size + s.compactBytes
+	}
+	return size + s.table.Memory()
+}
+
+// find returns a member's entry and, unless the set is compact, its index.
+func (s *Set) find(member []byte) (e ranked.Entry, index int, found bool) {
+	if s.Compact() {
+		e, found = s.order.Find(member)
+		return e, 0, found
+	}
+	if index = s.table.Index(member); index >= 0 {
+		e.Member, e.Score = s.table.At(index)
+	}
+	return e, index, index >= 0
+}
+
+// Score returns the score of a member.
+func (s *Set) Score(member []byte) (float64, bool) {
+	e, _, found := s.find(member)
+	return e.Score, found
+}
+
+// Rank returns the number of members before this one.
+func (s *Set) Rank(member []byte) (int, bool) {
+	e, _, found := s.find(member)
+	if !found {
+		return 0, false
+	}
+	return s.order.Rank(e), true
+}
+
+// At returns the member of the given rank, where 0 <= rank < Len.
+func (s *Set) At(rank int) ([]byte, float64) {
+	e := s.order.At(rank)
+	return members.View(e.Member), e.Score
+}
+
+// Range yields the members in a span, lowest first unless reverse is set.
+func (s *Set) Range(span Span, reverse bool) iter.Seq2[[]byte, float64] {
+	return func(yield func([]byte, float64) bool) {
+		for e := range s.order.Range(span.From, span.To, reverse) {
+			if !yield(members.View(e.Member), e.Score) {
+				return
+			}
+		}
+	}
+}
+
+// All yields every member, lowest first.
+func (s *Set) All() iter.Seq2[[]byte, float64] { return s.Range(Span{0, s.Len()}, false) }
+
+// Scan is one step of ZSCAN. A compact set is visited whole.
+func (s *Set) Scan(cursor uint64, count int, visit func(member []byte, score float64)) uint64 {
+	if !s.Compact() {
+		return s.table.Scan(cursor, count, func(member string, score float64) { visit(members.View(member), score) })
+	}
+	for member, score := range s.All() {
+		visit(member, score)
+	}
+	return 0
+}
+
+// Put adds a member or changes its score, and reports whether it is new.
+func (s *Set) Put(member []byte, score float64) bool {
+	old, index, found := s.find(member)
+	if !found {
+		s.add(string(member), score)
+		return true
+	}
+	s.order.Delete(old)
+	s.insert(old.Member, score)
+	if !s.Compact() {
+		s.table.SetAt(index, score)
+	}
+	return false
+}
+
+// Outgrows reports whether the set is compact, but could not be with that many
+// members, or with one that long.
+func (s *Set) Outgrows(count, memberLen int) bool {
+	return s.Compact() && (count > maxCompactMembers || memberLen > maxCompactLen)
+}
+
+// Expand gives a compact set its table.
+func (s *Set) Expand() {
+	s.table = new(members.Table[float64])
+	for e := range s.order.Range(0, s.Len(), false) {
+		s.table.Add(e.Member, e.Score)
+	}
+}
+
+func (s *Set) add(member string, score float64) {
+	if s.Outgrows(s.Len()+1, len(member)) {
+		s.Expand()
+	}
+	s.insert(member, score)
+	if s.Compact() {
+		s.compactBytes += len(member)
+	} else {
+		s.table.Add(member, score)
+	}
+}
+
+func (s *Set) insert(member string, score float64) {
+	if score == 0 && s.Compact() {
+		score = 0 // a listpack has no -0
+	}
+	s.order.Insert(ranked.Entry{Score: score, Member: member})
+}
+
+// Remove removes a member and reports whether it was present.
+func (s *Set) Remove(member []byte) bool {
+	e, index, found := s.find(member)
+	if !found {
+		return false
+	}
+	s.order.Delete(e)
+	if s.Compact() {
+		s.compactBytes -= len(member)
+	} else {
+		s.table.DeleteAt(index)
+	}
+	return true
+}
+
+// RemoveSpan removes the members in a span, which must lie within the set.
+func (s *Set) RemoveSpan(span Span) {
+	for range span.Len() {
+		member := s.order.DeleteAt(span.From).Member
+		if s.Compact() {
+			s.compactBytes -= len(member)
+		} else {
+			s.table.DeleteAt(s.table.Index(members.View(member)))
+		}
+	}
+}
+
+// Clone returns an independent copy that was never saved.
+func (s *Set) Clone() *Set {
+	clone := &Set{order: s.order.Clone(), compactBytes: s.compactBytes}
+	if !s.Compact() {
+		clone.table = s.table.Clone()
+	}
+	return clone
+}
+
+// Save implements checkpoint.Value.
+func (s *Set) Save(head *codec.Writer, parts checkpoint.Parts) {
+	if head.Bool(s.Compact()); !s.Compact() {
+		s.table.Save(head, parts, func(w *codec.Writer, score float64) { w.Float(score) })
+		return
+	}
+	head.Size(s.Len())
+	for member, score := range s.All() {
+		head.Bytes(member).Float(score)
+	}
+}
+
+// Load implements checkpoint.Value.
+func (s *Set) Load(head *codec.Reader) {
+	if compact := head.Bool(); !compact {
+		s.table = members.Load[float64](head)
+		return
+	}
+	for range head.Count() {
+		if isNew := s.Put(head.Bytes(), ReadScore(head)); !isNew || !s.Compact() {
+			head.Fail()
+			return
+		}
+	}
+}
+
+// LoadPart implements checkpoint.Value.
+func (s *Set) LoadPart(key []byte, part *codec.Reader) {
+	if member, score, ok := s.table.LoadPart(key, part, ReadScore); ok {
+		s.insert(member, score)
+	}
+}
+
+// Loaded implements checkpoint.Value.
+func (s *Set) Loaded() error { return s.table.Loaded() }
+
+// ReadScore reads a float, and fails the reader if that is NaN.
+func ReadScore(r *codec.Reader) float64 {
+	score := r.Float()
+	if math.IsNaN(score) {
+		r.Fail()
+		return 0
+	}
+	return score
+}

@@ -1,0 +1,186 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/batchrepr"
+
+	"github.com/millrace/millrace/internal/state/checkpoint"
+)
+
+const (
+	// maxBatchBytes stays clear of the 4 GiB at which a Pebble batch panics.
+	maxBatchBytes = 4<<30 - 1<<20
+	// maxSpareBytes is the largest batch buffer that is kept for reuse.
+	maxSpareBytes = 32 << 20
+	// maxPartBytes is where the records go on in a new buffer, since growing one is a pause for the loop.
+	maxPartBytes = 16 << 20
+)
+
+var _ checkpoint.Batch = (*Batch)(nil)
+
+// A Batch is one checkpoint on its way to the store. Records are encoded as
+// they come. Changes to blocks are only noted, and Apply does their work.
+type Batch struct {
+	encoded      *pebble.Batch
+	earlier      []*pebble.Batch // records that come before those of encoded
+	earlierBytes int
+	changes      []blockChange
+	key          []byte // scratch
+	err          error
+
+	deletesRecords, deletesBlocks bool
+	hurried                       bool
+}
+
+type blockChange struct {
+	kind   changeKind
+	key    checkpoint.BlockKey
+	bound  uint64 // where an appended piece begins, or a dropped range ends
+	piece  []byte
+	stored []byte // the piece, compressed
+	shrink func(block []byte) []byte
+}
+
+type changeKind uint8
+
+const (
+	changeAppend changeKind = iota
+	changeRewrite
+	changeDrop
+)
+
+// NewBatch begins a batch. One that is never applied needs no closing.
+func (s *Store) NewBatch() *Batch {
+	b := &Batch{encoded: s.db.NewBatch(), changes: make([]blockChange, 0, s.lastChanges.Load())}
+	if spare := s.spare.Swap(nil); spare != nil {
+		header := (*spare)[:batchrepr.HeaderLen]
+		clear(header)
+		b.err = b.encoded.SetRepr(header)
+	}
+	return b
+}
+
+// Put implements checkpoint.Batch.
+func (b *Batch) Put(key, record []byte) {
+	if size := b.encoded.Len(); size >= maxPartBytes {
+		b.earlier, b.earlierBytes, b.encoded = append(b.earlier, b.encoded), b.earlierBytes+size, new(pebble.Batch)
+	}
+	b.set(b.recordKey(key), record)
+}
+
+// Delete implements checkpoint.Batch.
+func (b *Batch) Delete(key []byte) {
+	b.deletesRecords = true
+	b.delete(b.recordKey(key))
+}
+
+// DeleteRange implements checkpoint.Batch.
+func (b *Batch) DeleteRange(start, end []byte) {
+	b.deletesRecords = true
+	b.key = append(append(b.recordKey(start), recordPrefix), end...)
+	b.deleteSpan(span{b.key[:1+len(start)], b.key[1+len(start):]})
+}
+
+// AppendBlock implements checkpoint.Batch.
+func (b *Batch) AppendBlock(key checkpoint.BlockKey, from uint64, piece []byte) {
+	b.changes = append(b.changes, blockChange{kind: changeAppend, key: key, bound: from, piece: piece})
+}
+
+// RewriteBlock implements checkpoint.Batch.
+func (b *Batch) RewriteBlock(key checkpoint.BlockKey, shrink func(block []byte) []byte) {
+	b.deletesBlocks = true
+	b.changes = append(b.changes, blockChange{kind: changeRewrite, key: key, shrink: shrink})
+}
+
+// DropBlocks implements checkpoint.Batch.
+func (b *Batch) DropBlocks(volume, from, to uint64) {
+	b.deletesBlocks = true
+	key := checkpoint.BlockKey{Volume: volume, Start: from}
+	b.changes = append(b.changes, blockChange{kind: changeDrop, key: key, bound: to})
+}
+
+// Hurry says that writers outrun the store, so that Apply may use two processors.
+func (b *Batch) Hurry() { b.hurried = true }
+
+func (b *Batch) recordKey(key []byte) []byte {
+	b.key = append(append(b.key[:0], recordPrefix), key...)
+	return b.key
+}
+
+func (b *Batch) set(key, value []byte) {
+	if b.hasRoom(len(key) + len(value)) {
+		b.err = b.encoded.Set(key, value, nil)
+	}
+}
+
+func (b *Batch) delete(key []byte) {
+	if b.hasRoom(len(key)) {
+		b.err = b.encoded.Delete(key, nil)
+	}
+}
+
+func (b *Batch) deleteSpan(keys span) {
+	if bytes.Compare(keys.start, keys.end) < 0 && b.hasRoom(len(keys.start)+len(keys.end)) {
+		b.err = b.encoded.DeleteRange(keys.start, keys.end, nil)
+	}
+}
+
+func (b *Batch) hasRoom(n int) bool {
+	if b.err == nil && int64(b.earlierBytes)+int64(b.encoded.Len())+int64(n) > maxBatchBytes {
+		b.err = fmt.Errorf("a checkpoint is limited to %d bytes", int64(maxBatchBytes))
+	}
+	return b.err == nil
+}
+
+// Apply makes the batch and its position readable, all at once, and uses the
+// batch up. It compresses and may read, so it is no work for the event loop.
+// Any error is final.
+func (s *Store) Apply(b *Batch, position []byte) error {
+	s.joinParts(b)
+	if err := s.encodeBlocks(b); err != nil {
+		return err
+	}
+	b.set([]byte{positionPrefix}, position)
+	if b.err != nil {
+		return b.err
+	}
+	buffer := b.encoded.Repr()
+	if len(buffer) >= memTableBytes {
+		s.cache.makeRoomFor(cap(buffer))
+	}
+	if err := s.db.Apply(b.encoded, pebble.NoSync); err != nil {
+		return err
+	}
+	s.lent = buffer
+	s.lastChanges.Store(int64(len(b.changes)))
+	s.reclaimer.noteDeletions(b.deletesRecords, b.deletesBlocks)
+	// Not closed: that would hand the buffer to Pebble's pool as well.
+	*b = Batch{}
+	return s.health.err()
+}
+
+func (s *Store) joinParts(b *Batch) {
+	if len(b.earlier) == 0 || b.err != nil {
+		return
+	}
+	whole := s.db.NewBatchWithSize(b.earlierBytes + b.encoded.Len() + maxPartBytes) // with room for the blocks
+	for _, part := range append(b.earlier, b.encoded) {
+		b.err = cmp.Or(b.err, whole.Apply(part, nil))
+	}
+	b.encoded, b.earlier, b.earlierBytes = whole, nil, 0
+}
+
+// recycleBuffer offers the last batch's buffer to the next, unless an iterator
+// from before the flush could still be reading it. A small batch lets the
+// buffer go, so a store that falls quiet does not keep it.
+func (s *Store) recycleBuffer() {
+	buffer := s.lent
+	s.lent = nil
+	if s.readers.Load() == 0 && len(buffer) >= memTableBytes && cap(buffer) <= maxSpareBytes {
+		s.spare.Store(&buffer)
+	}
+}

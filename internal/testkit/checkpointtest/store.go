@@ -1,0 +1,80 @@
+// Package checkpointtest checkpoints a single value in memory, for tests.
+package checkpointtest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/state/checkpoint"
+	"github.com/millrace/millrace/internal/state/codec"
+)
+
+// A Store holds what successive checkpoints of one value have left behind. Its
+// zero value is empty.
+type Store struct {
+	Head  []byte
+	Parts map[string][]byte
+
+	written int
+}
+
+// Save checkpoints v and returns the number of bytes that it wrote.
+func (s *Store) Save(v checkpoint.Value) (written int) {
+	var head codec.Writer
+	s.written = 0
+	v.Save(&head, s)
+	s.Head = head.Buf
+	return s.written + len(s.Head)
+}
+
+// Load fills the empty value v as recovery would. It wipes each record once v
+// has read it, which exposes a value that keeps bytes without copying them.
+func (s *Store) Load(v checkpoint.Value) error {
+	head := slices.Clone(s.Head)
+	reader := codec.NewReader(head)
+	v.Load(reader)
+	if err := reader.End(); err != nil {
+		return fmt.Errorf("head: %w", err)
+	}
+	clear(head)
+
+	for _, name := range slices.Sorted(maps.Keys(s.Parts)) {
+		key, part := []byte(name), slices.Clone(s.Parts[name])
+		reader := codec.NewReader(part)
+		v.LoadPart(key, reader)
+		if err := reader.End(); err != nil {
+			return fmt.Errorf("part %q: %w", name, err)
+		}
+		clear(key)
+		clear(part)
+	}
+	return v.Loaded()
+}
+
+// Put implements checkpoint.Parts.
+func (s *Store) Put(key, part []byte) {
+	if len(key) == 0 {
+		panic("checkpointtest: a part needs a key")
+	}
+	if s.Parts == nil {
+		s.Parts = make(map[string][]byte)
+	}
+	s.Parts[string(key)] = slices.Clone(part)
+	s.written += len(key) + len(part)
+}
+
+// Delete implements checkpoint.Parts.
+func (s *Store) Delete(key []byte) {
+	delete(s.Parts, string(key))
+	s.written += len(key)
+}
+
+// DeletePrefix implements checkpoint.Parts.
+func (s *Store) DeletePrefix(prefix []byte) {
+	maps.DeleteFunc(s.Parts, func(key string, _ []byte) bool {
+		return strings.HasPrefix(key, string(prefix))
+	})
+	s.written += len(prefix)
+}

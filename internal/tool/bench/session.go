@@ -1,0 +1,223 @@
+// Package bench generates load for any server that speaks the Redis protocol.
+//
+// The generator usually shares a machine with the server, so it does as little as it can: requests
+// are stamped out of templates, replies are skimmed without allocation, and on Linux one thread
+// drives every connection. Each reply is checked all the same. A run touches only keys under a
+// prefix of its own, and fails if it stops making progress.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/tool/remote"
+)
+
+// A Result describes the measured part of a run.
+type Result struct {
+	Workload   string  `json:"workload"`
+	Params     Params  `json:"params"`
+	Unit       string  `json:"unit"` // what Operations counts
+	Operations int64   `json:"operations"`
+	Seconds    float64 `json:"seconds"`
+	Rate       float64 `json:"per_second"`
+	Latency    Latency `json:"latency"`
+}
+
+// A Session runs workloads under one key prefix. It keeps no connection between calls, so it
+// outlives a restart of the server, and its methods may run concurrently.
+type Session struct {
+	// Progress, if set, is called a few times a second with the part of the stage that is done.
+	Progress func(stage string, done float64)
+
+	target Target
+	prefix string
+}
+
+// A prefix goes into SCAN's pattern and into templates, so it must mean nothing to either.
+var plainPrefix = regexp.MustCompile(`^[\w:./-]*$`)
+
+// NewSession adds a random part to prefix, so that Clean can't match a key that is not the session's.
+func NewSession(target Target, prefix string) (*Session, error) {
+	if !plainPrefix.MatchString(prefix) {
+		return nil, fmt.Errorf("prefix %q may hold only letters, digits and _ : . / -", prefix)
+	}
+	target.Timeout = cmp.Or(target.Timeout, remote.DefaultTimeout)
+	return &Session{target: target, prefix: prefix + rand.Text()[:8] + ":"}, nil
+}
+
+// Via returns a session that reaches the same keys another way.
+func (s *Session) Via(target Target) *Session {
+	target.Timeout = cmp.Or(target.Timeout, s.target.Timeout)
+	return &Session{Progress: s.Progress, target: target, prefix: s.prefix}
+}
+
+// Key returns the key that commands call @name.
+func (s *Session) Key(name string) string { return s.prefix + name }
+
+// Run prepares, measures and cleans up. It cleans up after a failure or cancellation too.
+func (s *Session) Run(ctx context.Context, w Workload) (result Result, err error) {
+	if err = s.Prepare(ctx, w); err == nil {
+		result, err = s.Measure(ctx, w)
+	}
+	if err != nil {
+		// Commands that the server has yet to read from the abandoned connections would bring keys back.
+		time.Sleep(superviseEvery)
+	}
+	return result, cmp.Or(err, s.Clean(context.WithoutCancel(ctx)))
+}
+
+// Prepare creates the keys and loads the scripts that w needs.
+func (s *Session) Prepare(ctx context.Context, w Workload) error {
+	if err := w.Validate(); err != nil {
+		return err
+	}
+	for _, source := range w.scripts {
+		if _, err := s.Do(ctx, "SCRIPT", "LOAD", source); err != nil {
+			return err
+		}
+	}
+	p := w.Params
+	p.Pipeline = 0
+	for _, step := range w.setup {
+		if err := s.Repeat(ctx, step.times(p), p, step.command); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Repeat sends commands in rotation over one pipelined connection, until it has sent the given total.
+// See template for their placeholders. If p.Pipeline is 0, a long pipeline is chosen.
+func (s *Session) Repeat(ctx context.Context, total int, p Params, commands ...string) error {
+	const maxPipeline, maxPipelineBytes = 1000, 1 << 20
+	p.Clients, p.Duration = 1, 0
+	p.Pipeline = cmp.Or(p.Pipeline, max(1, min(maxPipeline, maxPipelineBytes/max(p.Size, 1))))
+	l := s.newLoad("preparing", p)
+	l.quota = int64(total)
+	requests := make([]request, len(commands))
+	for i, command := range commands {
+		requests[i] = request{command, anything}
+	}
+	return s.drive(ctx, l, []role{send(requests...)})
+}
+
+// Measure runs w's clients against the keys that Prepare made.
+func (s *Session) Measure(ctx context.Context, w Workload) (Result, error) {
+	l := s.newLoad("measuring", w.Params)
+	if !w.transacts {
+		l.wrapper = newWrapper(s.target.Wrapping, s.target.RESP3)
+	}
+	if l.wrapper.Wrapping == InScript {
+		if _, err := s.Do(ctx, "SCRIPT", "LOAD", relayScript(s.target.RESP3)); err != nil {
+			return Result{}, err
+		}
+	}
+	if replicas := s.target.WaitAOF; replicas > 0 && !w.ReadOnly {
+		l.waitAOF = resp.AppendCommand(nil, "WAITAOF", "1", strconv.Itoa(replicas), "0")
+	}
+	if err := s.drive(ctx, l, w.roles); err != nil {
+		return Result{}, err
+	}
+	if w.audit != nil {
+		if err := w.audit(ctx, s, l); err != nil {
+			return Result{}, err
+		}
+	}
+	return Result{
+		Workload:   w.Name,
+		Params:     w.Params,
+		Unit:       w.Unit,
+		Operations: l.operations,
+		Seconds:    l.now.Seconds(),
+		Rate:       float64(l.operations) / max(l.now, time.Nanosecond).Seconds(),
+		Latency:    l.latency.summary(),
+	}, nil
+}
+
+// drive connects the clients of every role and runs them until the load is finished.
+func (s *Session) drive(ctx context.Context, l *load, roles []role) error {
+	defer l.disconnect()
+	for _, role := range roles {
+		clients := l.Clients
+		if role.clients != nil {
+			clients = role.clients(l.Params)
+		}
+		for range clients {
+			c := l.newClient()
+			var err error
+			if c.conn, err = s.target.dial(ctx, c.words(role.greeting)); err != nil {
+				return err
+			}
+			c.actor = role.cast(c)
+			if l.clients = append(l.clients, c); role.settles {
+				if err := c.settle(); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	if s.target.TLS != nil {
+		return driveGoroutines(ctx, l)
+	}
+	return drivePlain(ctx, l)
+}
+
+// Clean deletes the session's keys.
+func (s *Session) Clean(ctx context.Context) error {
+	conn, err := s.target.dial(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for cursor := "0"; ; {
+		page, err := conn.Do("SCAN", cursor, "MATCH", s.prefix+"*", "COUNT", "1000")
+		if err != nil {
+			return err
+		}
+		if len(page.Elements) != 2 {
+			return errors.New("SCAN: the reply is not a cursor and keys")
+		}
+		unlink := []string{"UNLINK"}
+		for _, key := range page.Elements[1].Elements {
+			if strings.HasPrefix(key.Text, s.prefix) {
+				unlink = append(unlink, key.Text)
+			}
+		}
+		if len(unlink) > 1 {
+			if _, err := conn.Do(unlink...); err != nil {
+				return err
+			}
+		}
+		if cursor = page.Elements[0].Text; cursor == "0" {
+			return nil
+		}
+	}
+}
+
+// Do sends one command on a new connection. An error reply is an error.
+func (s *Session) Do(ctx context.Context, args ...string) (resp.Reply, error) {
+	conn, err := s.target.dial(ctx, nil)
+	if err != nil {
+		return resp.Reply{}, err
+	}
+	defer conn.Close()
+	return conn.Do(args...)
+}
+
+// CheckLength returns an error unless the stream @name holds exactly the given number of entries.
+func (s *Session) CheckLength(ctx context.Context, name string, entries int64) error {
+	length, err := s.Do(ctx, "XLEN", s.Key(name))
+	if err == nil && length.Text != strconv.FormatInt(entries, 10) {
+		err = fmt.Errorf("%d entries were confirmed, but XLEN is %s", entries, length.Text)
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+package migrate
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"log/slog"
+	"time"
+
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/rdb"
+	"github.com/millrace/millrace/internal/state/stream"
+)
+
+// markBytes is the size of the mark that ends a snapshot of unknown length.
+const markBytes = 40
+
+// Export writes data as an RDB file, logs what Redis would skip in it, and returns
+// the number of keys.
+func Export(to io.Writer, data durable.Frozen, waiting Waiting, log *slog.Logger) (keys int, err error) {
+	w := rdb.NewWriter(to, func(what string) {
+		log.Warn("only Millrace reads this from the RDB file, and Redis skips it", "what", what)
+	})
+	err = data.Each(func(o *keyspace.Object) error {
+		keys++
+		if o.Kind() != keyspace.KindStream {
+			return w.Add(o)
+		}
+		var refusal error
+		unread := stream.Guard(func() { refusal = waiting.apply(o.AsStream(), time.Now().UnixMilli()) })
+		if err := cmp.Or(unread, refusal); err != nil {
+			return err
+		}
+		return w.Add(o)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return keys, w.Finish()
+}
+
+// A Sender produces the reply to SYNC: an RDB file between two marks. It is a
+// command.Source.
+type Sender struct {
+	data durable.Frozen
+	log  *slog.Logger
+	err  error
+	next func() ([]byte, bool)
+	stop func()
+}
+
+// NewSender takes over data. It does no I/O.
+func NewSender(data durable.Frozen, log *slog.Logger) *Sender { return &Sender{data: data, log: log} }
+
+// A yieldWriter hands what is written to the consumer of a sequence.
+type yieldWriter func([]byte) bool
+
+func (yield yieldWriter) Write(data []byte) (int, error) {
+	if !yield(data) {
+		return 0, io.ErrClosedPipe
+	}
+	return len(data), nil
+}
+
+func (s *Sender) pieces(yield func([]byte) bool) {
+	mark := []byte(rand.Text() + rand.Text())[:markBytes]
+	if !yield(fmt.Appendf(nil, "$EOF:%s\r\n", mark)) {
+		return
+	}
+	if _, s.err = Export(yieldWriter(yield), s.data, KeepWaiting, s.log); s.err == nil {
+		yield(mark)
+	} else if !errors.Is(s.err, io.ErrClosedPipe) {
+		s.log.Error("cannot send an RDB file", "error", s.err)
+	}
+}
+
+// Next writes the next piece. It may run on any goroutine.
+func (s *Sender) Next(out *resp.Writer) (more bool, err error) {
+	if s.next == nil {
+		s.next, s.stop = iter.Pull(s.pieces)
+	}
+	piece, more := s.next()
+	out.Buf = append(out.Buf, piece...)
+	return more, s.err
+}
+
+// Close lets the store reclaim what only this export still needed.
+func (s *Sender) Close() {
+	if s.stop != nil {
+		s.stop()
+	}
+	_ = s.data.Close() // it cannot fail
+}

@@ -1,0 +1,205 @@
+package migrate
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/redis/aof"
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/state/rdb"
+)
+
+const readBytes = 256 << 10
+
+// An Import makes a new data folder from Redis's files.
+type Import struct {
+	From   string // an RDB file, a log in one file, or a log's manifest
+	FS     vfs.FS
+	Dir    string // the data folder, in FS
+	Config *config.Config
+	// Origin is recorded with the data.
+	Origin durable.Origin
+	// Logger is told what is skipped or cut off.
+	Logger *slog.Logger
+	// Progress is told the bytes read, and how many there are.
+	Progress func(done, total int64)
+}
+
+// Run imports everything or nothing, and returns the number of keys.
+func (i Import) Run(ctx context.Context) (keys int, err error) {
+	paths, total, err := parts(i.From)
+	if err != nil {
+		return 0, err
+	}
+	builder, err := durable.NewBuilder(i.FS, i.Dir, i.Config)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", i.Dir, err)
+	}
+	defer func() { err = errors.Join(err, builder.Close()) }()
+	var done int64
+	run := importRun{Import: i, builder: builder, onRead: func(n int) error {
+		done += int64(n)
+		i.Progress(done, total)
+		return context.Cause(ctx)
+	}}
+	run.engine = command.NewEngine(builder.Keyspace(), i.Config, &run.host, i.Logger)
+	for n, path := range paths {
+		if err := run.file(path, n == len(paths)-1); err != nil {
+			return 0, withAdvice(fmt.Errorf("%s: %w", path, err))
+		}
+	}
+	return builder.Keyspace().Keys(), builder.Finish(i.Origin)
+}
+
+func withAdvice(err error) error {
+	if errors.Is(err, rdb.ErrUnsupported) || errors.Is(err, command.ErrUnsupported) {
+		return fmt.Errorf("%w. To leave out all such data and have it listed, set --skip-unsupported", err)
+	}
+	return err
+}
+
+// loadOptions are for loading a snapshot into builder.
+func loadOptions(builder *durable.Builder, cfg *config.Config, log *slog.Logger) rdb.Options {
+	opts := rdb.Options{Databases: cfg.Databases, Pause: builder.Pause}
+	if cfg.SkipUnsupported {
+		opts.Skip = func(what string) { logSkipped(log, what) }
+	}
+	return opts
+}
+
+func logSkipped(log *slog.Logger, what string) { log.Warn("skipped", "what", what) }
+
+type importRun struct {
+	Import
+	builder *durable.Builder
+	engine  *command.Engine
+	host    offlineHost
+	onRead  func(n int) error
+}
+
+// A watchedReader reports each read, and fails if that does.
+type watchedReader struct {
+	io.Reader
+	onRead func(n int) error
+}
+
+func (r watchedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if stop := r.onRead(n); stop != nil {
+		return 0, stop
+	}
+	return n, err
+}
+
+// file loads a snapshot, commands, or the one followed by the other.
+func (r *importRun) file(path string, last bool) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	in := bufio.NewReaderSize(watchedReader{file, r.onRead}, readBytes)
+	var summary rdb.Summary
+	// A snapshot that has lost its start must not pass for an empty log.
+	if start, _ := in.Peek(len("REDIS")); rdb.Begins(start) || r.isSnapshot(path) {
+		if summary, err = rdb.Load(in, r.builder.Keyspace(), loadOptions(r.builder, r.Config, r.Logger)); err != nil {
+			return err
+		}
+		if r.endsWithSnapshot(path, in, summary.Bytes) {
+			return nil
+		}
+	}
+	commands := aof.NewReader(in, summary.Bytes)
+	switch err := r.replay(commands); {
+	case !errors.Is(err, io.ErrUnexpectedEOF):
+		return err
+	case !last || !r.Config.RedisFiles().LoadTruncated:
+		return fmt.Errorf("%w: only a log's last file may be cut short, and only under aof-load-truncated yes", err)
+	}
+	r.Logger.Warn("the log ends within a command or transaction, which is left out", "file", path, "offset", commands.Offset())
+	return nil
+}
+
+func (r *importRun) isSnapshot(path string) bool {
+	return strings.HasSuffix(path, ".rdb") || filepath.Base(path) == r.Config.RedisFiles().DBFilename
+}
+
+// endMark matches what "redis-cli --rdb -" leaves after a snapshot, since it cannot shorten its output.
+var endMark = regexp.MustCompile(fmt.Sprintf(`^[[:alnum:]]{%d}$`, markBytes))
+
+// endsWithSnapshot reports whether the rest of a file is to be ignored, as Redis
+// ignores the rest of an RDB file. In a log, the same bytes would be damage.
+func (r *importRun) endsWithSnapshot(path string, in *bufio.Reader, offset int64) bool {
+	rest, _ := in.Peek(markBytes + 1) // The reader of commands reports an error.
+	switch {
+	case endMark.Match(rest):
+		return true
+	case len(rest) == 0 || aof.Begins(rest) || !r.isSnapshot(path):
+		return false
+	}
+	r.Logger.Warn("ignoring the bytes that follow the snapshot", "file", path, "offset", offset)
+	return true
+}
+
+func (r *importRun) replay(commands *aof.Reader) error {
+	replayer := r.engine.NewReplayer(0)
+	for batch := new(aof.Batch); ; batch.Reset() {
+		if err := commands.Next(batch); err == io.EOF { //nolint:errorlint // only a clean end is not wrapped
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := replay(replayer, batch.Commands, r.Config, r.Logger); err != nil {
+			return err
+		}
+		r.host.runDeferred()
+		if err := r.builder.Pause(); err != nil {
+			return err
+		}
+	}
+}
+
+// replay runs commands until one fails. Under skip-unsupported it logs that one and
+// goes on, whatever the failure: a command may need a key that was skipped.
+func replay(replayer *command.Replayer, commands []aof.Command, cfg *config.Config, log *slog.Logger) error {
+	defer replayer.Finish()
+	for _, c := range commands {
+		if err := replayer.Run(c.Args); err != nil && cfg.SkipUnsupported {
+			logSkipped(log, err.Error())
+		} else if err != nil {
+			return fmt.Errorf("offset %d, database %d, %w", c.Offset, replayer.DB(), err)
+		}
+	}
+	return nil
+}
+
+// An offlineHost has what replayed commands use of a server: a clock, and reading ahead.
+type offlineHost struct {
+	command.Host
+	deferred []func()
+}
+
+func (*offlineHost) Now() time.Time         { return time.Now() }
+func (*offlineHost) Elapsed() time.Duration { return 0 }
+
+func (h *offlineHost) Background(work, done func()) { h.deferred = append(h.deferred, work, done) }
+
+func (h *offlineHost) runDeferred() {
+	for _, task := range h.deferred {
+		task()
+	}
+	h.deferred = nil
+}
