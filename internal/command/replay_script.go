@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/millrace/millrace/internal/lua"
 	"github.com/millrace/millrace/internal/redis/resp"
-	"github.com/millrace/millrace/internal/script"
 )
 
 // Before version 7, Redis could log and replicate a script in place of the commands that it ran.
@@ -36,7 +36,7 @@ func (r *Replayer) runScript(args [][]byte) error {
 		return err
 	}
 	if e.scripting.lua == nil {
-		e.scripting.lua = script.New(scriptMemoryLimit)
+		e.scripting.lua = lua.New(scriptMemoryLimit)
 	}
 	host, db := &replayedScript{replayer: r}, r.session.db
 	r.session.Out.Truncate(0)
@@ -49,7 +49,7 @@ func (r *Replayer) runScript(args [][]byte) error {
 	return host.unsupported
 }
 
-func (r *Replayer) findScript(args [][]byte) (*script.Script, error) {
+func (r *Replayer) findScript(args [][]byte) (*lua.Script, error) {
 	cache := &r.session.engine.scripting.cache
 	if is(args[0], "eval") {
 		return cache.Load(args[1]) // Compile would keep too few for the EVALSHAs that follow.
@@ -60,7 +60,7 @@ func (r *Replayer) findScript(args [][]byte) (*script.Script, error) {
 	return nil, errNoScript
 }
 
-// A replayedScript is the script.Host of a script that Redis has run already.
+// A replayedScript is the lua.Host of a script that Redis has run already.
 type replayedScript struct {
 	replayer *Replayer
 	// unsupported names the first command that Millrace lacks. The script may catch
@@ -68,7 +68,7 @@ type replayedScript struct {
 	unsupported error
 }
 
-// Call implements script.Host.
+// Call implements lua.Host.
 func (h *replayedScript) Call(args [][]byte, reply *resp.Writer) {
 	command, err := h.replayer.session.engine.table.resolve(args, nil)
 	switch {
@@ -96,11 +96,11 @@ func (c *Command) replayableInScript() bool {
 	return !c.has(NoScript) && c.has(Write|ReadOnly|MayWrite)
 }
 
-// Permits implements script.Host.
+// Permits implements lua.Host.
 func (*replayedScript) Permits([][]byte) (bool, error) { return true, nil }
 
-// Log implements script.Host. The message is in Redis's log already.
+// Log implements lua.Host. The message is in Redis's log already.
 func (*replayedScript) Log(int, string) {}
 
-// Poll implements script.Host. No client may interrupt what Redis has finished.
+// Poll implements lua.Host. No client may interrupt what Redis has finished.
 func (*replayedScript) Poll() error { return nil }

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace/millrace/internal/lua"
 	"github.com/millrace/millrace/internal/redis/resp"
-	"github.com/millrace/millrace/internal/script"
 	"github.com/millrace/millrace/internal/system/clock"
 )
 
@@ -16,11 +16,11 @@ const scriptMemoryLimit = 512 << 20
 
 const errBusy = resp.Error("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.")
 
-// A scriptRun is the script that is running, and its script.Host.
+// A scriptRun is the script that is running, and its lua.Host.
 type scriptRun struct {
 	outer     *Call // the EVAL; nil between scripts
 	inner     Call
-	script    *script.Script
+	script    *lua.Script
 	startedAt time.Duration
 
 	lastError string // of the commands that it ran
@@ -37,7 +37,7 @@ type scriptRun struct {
 
 func (r *scriptRun) active() bool { return r.outer != nil }
 
-func (c *Call) runScript(s *script.Script, keyCount int) error {
+func (c *Call) runScript(s *lua.Script, keyCount int) error {
 	e, run := c.engine, &c.engine.scripting.run
 	if run.abandoned { // by an earlier script of this transaction
 		return errBusy
@@ -46,7 +46,7 @@ func (c *Call) runScript(s *script.Script, keyCount int) error {
 		return err
 	}
 	if e.scripting.lua == nil {
-		e.scripting.lua = script.New(scriptMemoryLimit)
+		e.scripting.lua = lua.New(scriptMemoryLimit)
 	}
 	*run = scriptRun{
 		outer: c, script: s, startedAt: e.elapsed,
@@ -69,7 +69,7 @@ func (c *Call) runScript(s *script.Script, keyCount int) error {
 }
 
 // admitScript judges a script that declares its flags once, before it starts.
-func (c *Call) admitScript(flags script.Flags) error {
+func (c *Call) admitScript(flags lua.Flags) error {
 	switch {
 	case !flags.Declared || flags.NoWrites:
 		return nil
@@ -81,7 +81,7 @@ func (c *Call) admitScript(flags script.Flags) error {
 	return c.engine.checkRoom()
 }
 
-// Call implements script.Host.
+// Call implements lua.Host.
 func (r *scriptRun) Call(args [][]byte, reply *resp.Writer) {
 	e := r.outer.engine
 	command, err := e.table.resolve(args, r.inner.Command)
@@ -126,7 +126,7 @@ func (r *scriptRun) admit(command *Command, args [][]byte) error {
 	return nil
 }
 
-// Permits implements script.Host.
+// Permits implements lua.Host.
 func (r *scriptRun) Permits(args [][]byte) (bool, error) {
 	command, err := r.outer.engine.table.resolve(args, nil)
 	switch {
@@ -138,13 +138,13 @@ func (r *scriptRun) Permits(args [][]byte) (bool, error) {
 	return r.outer.engine.judge(r.outer.session.user, command, args) == denial{}, nil
 }
 
-// Log implements script.Host.
+// Log implements lua.Host.
 func (r *scriptRun) Log(level int, message string) {
 	levels := [...]slog.Level{slog.LevelDebug, slog.LevelDebug, slog.LevelInfo, slog.LevelWarn}
 	r.outer.engine.log.Log(context.Background(), levels[level], "a script logs", "script", r.script.SHA, "message", message)
 }
 
-// Poll implements script.Host.
+// Poll implements lua.Host.
 func (r *scriptRun) Poll() error {
 	e := r.outer.engine
 	if !r.slow {

@@ -1,8 +1,8 @@
 package command
 
 import (
+	"github.com/millrace/millrace/internal/lua"
 	"github.com/millrace/millrace/internal/redis/resp"
-	"github.com/millrace/millrace/internal/script"
 )
 
 const (
@@ -36,8 +36,8 @@ const errNoScript = resp.Error("NOSCRIPT No matching script. Please use EVAL.")
 
 // scripting is the engine's state for Lua.
 type scripting struct {
-	cache script.Cache
-	lua   *script.Engine // made for the first script
+	cache lua.Cache
+	lua   *lua.Engine // made for the first script
 	run   scriptRun
 }
 
@@ -54,7 +54,7 @@ func eval(c *Call) error {
 }
 
 func evalSHA(c *Call) error {
-	if len(c.Args[1]) != script.SHALen {
+	if len(c.Args[1]) != lua.SHALen {
 		return errNoScript
 	}
 	keyCount, err := parseScriptKeyCount(c.Args)

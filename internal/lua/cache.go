@@ -1,0 +1,124 @@
+package lua
+
+import (
+	"cmp"
+	"container/list"
+	"crypto/sha1"
+	"strings"
+
+	"github.com/millrace/millrace/internal/redis/resp"
+)
+
+// A Script is a compiled script.
+type Script struct {
+	SHA   string
+	Flags Flags
+
+	source string
+	chunk  *chunk
+	loaded bool // is set by SCRIPT LOAD
+	recent *list.Element
+}
+
+// SHALen is the length of a script's SHA-1 in hexadecimal.
+const SHALen = 2 * sha1.Size
+
+const (
+	// maxEvaluated is how many scripts that only EVAL sent are kept, as in Redis.
+	maxEvaluated = 500
+	// maxCacheSize bounds the cache's source text. Each script counts for
+	// scriptOverhead more, since even the shortest compiles to that much.
+	maxCacheSize   = 16 << 20
+	scriptOverhead = 512
+)
+
+// A Cache holds compiled scripts. When full it drops the least recently used,
+// those that only EVAL sent first. Its zero value is empty.
+type Cache struct {
+	bySHA, bySource   map[string]*Script
+	evaluated, loaded list.List // of *Script, most recently used first
+	size              int
+}
+
+// Len returns the number of scripts.
+func (c *Cache) Len() int { return len(c.bySHA) }
+
+// Flush drops every script.
+func (c *Cache) Flush() { *c = Cache{} }
+
+// Find returns the script with a SHA-1 in either case, or nil.
+func (c *Cache) Find(sha []byte) *Script {
+	s := c.bySHA[string(sha)]
+	if s == nil && len(sha) == SHALen {
+		s = c.bySHA[strings.ToLower(string(sha))]
+	}
+	if s != nil {
+		c.queue(s).MoveToFront(s.recent)
+	}
+	return s
+}
+
+// Compile returns the script for source, and caches it as EVAL does.
+func (c *Cache) Compile(source []byte) (*Script, error) { return c.add(source, false) }
+
+// Load returns the script for source, and caches it as SCRIPT LOAD does.
+func (c *Cache) Load(source []byte) (*Script, error) { return c.add(source, true) }
+
+func (c *Cache) add(source []byte, loaded bool) (*Script, error) {
+	s := c.bySource[string(source)]
+	if s != nil && (s.loaded || !loaded) {
+		c.queue(s).MoveToFront(s.recent)
+		return s, nil
+	}
+	if s != nil {
+		c.remove(s)
+	} else {
+		var err error
+		s, err = newScript(string(source))
+		if err != nil {
+			return nil, err
+		}
+	}
+	s.loaded = loaded
+	c.makeRoom(s)
+	if c.bySHA == nil {
+		c.bySHA, c.bySource = map[string]*Script{}, map[string]*Script{}
+	}
+	c.bySHA[s.SHA], c.bySource[s.source], s.recent = s, s, c.queue(s).PushFront(s)
+	c.size += s.size()
+	return s, nil
+}
+
+func (c *Cache) makeRoom(s *Script) {
+	for c.size+s.size() > maxCacheSize || (!s.loaded && c.evaluated.Len() == maxEvaluated) {
+		c.remove(cmp.Or(c.evaluated.Back(), c.loaded.Back()).Value.(*Script))
+	}
+}
+
+func (c *Cache) remove(s *Script) {
+	c.queue(s).Remove(s.recent)
+	delete(c.bySHA, s.SHA)
+	delete(c.bySource, s.source)
+	c.size -= s.size()
+}
+
+func (c *Cache) queue(s *Script) *list.List {
+	if s.loaded {
+		return &c.loaded
+	}
+	return &c.evaluated
+}
+
+func (s *Script) size() int { return len(s.source) + scriptOverhead }
+
+func newScript(source string) (*Script, error) {
+	flags, body, err := cutShebang(source)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := compile(body, "@user_script", scriptChunk)
+	if err != nil {
+		return nil, resp.Error("ERR Error compiling script (new function): " + err.Error())
+	}
+	return &Script{SHA: digest(source), Flags: flags, source: source, chunk: compiled}, nil
+}

@@ -1,0 +1,145 @@
+package lua
+
+import (
+	"crypto/sha1"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+	"github.com/yuin/gopher-lua/parse"
+)
+
+// maxSourceSize bounds the time and memory that compiling takes.
+const maxSourceSize = 1 << 20
+
+// maxShownToken is how much of a token a syntax error quotes.
+const maxShownToken = 80
+
+// The VM knows a chunk by its index in Engine.chunks.
+const (
+	preludeChunk = iota
+	scriptChunk
+	firstLoadedChunk
+)
+
+// A chunk is compiled source.
+type chunk struct {
+	name         string // is spelled as in Lua: "@file", "=label" or the source itself
+	sites        []site
+	setup        *lua.FunctionProto     // returns main
+	placeholders map[*lua.LValue]string // has the hook or builtin that each of these constants stands for
+	main         *lua.LFunction         // is set by link
+}
+
+// A syntaxError is what the rewriter panics with.
+type syntaxError struct {
+	line    int
+	message string
+}
+
+func digest(text string) string {
+	sum := sha1.Sum([]byte(text))
+	return hex.EncodeToString(sum[:])
+}
+
+func compile(source, name string, id int) (compiled *chunk, err error) {
+	c := &chunk{name: name, placeholders: map[*lua.LValue]string{}}
+	if len(source) > maxSourceSize {
+		return nil, fmt.Errorf("%s: source is longer than %d bytes", c.shortName(), maxSourceSize)
+	}
+	// The compiler panics at some programs that the parser lets through.
+	defer func() {
+		if value := recover(); value != nil {
+			problem, ok := value.(syntaxError)
+			if !ok {
+				problem = syntaxError{1, "syntax error"}
+			}
+			compiled, err = nil, fmt.Errorf("%s:%d: %s", c.shortName(), problem.line, problem.message)
+		}
+	}()
+	// No source holds its own digest, so none can spell a name that is made from it.
+	r := newRewriter(digest(source))
+	statements, err := parse.Parse(strings.NewReader(normalizeTokens(source, r.gotoAlias)), name)
+	if err != nil {
+		panic(r.parseProblem(err, source))
+	}
+	proto, err := lua.Compile(r.chunk(statements), strconv.Itoa(id))
+	if problem, ok := errors.AsType[*lua.CompileError](err); ok {
+		panic(syntaxError{r.sites[problem.Line].line, problem.Message})
+	}
+	c.sites, c.setup = r.sites, proto
+	c.findPlaceholders(proto, r.prefix)
+	return c, nil
+}
+
+func (r *rewriter) parseProblem(err error, source string) syntaxError {
+	problem, ok := errors.AsType[*parse.Error](err)
+	if !ok {
+		return syntaxError{1, err.Error()}
+	}
+	line, token, message := problem.Pos.Line, r.unalias(problem.Token), problem.Message
+	if line == parse.EOF {
+		line, token = strings.Count(source, "\n")+1, "<eof>"
+	}
+	switch message {
+	case "syntax error", "Invalid token":
+		message = "unexpected symbol"
+	case "unterminated string":
+		message = "unfinished string"
+	}
+	return syntaxError{line, fmt.Sprintf("%s near '%.*s'", message, maxShownToken, token)}
+}
+
+func (c *chunk) findPlaceholders(proto *lua.FunctionProto, prefix string) {
+	for i, constant := range proto.Constants {
+		if name, ok := strings.CutPrefix(lua.LVAsString(constant), prefix); ok {
+			c.placeholders[&proto.Constants[i]] = name
+		}
+	}
+	for _, inner := range proto.FunctionPrototypes {
+		c.findPlaceholders(inner, prefix)
+	}
+}
+
+// link binds a chunk to the frame's engine, and returns its main function. Hooks
+// become constants, which is the cheapest way to reach them and one that no
+// script can see.
+func (f frame) link(c *chunk) *lua.LFunction {
+	if c.main != nil && c.main.Env == f.globals {
+		return c.main
+	}
+	for constant, name := range c.placeholders {
+		if hook, ok := f.hooks[hookID(name)]; ok {
+			*constant = hook
+			continue
+		}
+		*constant = f.globals
+		for _, part := range strings.SplitN(name, ".", 2) {
+			*constant = (*constant).(*lua.LTable).RawGetString(part)
+		}
+	}
+	f.stack.Push(&lua.LFunction{Proto: c.setup, Env: f.globals})
+	f.stack.Call(0, 1)
+	c.main = f.stack.ToFunction(-1)
+	f.stack.Pop(1)
+	return c.main
+}
+
+// shortName is the name that error messages start with.
+func (c *chunk) shortName() string {
+	if strings.HasPrefix(c.name, "@") || strings.HasPrefix(c.name, "=") {
+		return c.name[1:]
+	}
+	const maxShown = 43
+	shown := c.name[:min(len(c.name), maxShown)]
+	if end := strings.IndexAny(shown, "\r\n"); end >= 0 {
+		shown = shown[:end]
+	}
+	if len(shown) < len(c.name) {
+		shown += "..."
+	}
+	return `[string "` + shown + `"]`
+}
