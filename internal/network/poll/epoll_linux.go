@@ -1,0 +1,172 @@
+package poll
+
+import (
+	"errors"
+	"math"
+	"net"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxEvents bounds the connections that one Wait reports.
+	maxEvents = 1024
+	// spinTime is about what it costs, both sides together, to sleep and be woken.
+	spinTime = 40 * time.Microsecond
+	// maxSpinBackoff is the most waits that go straight to sleep after a spin in vain.
+	maxSpinBackoff = 64
+)
+
+// An epollSet is the part of an epoller that its links use.
+type epollSet struct {
+	epoll  int
+	sealed []byte       // where TLS links encrypt, one at a time
+	forget func(fd int) // drops a descriptor's owner
+}
+
+// An epoller waits for sockets with epoll, on its caller's thread.
+type epoller[T any] struct {
+	epollSet
+	bell   int
+	ready  []unix.EpollEvent
+	owners []T // by descriptor
+
+	spinBackoff, skipSpins int
+}
+
+// New returns the fastest Poller that the system has.
+func New[T any]() (*Poller[T], error) {
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("epoll_create1", err)
+	}
+	p := &epoller[T]{ready: make([]unix.EpollEvent, maxEvents)}
+	p.epollSet = epollSet{epoll: epoll, forget: func(fd int) { clear(p.owners[fd : fd+1]) }}
+	p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err == nil {
+		// Edge-triggered, each write is one event, and the counter needs no reading.
+		err = p.control(unix.EPOLL_CTL_ADD, p.bell, unix.EPOLLIN|unix.EPOLLET)
+	}
+	if err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	return &Poller[T]{backend: p}, nil
+}
+
+func (p *epollSet) control(op, fd int, events uint32) error {
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
+}
+
+func (p *epoller[T]) close() error { return errors.Join(unix.Close(p.bell), unix.Close(p.epoll)) }
+
+func (p *epoller[T]) ring() {
+	_, _ = unix.Write(p.bell, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // fails only after 2^64 wakes
+}
+
+// poll fills p.ready without waiting, and so without telling the scheduler. An
+// error will recur in the wait that follows.
+func (p *epoller[T]) poll() int {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll), uintptr(unsafe.Pointer(&p.ready[0])), maxEvents, 0, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}
+
+// spin polls for a moment, since a busy client's next request comes sooner than
+// a sleeping thread can be woken. It tries ever less often while that fails.
+func (p *epoller[T]) spin() int {
+	if p.skipSpins > 0 {
+		p.skipSpins--
+		return 0
+	}
+	for start := time.Now(); time.Since(start) < spinTime; {
+		if n := p.poll(); n > 0 {
+			p.spinBackoff = 0
+			return n
+		}
+	}
+	p.skipSpins, p.spinBackoff = p.spinBackoff, min(2*p.spinBackoff+1, maxSpinBackoff)
+	return 0
+}
+
+func (p *epoller[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error) {
+	n := p.poll()
+	if n == 0 && timeout > 0 {
+		n = p.spin()
+		if n == 0 {
+			ms := min((timeout+time.Millisecond-1)/time.Millisecond, math.MaxInt32)
+			n, err = unix.EpollWait(p.epoll, p.ready, int(ms))
+		}
+	}
+	if errors.Is(err, unix.EINTR) {
+		return events, false, nil
+	} else if err != nil {
+		return events, false, os.NewSyscallError("epoll_wait", err)
+	}
+	const failed = unix.EPOLLHUP | unix.EPOLLERR
+	for _, e := range p.ready[:n] {
+		if int(e.Fd) == p.bell {
+			rang = true
+			continue
+		}
+		events = append(events, Event[T]{
+			Owner:    p.owners[e.Fd],
+			Readable: e.Events&(unix.EPOLLIN|failed) != 0,
+			Writable: e.Events&unix.EPOLLOUT != 0,
+			HungUp:   e.Events&(unix.EPOLLRDHUP|failed) != 0,
+			Failed:   e.Events&failed != 0,
+		})
+	}
+	return events, rang, nil
+}
+
+// adopt moves a socket that is plain, or TLS on a carrier, from Go's poller to this one.
+func (p *epoller[T]) adopt(socket net.Conn, owner T) (Link, error) {
+	secured, beneath := carrierOf(socket)
+	if beneath != nil {
+		socket = beneath.Conn
+	}
+	plain, ok := socket.(syscall.Conn)
+	if !ok {
+		return nil, nil
+	}
+	fd, err := duplicate(plain)
+	_ = socket.Close() // the duplicate keeps it open
+	if err != nil {
+		return nil, err
+	}
+	if err := p.add(fd, unix.EPOLLIN|unix.EPOLLRDHUP, owner); err != nil {
+		return nil, err
+	}
+	link := &polledLink{interest: interest{read: true}, poller: &p.epollSet, fd: fd}
+	if beneath != nil {
+		return secure(link, secured, beneath), nil
+	}
+	return link, nil
+}
+
+// add watches a descriptor, or closes it if it can't.
+func (p *epoller[T]) add(fd int, events uint32, owner T) error {
+	if err := p.control(unix.EPOLL_CTL_ADD, fd, events); err != nil {
+		return errors.Join(err, unix.Close(fd))
+	}
+	if missing := fd + 1 - len(p.owners); missing > 0 {
+		p.owners = append(p.owners, make([]T, missing)...)
+	}
+	p.owners[fd] = owner
+	return nil
+}
+
+func duplicate(socket syscall.Conn) (fd int, err error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
+	return fd, errors.Join(controlErr, err)
+}

@@ -1,0 +1,40 @@
+package poll
+
+import (
+	"net"
+	"time"
+)
+
+// The portable backend waits only for its bell, since every link is pumped.
+type portable[T any] struct {
+	bell  chan struct{}
+	timer *time.Timer
+}
+
+func (p *portable[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error) {
+	if len(p.bell) == 0 {
+		p.timer.Reset(timeout)
+	} else {
+		p.timer.Stop() // or select might prefer a timeout of zero to the bell
+	}
+	select {
+	case <-p.bell:
+		return events, true, nil
+	case <-p.timer.C:
+		return events, false, nil
+	}
+}
+
+func (p *portable[T]) ring() {
+	select {
+	case p.bell <- struct{}{}:
+	default:
+	}
+}
+
+func (*portable[T]) adopt(net.Conn, T) (Link, error) { return nil, nil }
+
+func (p *portable[T]) close() error {
+	p.timer.Stop()
+	return nil
+}
