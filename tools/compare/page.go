@@ -10,9 +10,9 @@ import (
 
 // The files that a report writes, from the root of the repository.
 const (
-	performancePage = "docs/performance.md"
-	readmePage      = "README.md"
-	chartFile       = "docs/speed.svg"
+	measurementsPage = "docs/measurements.md"
+	readmePage       = "README.md"
+	chartFile        = "docs/speed.svg"
 )
 
 // rewrite replaces a block of measured figures in a Markdown page.

@@ -16,7 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/tool/bench"
 )
 
-// A section is a block of docs/performance.md, and how to measure it unless flags say otherwise.
+// A section is a block of docs/measurements.md, and how to measure it unless flags say otherwise.
 type section struct {
 	name     string
 	servers  []string
@@ -53,8 +53,8 @@ func (c *comparison) newReportCommand() *cobra.Command {
 	}
 	return &cobra.Command{
 		Use:   "report [section]...",
-		Short: "Measure, and rewrite the figures in " + performancePage + " and " + readmePage,
-		Long: "Measure, and rewrite the figures in " + performancePage + " and " + readmePage + ` as each section ends.
+		Short: "Measure, and rewrite the figures in " + measurementsPage + " and " + readmePage,
+		Long: "Measure, and rewrite the figures in " + measurementsPage + " and " + readmePage + ` as each section ends.
 The sections are ` + strings.Join(names, ", ") + `; the default is all.
 Each has its own servers, peers and duration, which those flags replace.`,
 		ValidArgs: names,
@@ -110,7 +110,7 @@ func (c *comparison) report(ctx context.Context, s section, flags *pflag.FlagSet
 	fmt.Fprintf(d.out, "\n%s\n", caption)
 	fmt.Fprint(c.out, &block)
 	fmt.Fprintf(c.log, "section %s took %v\n", s.name, time.Since(began).Round(time.Second))
-	err = errors.Join(d.failures, rewrite(performancePage, s.name, block.String()))
+	err = errors.Join(d.failures, rewrite(measurementsPage, s.name, block.String()))
 	for _, write := range d.extras {
 		err = errors.Join(err, write())
 	}

@@ -110,7 +110,7 @@ func (d *draft) storage(ctx context.Context) {
 
 func (d *draft) replication(ctx context.Context) {
 	_, pause := d.runTrials(ctx, replicationTrials()).find("failover", pauseLabel+killedLeader)
-	d.headline("replication", fmt.Sprintf("A group of three resumes writing %s after its leader is killed.", pause))
+	d.headline("replication", fmt.Sprintf("A cluster of three resumes writing %s after its leader is killed.", pause))
 }
 
 func (d *draft) runTrials(ctx context.Context, trials []storageTrial) findings {
