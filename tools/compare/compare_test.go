@@ -62,7 +62,7 @@ func TestStorageTrialsAreSelectedApartFromWorkloads(t *testing.T) {
 func TestEverySectionHasItsBlock(t *testing.T) {
 	blocks := map[string][]string{readmePage: {"queues", "storage", "replication"}}
 	for _, s := range sections() {
-		blocks[measurementsPage] = append(blocks[performancePage], s.name)
+		blocks[measurementsPage] = append(blocks[measurementsPage], s.name)
 	}
 	for path, names := range blocks {
 		page, err := os.ReadFile(filepath.Join("../..", path))
