@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/millrace/millrace/internal/network/poll"
 	"github.com/millrace/millrace/internal/redis/resp"
 )
 
 const anyID = "1700000000000-0"
 
 type client struct {
-	fd     int
+	link   poll.Link
 	parser resp.Parser
 	in     []byte
 	out    resp.Writer

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"math"
 	"net"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/millrace/millrace/internal/network/poll"
 	"github.com/millrace/millrace/internal/redis/resp"
 )
 
@@ -17,25 +19,29 @@ import (
 const spinFor = 50 * time.Microsecond
 
 type loop struct {
-	listener, epoll int
-	clients         map[int]*client
-	events          [256]unix.EpollEvent
-	commit          func()
+	poller   *poll.Poller[*client]
+	events   []poll.Event[*client]
+	accepted chan net.Conn
+	commit   func()
 	counter
 }
 
-func newLoop(listener *net.TCPListener) *loop {
-	file := must(listener.File())
-	defer file.Close()
-	l := &loop{listener: must(unix.Dup(int(file.Fd()))), epoll: must(unix.EpollCreate1(0)), clients: map[int]*client{}, commit: func() {}}
-	l.watch(l.listener)
+func newLoop(listener net.Listener) *loop {
+	l := &loop{poller: must(poll.New[*client]()), accepted: make(chan net.Conn, 1), commit: func() {}}
+	l.poller.DisableSpinning() // the loop spins by itself, and never backs off
+	go func() {
+		for socket, err := listener.Accept(); !errors.Is(err, net.ErrClosed); socket, err = listener.Accept() {
+			l.accepted <- must(socket, err)
+			l.poller.Wake()
+		}
+	}()
 	return l
 }
 
 func (l *loop) run() {
 	for {
 		if !l.spin() {
-			l.poll(-1)
+			l.poll(time.Hour)
 		}
 		if l.wrote {
 			l.poll(0) // what came meanwhile shares the sync
@@ -65,36 +71,29 @@ func (l *loop) spin() bool {
 	return false
 }
 
-func (l *loop) watch(fd int) {
-	check(unix.EpollCtl(l.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}))
-}
-
 // poll answers every request that is ready, and reports whether there was anything to do.
-func (l *loop) poll(timeoutMillis int) bool {
-	n, _ := unix.EpollWait(l.epoll, l.events[:], timeoutMillis) // it can only be interrupted
-	for _, event := range l.events[:max(n, 0)] {
-		if c := l.clients[int(event.Fd)]; c != nil {
-			l.read(c)
-			continue
-		}
-		fd, _, err := unix.Accept(l.listener)
-		check(err)
-		check(unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1))
-		l.clients[fd] = &client{fd: fd}
-		l.watch(fd)
+func (l *loop) poll(timeout time.Duration) bool {
+	events, woken, err := l.poller.Wait(l.events[:0], timeout)
+	check(err)
+	l.events = events
+	for woken && len(l.accepted) > 0 {
+		c := &client{}
+		c.link = must(l.poller.Adopt(<-l.accepted, c))
+	}
+	for _, event := range events {
+		l.read(event.Owner)
 	}
 	l.deliver()
-	return n > 0
+	return woken || len(events) > 0
 }
 
 func (l *loop) read(c *client) {
 	const readSize = 256 << 10
 	c.in = slices.Grow(c.in, readSize)
-	n, _ := unix.Read(c.fd, c.in[len(c.in):cap(c.in)])
-	if n <= 0 {
+	n, err := c.link.Read(c.in[len(c.in):cap(c.in)])
+	if err != nil {
 		l.forget(c)
-		delete(l.clients, c.fd)
-		check(unix.Close(c.fd))
+		c.link.Close()
 		return
 	}
 	rest := c.in[:len(c.in)+n]
@@ -109,14 +108,17 @@ func (l *loop) read(c *client) {
 	c.in = append(c.in[:0], rest...)
 }
 
-// flush blocks until the client has taken its replies, which the load generator never keeps it from.
+// flush blocks until the client has taken its replies. That is safe, because the load generator always reads.
 func (c *client) flush() {
 	for rest := c.out.Buf; len(rest) > 0; {
-		n, err := unix.Write(c.fd, rest)
+		n, err := c.link.Write(rest)
 		if err != nil {
 			break // the next read finds that it has gone
 		}
 		rest = rest[n:]
+		if len(rest) > 0 {
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(c.link.FD()), Events: unix.POLLOUT}}, -1) // it can only be interrupted
+		}
 	}
 	c.out.Buf = c.out.Buf[:0]
 }

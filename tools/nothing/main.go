@@ -10,7 +10,6 @@ import (
 	"flag"
 	"log"
 	"net"
-	"net/netip"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
@@ -23,8 +22,7 @@ func main() {
 	sync := flag.Bool("sync", false, "sync before replying to writes")
 	flag.Parse()
 
-	listener := must(net.ListenTCP("tcp", net.TCPAddrFromAddrPort(must(netip.ParseAddrPort(net.JoinHostPort(*bind, *port))))))
-	l := newLoop(listener)
+	l := newLoop(must(net.Listen("tcp", net.JoinHostPort(*bind, *port))))
 	if *sync {
 		l.commit = syncer(filepath.Join(*dir, "block"))
 	}

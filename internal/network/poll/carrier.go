@@ -14,8 +14,17 @@ const recordHeaderSize = 5
 // Handshake runs the server's side of a TLS handshake. A Poller can serve the
 // connection that it returns without goroutines.
 func Handshake(ctx context.Context, socket net.Conn, settings *tls.Config) (*tls.Conn, error) {
+	return handshake(ctx, socket, settings, tls.Server)
+}
+
+// HandshakeAsClient is Handshake for the client's side.
+func HandshakeAsClient(ctx context.Context, socket net.Conn, settings *tls.Config) (*tls.Conn, error) {
+	return handshake(ctx, socket, settings, tls.Client)
+}
+
+func handshake(ctx context.Context, socket net.Conn, settings *tls.Config, side func(net.Conn, *tls.Config) *tls.Conn) (*tls.Conn, error) {
 	beneath := &carrier{Conn: socket, via: &recordReader{Conn: socket}}
-	secured := tls.Server(beneath, settings)
+	secured := side(beneath, settings)
 	err := secured.HandshakeContext(ctx)
 	beneath.via = socket
 	return secured, err

@@ -35,6 +35,9 @@ type epoller[T any] struct {
 	ready  []unix.EpollEvent
 	owners []T // by descriptor
 
+	timer int // a timerfd, or -1
+
+	spins                  bool
 	spinBackoff, skipSpins int
 }
 
@@ -44,7 +47,7 @@ func New[T any]() (*Poller[T], error) {
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	p := &epoller[T]{ready: make([]unix.EpollEvent, maxEvents)}
+	p := &epoller[T]{ready: make([]unix.EpollEvent, maxEvents), timer: -1, spins: true}
 	p.epollSet = epollSet{epoll: epoll, forget: func(fd int) { clear(p.owners[fd : fd+1]) }}
 	p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err == nil {
@@ -61,7 +64,28 @@ func (p *epollSet) control(op, fd int, events uint32) error {
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
 }
 
-func (p *epoller[T]) close() error { return errors.Join(unix.Close(p.bell), unix.Close(p.epoll)) }
+func (p *epoller[T]) close() error {
+	err := errors.Join(unix.Close(p.bell), unix.Close(p.epoll))
+	if p.timer >= 0 {
+		err = errors.Join(err, unix.Close(p.timer))
+	}
+	return err
+}
+
+func (p *epoller[T]) tick(interval time.Duration, owner T) error {
+	timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	if err != nil {
+		return os.NewSyscallError("timerfd_create", err)
+	}
+	if err := p.add(timer, unix.EPOLLIN, owner); err != nil {
+		return err
+	}
+	p.timer = timer
+	every := unix.NsecToTimespec(int64(interval))
+	return os.NewSyscallError("timerfd_settime", unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Interval: every, Value: every}, nil))
+}
+
+func (p *epoller[T]) disableSpinning() { p.spins = false }
 
 func (p *epoller[T]) ring() {
 	_, _ = unix.Write(p.bell, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // fails only after 2^64 wakes
@@ -94,15 +118,25 @@ func (p *epoller[T]) spin() int {
 	return 0
 }
 
-func (p *epoller[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error) {
-	n := p.poll()
-	if n == 0 && timeout > 0 {
-		n = p.spin()
-		if n == 0 {
-			ms := min((timeout+time.Millisecond-1)/time.Millisecond, math.MaxInt32)
-			n, err = unix.EpollWait(p.epoll, p.ready, int(ms))
+// fill fills p.ready with what is ready within timeout.
+func (p *epoller[T]) fill(timeout time.Duration) (int, error) {
+	if timeout <= 0 {
+		return p.poll(), nil
+	}
+	if p.spins {
+		if n := p.poll(); n > 0 {
+			return n, nil
+		}
+		if n := p.spin(); n > 0 {
+			return n, nil
 		}
 	}
+	ms := min((timeout+time.Millisecond-1)/time.Millisecond, math.MaxInt32)
+	return unix.EpollWait(p.epoll, p.ready, int(ms))
+}
+
+func (p *epoller[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error) {
+	n, err := p.fill(timeout)
 	if errors.Is(err, unix.EINTR) {
 		return events, false, nil
 	} else if err != nil {
@@ -110,17 +144,22 @@ func (p *epoller[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[T
 	}
 	const failed = unix.EPOLLHUP | unix.EPOLLERR
 	for _, e := range p.ready[:n] {
-		if int(e.Fd) == p.bell {
+		switch int(e.Fd) {
+		case p.bell:
 			rang = true
-			continue
+		case p.timer:
+			var expirations [8]byte
+			_, _ = unix.Read(p.timer, expirations[:]) // only to rearm it
+			events = append(events, Event[T]{Owner: p.owners[e.Fd]})
+		default:
+			events = append(events, Event[T]{
+				Owner:    p.owners[e.Fd],
+				Readable: e.Events&(unix.EPOLLIN|failed) != 0,
+				Writable: e.Events&unix.EPOLLOUT != 0,
+				HungUp:   e.Events&(unix.EPOLLRDHUP|failed) != 0,
+				Failed:   e.Events&failed != 0,
+			})
 		}
-		events = append(events, Event[T]{
-			Owner:    p.owners[e.Fd],
-			Readable: e.Events&(unix.EPOLLIN|failed) != 0,
-			Writable: e.Events&unix.EPOLLOUT != 0,
-			HungUp:   e.Events&(unix.EPOLLRDHUP|failed) != 0,
-			Failed:   e.Events&failed != 0,
-		})
 	}
 	return events, rang, nil
 }

@@ -2,8 +2,8 @@
 //
 // A Poller adopts sockets as links and reports their readiness as events. Events are
 // level-triggered: a link that is watched for reading is reported until its input is taken.
-// On Linux, plain sockets and those from Handshake are served by epoll on the caller's
-// goroutine. Any other connection is "pumped": a goroutine each way moves its bytes.
+// On Linux, plain sockets and TLS connections from this package's handshakes are served by epoll
+// on the caller's goroutine. Any other connection is "pumped": two goroutines move its bytes.
 //
 // A Poller and its links belong to one goroutine. Only Wake may be called from others.
 package poll
@@ -64,6 +64,8 @@ type backend[T any] interface {
 	ring()
 	// adopt returns no link and no error for a socket that has to be pumped.
 	adopt(socket net.Conn, owner T) (Link, error)
+	tick(interval time.Duration, owner T) error
+	disableSpinning()
 	close() error
 }
 
@@ -132,6 +134,16 @@ func (p *Poller[T]) Adopt(socket net.Conn, owner T) (Link, error) {
 	}
 	return newPumpedLink(p, socket, owner), nil
 }
+
+// Tick has Wait report an event for owner, with no flag set, at every interval. Unlike
+// Wait's timeout, it is finer than a millisecond. It may be called once.
+func (p *Poller[T]) Tick(interval time.Duration, owner T) error {
+	return p.backend.tick(interval, owner)
+}
+
+// DisableSpinning has Wait sleep at once when nothing is ready, which saves processor time
+// and costs latency.
+func (p *Poller[T]) DisableSpinning() { p.backend.disableSpinning() }
 
 // Close waits for the goroutines of closed links. The caller closes the links first.
 func (p *Poller[T]) Close() error {

@@ -81,3 +81,15 @@ func TestInputIsReportedUntilItIsTaken(t *testing.T) {
 		}
 	})
 }
+
+func TestTicksRecur(t *testing.T) {
+	eachPoller(t, func(t *testing.T, p *Poller[string]) {
+		p.DisableSpinning()
+		must.Succeed(t, p.Tick(100*time.Microsecond, "timer"))
+		for range 3 {
+			if event := nextEvent(t, p); event != (Event[string]{Owner: "timer"}) {
+				t.Fatalf("got %+v", event)
+			}
+		}
+	})
+}

@@ -9,6 +9,9 @@ import (
 type portable[T any] struct {
 	bell  chan struct{}
 	timer *time.Timer
+
+	ticks     <-chan time.Time // nil until tick is called
+	tickOwner T
 }
 
 func (p *portable[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error) {
@@ -20,6 +23,8 @@ func (p *portable[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[
 	select {
 	case <-p.bell:
 		return events, true, nil
+	case <-p.ticks:
+		return append(events, Event[T]{Owner: p.tickOwner}), false, nil
 	case <-p.timer.C:
 		return events, false, nil
 	}
@@ -33,6 +38,13 @@ func (p *portable[T]) ring() {
 }
 
 func (*portable[T]) adopt(net.Conn, T) (Link, error) { return nil, nil }
+
+func (p *portable[T]) tick(interval time.Duration, owner T) error {
+	p.ticks, p.tickOwner = time.Tick(interval), owner
+	return nil
+}
+
+func (*portable[T]) disableSpinning() {}
 
 func (p *portable[T]) close() error {
 	p.timer.Stop()

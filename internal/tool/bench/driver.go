@@ -4,105 +4,91 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync"
-	"time"
+	"os"
+
+	"github.com/millrace/millrace/internal/network/poll"
 )
 
-// A goroutineDriver runs a load over net.Conn, with a goroutine for each client.
-type goroutineDriver struct {
-	mu   sync.Mutex // guards the load and its clients; never held during I/O
-	load *load
-	over bool
-	end  chan error // gets the outcome, once
-}
-
-func driveGoroutines(ctx context.Context, l *load) error {
-	d := &goroutineDriver{load: l, end: make(chan error, 1)}
-	ctx, cancel := context.WithCancel(ctx)
-	var group sync.WaitGroup
-	defer group.Wait()
-	defer l.disconnect()
-	defer cancel()
-
-	l.start()
+// drive runs a load on one goroutine, at one read and one write a round trip.
+func (l *load) drive(ctx context.Context) error {
+	poller, err := poll.New[*client]()
+	if err != nil {
+		return err
+	}
+	defer poller.Close()
+	poller.DisableSpinning() // it would take processor time from a server on the same machine
 	for _, c := range l.clients {
-		group.Go(func() { d.serve(c) })
+		if c.link, err = poller.Adopt(c.conn.Socket, c); err != nil {
+			return err
+		}
+		defer c.link.Close()
 	}
 	if l.pacer != nil {
-		group.Go(func() { d.pace(ctx, l.pacer) })
-	}
-	ticker := time.NewTicker(superviseEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case err := <-d.end:
+		if err := poller.Tick(l.pacer.interval(), l.pacer.client); err != nil {
 			return err
-		case <-ticker.C:
-			d.step(func() error { l.readClock(); return l.supervise(ctx) })
 		}
 	}
-}
-
-// step calls f under the lock, unless the load is over, and reports whether the load goes on.
-func (d *goroutineDriver) step(f func() error) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.over {
-		return false
-	}
-	err := f()
-	if d.over = err != nil || d.load.finished(); d.over {
-		if err == nil {
-			err = d.load.verdict()
+	l.start()
+	for _, c := range l.clients {
+		if err := c.flush(); err != nil {
+			return err
 		}
-		d.end <- err
 	}
-	return !d.over
+	for events := []poll.Event[*client](nil); !l.finished(); {
+		if events, _, err = poller.Wait(events[:0], superviseEvery); err != nil {
+			return err
+		}
+		if len(events) == 0 {
+			l.readClock()
+		}
+		for _, event := range events {
+			if err := event.Owner.serve(event); err != nil {
+				return err
+			}
+		}
+		if err := l.supervise(ctx); err != nil {
+			return err
+		}
+	}
+	return l.checkDeliveries()
 }
 
-func (d *goroutineDriver) fail(err error) {
-	if errors.Is(err, io.EOF) {
-		err = errClosed
+func (c *client) serve(event poll.Event[*client]) (err error) {
+	switch {
+	case event.Readable:
+		err = c.read()
+	case !event.Writable && c.load.pacer != nil && c == c.load.pacer.client: // a tick has no flag set
+		err = c.load.pacer.tick()
 	}
-	d.step(func() error { return err })
-}
-
-// exchange calls f as a step and writes what it queued, swapping buffers with the client.
-func (d *goroutineDriver) exchange(c *client, spare *[]byte, f func() error) bool {
-	goOn := d.step(func() error {
-		err := f()
-		*spare, c.out = c.out, (*spare)[:0]
+	if err != nil {
 		return err
-	})
-	if goOn && len(*spare) > 0 {
-		if _, err := c.conn.Socket.Write(*spare); err != nil {
-			d.fail(err)
-			return false
-		}
 	}
-	return goOn
+	return c.flush()
 }
 
-func (d *goroutineDriver) serve(c *client) {
-	var spare []byte
-	for n := 0; d.exchange(c, &spare, func() error { return c.received(n) }); {
-		var err error
-		if n, err = c.conn.Socket.Read(c.room()); err != nil {
-			d.fail(err)
-			return
-		}
+func (c *client) read() error {
+	n, err := c.link.Read(c.room())
+	switch {
+	case n > 0:
+		return c.received(n)
+	case errors.Is(err, io.EOF):
+		return errClosed
 	}
+	return os.NewSyscallError("read", err)
 }
 
-func (d *goroutineDriver) pace(ctx context.Context, p *pacer) {
-	ticker := time.NewTicker(p.interval())
-	defer ticker.Stop()
-	var spare []byte
-	for d.exchange(p.client, &spare, p.tick) {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+// flush writes as much of the client's output as the socket takes.
+func (c *client) flush() error {
+	if len(c.out) == 0 {
+		return nil
 	}
+	n, err := c.link.Write(c.out[c.written:])
+	if err != nil {
+		return os.NewSyscallError("write", err)
+	}
+	c.written += n
+	if c.written == len(c.out) {
+		c.written, c.out = 0, c.out[:0]
+	}
+	return c.link.Watch(true, len(c.out) > 0)
 }

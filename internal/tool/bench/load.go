@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace/millrace/internal/network/poll"
 	"github.com/millrace/millrace/internal/tool/remote"
 )
 
@@ -18,8 +19,7 @@ const (
 
 var errClosed = errors.New("the server closed a connection")
 
-// A load is the state that the clients of one stage share. It does no I/O: a driver moves the bytes,
-// and calls the load and its clients from one goroutine at a time.
+// A load is the state that the clients of one stage share. One goroutine runs them all.
 //
 // When the time is up, clients send nothing new, but what is under way completes and counts. So the
 // rate is all of the work over all of the time, and every message sent is known to have arrived.
@@ -63,7 +63,7 @@ func (s *Session) newLoad(stage string, p Params) *load {
 	}
 }
 
-// start starts the clock and has every client queue its first requests, unless it has settled.
+// start starts the clock and has every client queue its first requests, unless it has blocked already.
 func (l *load) start() {
 	l.started = time.Now()
 	for _, c := range l.clients {
@@ -79,8 +79,8 @@ func (l *load) timeIsUp() bool { return l.Duration > 0 && l.now >= l.Duration }
 
 func (l *load) finished() bool { return l.busy == 0 && l.owed <= 0 }
 
-// verdict is called once the load has finished.
-func (l *load) verdict() error {
+// checkDeliveries is called once the load has finished.
+func (l *load) checkDeliveries() error {
 	if l.owed < 0 {
 		return fmt.Errorf("%d more messages arrived than were sent", -l.owed)
 	}
@@ -110,21 +110,17 @@ func (l *load) supervise(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (l *load) disconnect() {
-	for _, c := range l.clients {
-		c.conn.Close()
-	}
-}
-
 // A client is one connection's buffers and the actor that decides what it sends.
 type client struct {
 	load    *load
 	number  int
 	conn    *remote.Conn
+	link    poll.Link // takes over from conn when the load starts
 	actor   actor
 	skimmer skimmer
 	in      []byte // the start of a value that has not fully arrived
-	out     []byte // requests for the driver to write
+	out     []byte // queued requests
+	written int    // how much of out the link has taken
 
 	started    bool
 	confirming bool // it awaits the reply to WAITAOF
@@ -148,9 +144,9 @@ func (c *client) send(t *template) { c.out = t.stamp(c.out, &c.load.values) }
 // wrap encloses the requests that were queued after the first bytes of the output.
 func (c *client) wrap(from int) { c.out = c.load.wrapper.wrap(c.out, from) }
 
-// room returns the space for the driver to read into.
+// room returns the space to read into. A TLS link needs more than two records' worth.
 func (c *client) room() []byte {
-	if cap(c.in)-len(c.in) < readSize/2 {
+	if cap(c.in)-len(c.in) < readSize*3/4 {
 		c.in = slices.Grow(c.in, readSize)
 	}
 	return c.in[len(c.in):cap(c.in)]
@@ -180,7 +176,7 @@ func (c *client) received(n int) error {
 	return nil
 }
 
-// skim is the skimmer's, for the replies that the actor expects.
+// skim is like skimmer.skim, but passes over the replies to MULTI and EXEC that the wrapper added.
 func (c *client) skim(in []byte) (used int, complete bool, err error) {
 	if c.load.wrapper.Wrapping != InTransaction {
 		return c.skimmer.skim(in)

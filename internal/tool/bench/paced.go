@@ -31,7 +31,7 @@ func pace(command string, followed bool) role {
 	}}
 }
 
-// interval is how often the driver should call tick.
+// interval is how often tick should be called.
 func (p *pacer) interval() time.Duration {
 	const shortest = 50 * time.Microsecond
 	return max(time.Second/time.Duration(p.load.Rate), shortest)

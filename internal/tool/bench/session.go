@@ -107,7 +107,7 @@ func (s *Session) Repeat(ctx context.Context, total int, p Params, commands ...s
 	for i, command := range commands {
 		requests[i] = request{command, anything}
 	}
-	return s.drive(ctx, l, []role{send(requests...)})
+	return s.runRoles(ctx, l, []role{send(requests...)})
 }
 
 // Measure runs w's clients against the keys that Prepare made.
@@ -124,7 +124,7 @@ func (s *Session) Measure(ctx context.Context, w Workload) (Result, error) {
 	if replicas := s.target.WaitAOF; replicas > 0 && !w.ReadOnly {
 		l.waitAOF = resp.AppendCommand(nil, "WAITAOF", "1", strconv.Itoa(replicas), "0")
 	}
-	if err := s.drive(ctx, l, w.roles); err != nil {
+	if err := s.runRoles(ctx, l, w.roles); err != nil {
 		return Result{}, err
 	}
 	if w.audit != nil {
@@ -143,9 +143,8 @@ func (s *Session) Measure(ctx context.Context, w Workload) (Result, error) {
 	}, nil
 }
 
-// drive connects the clients of every role and runs them until the load is finished.
-func (s *Session) drive(ctx context.Context, l *load, roles []role) error {
-	defer l.disconnect()
+// runRoles connects the clients of every role and runs them until the load is finished.
+func (s *Session) runRoles(ctx context.Context, l *load, roles []role) error {
 	for _, role := range roles {
 		clients := l.Clients
 		if role.clients != nil {
@@ -157,18 +156,17 @@ func (s *Session) drive(ctx context.Context, l *load, roles []role) error {
 			if c.conn, err = s.target.dial(ctx, c.words(role.greeting)); err != nil {
 				return err
 			}
+			defer c.conn.Close()
 			c.actor = role.cast(c)
-			if l.clients = append(l.clients, c); role.settles {
+			l.clients = append(l.clients, c)
+			if role.settles {
 				if err := c.settle(); err != nil {
 					return err
 				}
 			}
 		}
 	}
-	if s.target.TLS != nil {
-		return driveGoroutines(ctx, l)
-	}
-	return drivePlain(ctx, l)
+	return l.drive(ctx)
 }
 
 // Clean deletes the session's keys.

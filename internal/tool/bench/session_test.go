@@ -95,7 +95,7 @@ func (f *fakeServer) session(t *testing.T, useTLS bool, timeout time.Duration) *
 	return session
 }
 
-// eachDriver runs test over plain TCP and over TLS, which has a driver of its own.
+// eachDriver runs test over plain TCP and over TLS.
 func eachDriver(t *testing.T, test func(t *testing.T, useTLS bool)) {
 	t.Run("plain", func(t *testing.T) { t.Parallel(); test(t, false) })
 	t.Run("tls", func(t *testing.T) { t.Parallel(); test(t, true) })

@@ -11,6 +11,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/millrace/millrace/internal/network/poll"
 	"github.com/millrace/millrace/internal/redis/resp"
 )
 
@@ -39,23 +40,35 @@ func (s Server) Dial(ctx context.Context) (*Conn, error) {
 	timeout := cmp.Or(s.Timeout, DefaultTimeout)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	dial := new(net.Dialer).DialContext
-	if s.TLS != nil {
-		dial = (&tls.Dialer{Config: s.TLS}).DialContext
-	}
-	socket, err := dial(ctx, "tcp", s.Address)
+	socket, err := s.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{Socket: socket, in: bufio.NewReader(socket), timeout: timeout}
-	if _, err := c.Do(s.handshake()...); err != nil {
+	if _, err := c.Do(s.greeting()...); err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (s Server) handshake() []string {
+func (s Server) connect(ctx context.Context) (net.Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address)
+	if err != nil || s.TLS == nil {
+		return socket, err
+	}
+	host, _, _ := net.SplitHostPort(s.Address) // dialing has checked it
+	settings := s.TLS.Clone()
+	settings.ServerName = cmp.Or(settings.ServerName, host)
+	secured, err := poll.HandshakeAsClient(ctx, socket, settings) // so that a load can poll it
+	if err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	return secured, nil
+}
+
+func (s Server) greeting() []string {
 	var command []string
 	if s.RESP3 {
 		command = []string{"HELLO", "3"}
