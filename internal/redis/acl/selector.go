@@ -55,8 +55,8 @@ func (s Selector) clone() Selector {
 	return s
 }
 
-// HasSpace reports whether text could not stand as one word of a rule.
-func HasSpace(text string) bool { return strings.ContainsAny(text, " \t\n\v\f\r\x00") }
+// hasSpace reports whether text could not stand as one word of a rule.
+func hasSpace(text string) bool { return strings.ContainsAny(text, " \t\n\v\f\r\x00") }
 
 // lower changes only ASCII letters, since rules may hold any bytes.
 func lower(text string) string {
@@ -108,7 +108,7 @@ func (s *Selector) addKeys(rule string) error {
 			access |= kind
 		}
 	}
-	if access == 0 || HasSpace(pattern) {
+	if access == 0 || hasSpace(pattern) {
 		return errSyntax
 	}
 	if i := slices.IndexFunc(s.keys, func(k keyPattern) bool { return k.pattern == pattern }); i >= 0 {
@@ -123,7 +123,7 @@ func (s *Selector) addChannels(pattern string) error {
 	switch {
 	case s.allChannels:
 		return errAfterAllChannels
-	case HasSpace(pattern):
+	case hasSpace(pattern):
 		return errSyntax
 	case !slices.Contains(s.channels, pattern):
 		s.channels = append(s.channels, pattern)
@@ -142,7 +142,7 @@ func (s *Selector) addCommandRule(rule string, commands Commands) error {
 		s.allow(commands, allow, func(c Command) bool { return c.Categories&category != 0 })
 	case commands.id(name) >= 0:
 		s.allow(commands, allow, func(c Command) bool { return c.covers(name) })
-	case isRedisOnly(name) && !HasSpace(name):
+	case isRedisOnly(name) && !hasSpace(name):
 	case allow && strings.Contains(name, "|"):
 		if err := s.allowFirstArg(name, commands); err != nil {
 			return err
@@ -173,7 +173,7 @@ func (s *Selector) allowFirstArg(rule string, commands Commands) error {
 		return errUnknownCommand
 	case strings.Contains(name, "|"):
 		return errNestedFirstArg
-	case arg == "" || HasSpace(arg):
+	case arg == "" || hasSpace(arg):
 		return errSyntax
 	case commands.hasSubcommands(name):
 		return errUnknownCommand

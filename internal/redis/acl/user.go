@@ -18,7 +18,7 @@ var (
 	errBadHash        = errors.New("The password hash must be exactly 64 characters and contain only lowercase hexadecimal characters")
 	errUnclosed       = errors.New("Unmatched parenthesis in acl selector")
 
-	// ErrBadName is for a name that HasSpace.
+	// ErrBadName is for a name with a space or a NUL in it.
 	ErrBadName = errors.New("Usernames can't contain spaces or null characters")
 )
 
@@ -117,7 +117,7 @@ type Parser struct {
 
 // New returns a user that has nothing but the rules.
 func (p Parser) New(name string, rules ...string) (*User, error) {
-	if HasSpace(name) {
+	if hasSpace(name) {
 		return nil, ErrBadName
 	}
 	return p.Change(&User{Name: name, Selectors: []Selector{p.newSelector()}}, rules...)

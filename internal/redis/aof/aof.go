@@ -49,7 +49,7 @@ func Begins(data []byte) bool { return data[0] == '*' || data[0] == '#' }
 // A Reader reads commands.
 type Reader struct {
 	in       *bufio.Reader
-	position int64
+	consumed int64
 	complete int64
 }
 
@@ -67,7 +67,7 @@ func (r *Reader) Next(b *Batch) error {
 	for inTransaction := false; ; {
 		c, err := r.command(b)
 		switch {
-		case errors.Is(err, io.EOF) && r.position == r.complete:
+		case errors.Is(err, io.EOF) && r.consumed == r.complete:
 			return io.EOF
 		case errors.Is(err, io.EOF):
 			err = io.ErrUnexpectedEOF
@@ -86,7 +86,7 @@ func (r *Reader) Next(b *Batch) error {
 			return fmt.Errorf("offset %d: %w", c.Offset, err)
 		}
 		if !inTransaction {
-			r.complete = r.position
+			r.complete = r.consumed
 			return nil
 		}
 	}
@@ -97,7 +97,7 @@ var ErrSyntax = errors.New("the data is damaged")
 
 // command returns no Args for an annotation, such as a timestamp.
 func (r *Reader) command(b *Batch) (Command, error) {
-	c := Command{Offset: r.position}
+	c := Command{Offset: r.consumed}
 	line, err := r.line()
 	if err != nil || line[0] == '#' {
 		return c, err
@@ -113,7 +113,7 @@ func (r *Reader) command(b *Batch) (Command, error) {
 
 func (r *Reader) line() ([]byte, error) {
 	line, err := r.in.ReadSlice('\n')
-	r.position += int64(len(line))
+	r.consumed += int64(len(line))
 	if errors.Is(err, bufio.ErrBufferFull) || errors.Is(err, io.EOF) && len(line) > 0 && !bytes.ContainsAny(line[:1], "*$#") {
 		err = fmt.Errorf("%w: %.20q begins no command", ErrSyntax, line)
 	}
@@ -140,7 +140,7 @@ func (r *Reader) argument(b *Batch) error {
 		step, end := min(left, readStep), len(b.data)
 		b.data = slices.Grow(b.data, step)[:end+step]
 		step, err = io.ReadFull(r.in, b.data[end:])
-		r.position, left = r.position+int64(step), left-step
+		r.consumed, left = r.consumed+int64(step), left-step
 	}
 	if err != nil {
 		return err

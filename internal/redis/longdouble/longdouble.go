@@ -17,7 +17,7 @@ const (
 	decimals    = 17
 )
 
-// syntax is what C's strtold reads, less NaN and leading space. Its groups are
+// syntax is what C's strtold reads, less NaN and leading space. Its submatches are
 // the infinity, then the digits and exponent of a decimal and of a hex number.
 var syntax = regexp.MustCompile(`^[+-]?(?i:(inf|infinity)` +
 	`|(\d+\.?\d*|\.\d+)(?:e([+-]?\d+))?` +
@@ -50,16 +50,16 @@ func Parse(text []byte) (Float, bool) {
 	if f, ok := parsePlain(text); ok {
 		return f, true
 	}
-	groups := syntax.FindSubmatch(text)
-	if groups == nil {
+	parts := syntax.FindSubmatch(text)
+	if parts == nil {
 		return Float{}, false
 	}
-	if groups[1] != nil {
+	if parts[1] != nil {
 		return Float{new(big.Float).SetInf(text[0] == '-')}, true
 	}
-	digits, exponent := groups[2], groups[3]
+	digits, exponent := parts[2], parts[3]
 	if digits == nil {
-		digits, exponent = groups[4], groups[5]
+		digits, exponent = parts[4], parts[5]
 	}
 	if len(bytes.Trim(digits, "0.")) == 0 {
 		return Float{}, true

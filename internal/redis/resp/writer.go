@@ -142,7 +142,7 @@ func (w *Writer) aggregate(kind byte, n, resp2Len int) {
 	}
 }
 
-// Mark returns the current position, for InsertArray and Truncate.
+// Mark returns the current offset, for InsertArray and Truncate.
 func (w *Writer) Mark() int { return len(w.Buf) }
 
 // Truncate takes back everything written since mark.

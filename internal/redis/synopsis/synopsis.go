@@ -86,7 +86,7 @@ func (p *parser) sequence() ([]Argument, error) {
 		var err error
 		switch {
 		case word == "[" || word == "<":
-			arguments, err = p.group(arguments, word == "[")
+			arguments, err = p.brackets(arguments, word == "[")
 		case strings.ContainsFunc(word, unicode.IsLower):
 			arguments = append(arguments, Argument{Kind: Value, Name: word})
 		default:
@@ -99,8 +99,8 @@ func (p *parser) sequence() ([]Argument, error) {
 	return arguments, nil
 }
 
-// group reads what follows an opening bracket, and adds it to before.
-func (p *parser) group(before []Argument, optional bool) ([]Argument, error) {
+// brackets reads what follows an opening bracket, and adds it to before.
+func (p *parser) brackets(before []Argument, optional bool) ([]Argument, error) {
 	var alternatives, last []Argument
 	for more := true; more; more = p.take("|") {
 		var err error
@@ -112,23 +112,23 @@ func (p *parser) group(before []Argument, optional bool) ([]Argument, error) {
 		}
 		alternatives = append(alternatives, join(last))
 	}
-	group := alternatives[0]
+	enclosed := alternatives[0]
 	if len(alternatives) > 1 {
-		group = Argument{Kind: OneOf, Name: group.Name + "-or-other", Parts: alternatives}
-		last = []Argument{group}
+		enclosed = Argument{Kind: OneOf, Name: enclosed.Name + "-or-other", Parts: alternatives}
+		last = []Argument{enclosed}
 	}
 	repeats := p.take("...")
 	if closed := optional && p.take("]") || !optional && p.take(">"); !closed {
 		return nil, errors.New("a bracket is not closed")
 	}
 	if repeats {
-		group.Multiple, group.MultipleToken = true, group.Token != "" && group.Kind != Literal
+		enclosed.Multiple, enclosed.MultipleToken = true, enclosed.Token != "" && enclosed.Kind != Literal
 		if start := len(before) - len(last); start >= 0 && reflect.DeepEqual(before[start:], last) {
-			return append(before[:start], group), nil
+			return append(before[:start], enclosed), nil
 		}
 	}
-	group.Optional = group.Optional || optional
-	return append(before, group), nil
+	enclosed.Optional = enclosed.Optional || optional
+	return append(before, enclosed), nil
 }
 
 // join makes one argument of several, with a leading literal as its token.

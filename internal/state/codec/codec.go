@@ -88,6 +88,13 @@ func (r *Reader) More() bool { return len(r.rest) > 0 }
 // Fail marks the input as malformed.
 func (r *Reader) Fail() { r.rest, r.failed = nil, true }
 
+// Require marks the input as malformed unless ok.
+func (r *Reader) Require(ok bool) {
+	if !ok {
+		r.Fail()
+	}
+}
+
 // Err returns ErrMalformed if any read has failed.
 func (r *Reader) Err() error {
 	if r.failed {
@@ -98,15 +105,13 @@ func (r *Reader) Err() error {
 
 // End is Err for a record that must have been read whole.
 func (r *Reader) End() error {
-	if r.More() {
-		r.Fail()
-	}
+	r.Require(!r.More())
 	return r.Err()
 }
 
 // Byte reads one byte.
 func (r *Reader) Byte() byte {
-	if b := r.take(1); b != nil {
+	if b := r.Raw(1); b != nil {
 		return b[0]
 	}
 	return 0
@@ -133,9 +138,12 @@ func (r *Reader) Int() int64 {
 }
 
 // Size reads what Writer.Size wrote.
-func (r *Reader) Size() int {
+func (r *Reader) Size() int { return r.SizeUpTo(math.MaxInt) }
+
+// SizeUpTo is Size for a number that must not exceed limit.
+func (r *Reader) SizeUpTo(limit int) int {
 	n := r.Uint()
-	if n > math.MaxInt {
+	if n > uint64(limit) {
 		r.Fail()
 		return 0
 	}
@@ -155,25 +163,23 @@ func (r *Reader) Count() int {
 
 // Float reads what Writer.Float wrote.
 func (r *Reader) Float() float64 {
-	if b := r.take(8); b != nil {
+	if b := r.Raw(8); b != nil {
 		return math.Float64frombits(binary.LittleEndian.Uint64(b))
 	}
 	return 0
 }
 
 // Bytes reads a length-prefixed value. The result aliases the input.
-func (r *Reader) Bytes() []byte { return r.take(r.Size()) }
+func (r *Reader) Bytes() []byte { return r.Raw(r.Size()) }
 
 // Text reads a length-prefixed value into a new string.
 func (r *Reader) Text() string { return string(r.Bytes()) }
 
-// Raw reads n bytes that have no length before them. The result aliases the input.
-func (r *Reader) Raw(n int) []byte { return r.take(n) }
-
 // Rest reads all that is left. The result aliases the input.
-func (r *Reader) Rest() []byte { return r.take(len(r.rest)) }
+func (r *Reader) Rest() []byte { return r.Raw(len(r.rest)) }
 
-func (r *Reader) take(n int) []byte {
+// Raw reads n bytes that have no length before them. The result aliases the input.
+func (r *Reader) Raw(n int) []byte {
 	if n > len(r.rest) {
 		r.Fail()
 		return nil

@@ -40,7 +40,7 @@ func (g *segment) put(s slot) {
 	g.taken++
 }
 
-// locate returns the position of a slot that is present.
+// locate returns the index of a slot that is present.
 func (g *segment) locate(s slot) int {
 	p := home(g.slots, s.hash)
 	for g.slots[p] != s {
@@ -69,9 +69,9 @@ type directory struct {
 	depth    int
 }
 
-func (d *directory) position(hash uint32) int { return int(uint64(hash) >> (32 - d.depth)) }
+func (d *directory) segmentIndex(hash uint32) int { return int(uint64(hash) >> (32 - d.depth)) }
 
-func (d *directory) segmentOf(hash uint32) *segment { return d.segments[d.position(hash)] }
+func (d *directory) segmentOf(hash uint32) *segment { return d.segments[d.segmentIndex(hash)] }
 
 func (d *directory) add(s slot) {
 	if d.segments == nil {
@@ -124,7 +124,7 @@ func (d *directory) grow(g *segment, hash uint32) {
 func (d *directory) install(hash uint32, depth, slots int) {
 	g := &segment{slots: make([]slot, slots), depth: depth}
 	span := 1 << (d.depth - depth)
-	first := d.position(hash) &^ (span - 1)
+	first := d.segmentIndex(hash) &^ (span - 1)
 	for i := range span {
 		d.segments[first+i] = g
 	}

@@ -27,7 +27,7 @@ type compact struct {
 
 func (c *compact) count() int             { return c.pairs.Len() / 2 }
 func (c *compact) memory() int            { return c.pairs.Memory() + 8*cap(c.expiries) }
-func (c *compact) index(field []byte) int { return c.pairs.Index(field, 2) >> 1 } // keeps -1
+func (c *compact) index(field []byte) int { return c.pairs.Index(field, 2) >> 1 } // unlike a division, the shift keeps -1
 func (c *compact) nextExpiry() int64      { return c.expiryAt(0) }
 func (c *compact) firstToExpire() int     { return 0 }
 
@@ -108,7 +108,5 @@ func (c *compact) load(head *codec.Reader) {
 	for range head.Count() {
 		c.expiries = append(c.expiries, ReadExpiry(head))
 	}
-	if c.pairs.Len()%2 != 0 || len(c.expiries) > c.count() || !slices.IsSorted(c.expiries) || slices.Contains(c.expiries, 0) {
-		head.Fail()
-	}
+	head.Require(c.pairs.Len()%2 == 0 && len(c.expiries) <= c.count() && slices.IsSorted(c.expiries) && !slices.Contains(c.expiries, 0))
 }

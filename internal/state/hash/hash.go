@@ -40,6 +40,17 @@ type Hash struct {
 	large   *large // nil while compact
 }
 
+// An Editor changes a Hash. It cannot be made from one, since its field is unexported.
+type Editor struct{ *hash }
+
+type hash = Hash
+
+// New returns the editor of an empty hash.
+func New() Editor { return Editor{new(Hash)} }
+
+// ReadOnly returns the hash without the means to change it.
+func (h Editor) ReadOnly() *Hash { return h.hash }
+
 func (h *Hash) layout() layout {
 	if h.large != nil {
 		return h.large
@@ -92,7 +103,7 @@ func (h *Hash) Scan(cursor uint64, count int, visit func(field, value []byte)) u
 
 // Reserve readies an empty hash for the given fields and values, which
 // alternate, so that setting them allocates once.
-func (h *Hash) Reserve(pairs [][]byte) {
+func (h Editor) Reserve(pairs [][]byte) {
 	size := 0
 	for _, text := range pairs {
 		size += len(text)
@@ -104,7 +115,7 @@ func (h *Hash) Reserve(pairs [][]byte) {
 
 // Set gives a field a value, and reports whether the field is new. An old field
 // loses its expiry unless keepExpiry is set.
-func (h *Hash) Set(field, value []byte, keepExpiry bool) bool {
+func (h Editor) Set(field, value []byte, keepExpiry bool) bool {
 	i := h.layout().index(field)
 	if h.large == nil && !h.compact.admit(i, field, value) {
 		h.large, h.compact = newLarge(&h.compact), compact{}
@@ -122,7 +133,7 @@ func (h *Hash) Set(field, value []byte, keepExpiry bool) bool {
 }
 
 // Delete removes a field and reports whether it was present.
-func (h *Hash) Delete(field []byte) bool {
+func (h Editor) Delete(field []byte) bool {
 	i := h.layout().index(field)
 	if i >= 0 {
 		h.layout().deleteAt(i)
@@ -141,7 +152,7 @@ func (h *Hash) Expiry(field []byte) (expiry int64, found bool) {
 
 // SetExpiry changes the time at which a field expires, and reports whether the
 // field is present.
-func (h *Hash) SetExpiry(field []byte, expiry int64) bool {
+func (h Editor) SetExpiry(field []byte, expiry int64) bool {
 	i := h.layout().index(field)
 	if i >= 0 && (expiry != 0 || h.layout().expiryAt(i) != 0) {
 		h.layout().setExpiry(i, expiry)
@@ -154,7 +165,7 @@ func (h *Hash) NextExpiry() int64 { return h.layout().nextExpiry() }
 
 // DeleteDue removes up to limit fields that expire before now, earliest first,
 // and returns how many it removed.
-func (h *Hash) DeleteDue(now int64, limit int) int {
+func (h Editor) DeleteDue(now int64, limit int) int {
 	fields, removed := h.layout(), 0
 	for ; removed < limit && fields.nextExpiry() != 0 && fields.nextExpiry() < now; removed++ {
 		fields.deleteAt(fields.firstToExpire())
@@ -163,15 +174,15 @@ func (h *Hash) DeleteDue(now int64, limit int) int {
 }
 
 // Clone returns an independent copy that was never saved.
-func (h *Hash) Clone() *Hash {
+func (h Editor) Clone() Editor {
 	if h.large != nil {
-		return &Hash{large: newLarge(h.large)}
+		return Editor{&Hash{large: newLarge(h.large)}}
 	}
-	return &Hash{compact: h.compact.clone()}
+	return Editor{&Hash{compact: h.compact.clone()}}
 }
 
 // Save implements checkpoint.Value.
-func (h *Hash) Save(head *codec.Writer, parts checkpoint.Parts) {
+func (h Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
 	if head.Bool(h.large == nil); h.large == nil {
 		h.compact.save(head)
 	} else {
@@ -180,7 +191,7 @@ func (h *Hash) Save(head *codec.Writer, parts checkpoint.Parts) {
 }
 
 // Load implements checkpoint.Value.
-func (h *Hash) Load(head *codec.Reader) {
+func (h Editor) Load(head *codec.Reader) {
 	if isCompact := head.Bool(); isCompact {
 		h.compact.load(head)
 	} else {
@@ -189,7 +200,7 @@ func (h *Hash) Load(head *codec.Reader) {
 }
 
 // LoadPart implements checkpoint.Value.
-func (h *Hash) LoadPart(key []byte, part *codec.Reader) {
+func (h Editor) LoadPart(key []byte, part *codec.Reader) {
 	if h.large == nil {
 		part.Fail()
 	} else if field, c, ok := h.large.table.LoadPart(key, part, readCell); ok {
@@ -199,7 +210,7 @@ func (h *Hash) LoadPart(key []byte, part *codec.Reader) {
 }
 
 // Loaded implements checkpoint.Value.
-func (h *Hash) Loaded() error {
+func (h Editor) Loaded() error {
 	if h.large == nil {
 		return nil
 	}

@@ -17,7 +17,7 @@ type row struct {
 	expiry       int64
 }
 
-func rowsOf(h *Hash) []row {
+func rowsOf(h Editor) []row {
 	rows := make([]row, h.Len())
 	for i := range rows {
 		field, _ := h.At(i)
@@ -44,7 +44,7 @@ func (m model) withExpiry(i int, expiry int64) model {
 	return slices.Insert(m, to, r)
 }
 
-func (m model) mutate(t *testing.T, random *rand.Rand, h *Hash, field, value string) model {
+func (m model) mutate(t *testing.T, random *rand.Rand, h Editor, field, value string) model {
 	t.Helper()
 	i := slices.IndexFunc(m, func(r row) bool { return r.field == field })
 	var present bool
@@ -76,7 +76,7 @@ func (m model) mutate(t *testing.T, random *rand.Rand, h *Hash, field, value str
 	return m
 }
 
-func (m model) check(t *testing.T, h *Hash) {
+func (m model) check(t *testing.T, h Editor) {
 	t.Helper()
 	if len(m) > 0 && h.NextExpiry() != m[0].expiry {
 		t.Fatalf("next expiry %d, want %d", h.NextExpiry(), m[0].expiry)
@@ -98,7 +98,7 @@ func TestHashMatchesAModelAcrossCheckpoints(t *testing.T) {
 		compact          bool
 	}{{5, 3, true}, {300, 64, true}, {10, 300, true}, {100, 300, false}, {1500, 10, false}} {
 		random := rand.New(rand.NewPCG(1, 1))
-		h, store := new(Hash), new(checkpointtest.Store)
+		h, store := New(), new(checkpointtest.Store)
 		var want model
 		for range 100 {
 			for range random.IntN(80) {
@@ -111,7 +111,7 @@ func TestHashMatchesAModelAcrossCheckpoints(t *testing.T) {
 				h, store = h.Clone(), new(checkpointtest.Store)
 			}
 			store.Save(h)
-			h = new(Hash)
+			h = New()
 			if err := store.Load(h); err != nil || !slices.Equal(rowsOf(h), before) || h.Encoding() != encoding {
 				t.Fatalf("loaded a %s of %v (%v), want a %s of %v", h.Encoding(), rowsOf(h), err, encoding, before)
 			}
@@ -124,7 +124,7 @@ func TestHashMatchesAModelAcrossCheckpoints(t *testing.T) {
 
 func TestDeleteDueTakesTheEarliestUpToItsLimit(t *testing.T) {
 	for _, fields := range []int{10, 1000} {
-		var h Hash
+		h := New()
 		for i := fields; i > 0; i-- {
 			h.Set([]byte(strconv.Itoa(i)), nil, false)
 			h.SetExpiry([]byte(strconv.Itoa(i)), int64(i))

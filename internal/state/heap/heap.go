@@ -45,7 +45,7 @@ func (h *Heap[T]) Set(handle *Handle, key int64, value T) {
 	} else {
 		h.items.Append(item[T]{})
 	}
-	h.settle(i, item[T]{key, handle, value})
+	h.sift(i, item[T]{key, handle, value})
 }
 
 // Remove takes out the value that handle was set with, if it is still there.
@@ -66,12 +66,12 @@ func (h *Heap[T]) removeAt(i int) {
 	last := *h.items.At(end)
 	h.items.Truncate(end)
 	if i < end {
-		h.settle(i, last)
+		h.sift(i, last)
 	}
 }
 
-// settle moves the gap at i up or down until it is the right place for it.
-func (h *Heap[T]) settle(i int, it item[T]) {
+// sift moves the gap at i up or down until the item belongs there, and puts it in.
+func (h *Heap[T]) sift(i int, it item[T]) {
 	for ; i > 0 && h.items.At((i-1)/fanout).key > it.key; i = (i - 1) / fanout {
 		h.place(i, *h.items.At((i - 1) / fanout))
 	}

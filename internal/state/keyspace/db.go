@@ -122,7 +122,7 @@ func (db *DB) create(key []byte, kind Kind) *Object {
 	}
 	writeCreation(k.record(opCreate), db, key, kind)
 	o := db.newObject(key, kind)
-	o.value = kind.behavior().empty(o)
+	o.value = behaviors[kind].empty(o)
 	k.journal.selected = o
 	o.change()
 	if old == nil {
@@ -160,7 +160,7 @@ func (db *DB) countExpiry(at int64, delta int) {
 	}
 	db.expirySum += float64(delta) * float64(at)
 	if db.expiring += delta; db.expiring == 0 {
-		db.expirySum = 0 // sheds the rounding errors
+		db.expirySum = 0 // so that rounding errors do not build up
 	}
 }
 

@@ -39,7 +39,7 @@ func (k *Keyspace) Digest() ([sha256.Size]byte, error) {
 				d.owner = len(d.Size(db.index).Text(o.key).Byte(byte(o.kind)).Int(o.expireAt).Buf)
 				d.Text(o.Encoding())
 				d.item()
-				o.kind.behavior().digest(o, &d)
+				behaviors[o.kind].digest(o, &d)
 			}
 		}
 	})

@@ -47,7 +47,7 @@ func (j *journal) forgetContext() { j.selected, j.fieldNames = nil, j.fieldNames
 // record starts an effect that concerns no one object.
 func (k *Keyspace) record(op byte) *codec.Writer {
 	k.Stats.Effects++
-	k.saver.anything = true
+	k.saver.dirty = true
 	return k.journal.Byte(op)
 }
 
@@ -117,7 +117,7 @@ func (k *Keyspace) Apply(effects []byte) error {
 	for r := codec.NewReader(effects); r.More(); {
 		op := r.Byte()
 		selected = k.replay(selected, op, r)
-		k.journal.Buf = k.journal.Buf[:0] // the mutator logged it again
+		k.journal.Buf = k.journal.Buf[:0] // the mutator logged the effect again, and the log already has it
 		if err := r.Err(); err != nil {
 			return fmt.Errorf("effect %d does not apply: %w", op, err)
 		}
@@ -136,7 +136,7 @@ func (k *Keyspace) replay(o *Object, op byte, r *codec.Reader) *Object {
 		r.Fail()
 	case opCreate:
 		db, key := k.decodeFreeName(r)
-		if kind := Kind(r.Byte()); kind.behavior() != nil {
+		if kind := Kind(r.Byte()); behaviors[kind] != nil {
 			return db.create(key, kind).announceReplay()
 		}
 		r.Fail()
@@ -182,23 +182,14 @@ func (o *Object) replay(op byte, r *codec.Reader) {
 			db.keyspace.replayed.Key(db.index, string(key))
 		}
 	default:
-		o.kind.behavior().replay(o, op, r)
+		behaviors[o.kind].replay(o, op, r)
 	}
 }
 
-func (k *Keyspace) decodeDB(r *codec.Reader) *DB {
-	index := r.Size()
-	if index > maxDBIndex {
-		r.Fail()
-		index = 0
-	}
-	return k.DB(index)
-}
+func (k *Keyspace) decodeDB(r *codec.Reader) *DB { return k.DB(r.SizeUpTo(maxDBIndex)) }
 
 func (k *Keyspace) decodeFreeName(r *codec.Reader) (*DB, []byte) {
 	db, key := k.decodeDB(r), r.Bytes()
-	if db.keys.Find(key) != nil {
-		r.Fail()
-	}
+	r.Require(db.keys.Find(key) == nil)
 	return db, key
 }

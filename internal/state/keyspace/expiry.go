@@ -64,10 +64,12 @@ func (k *Keyspace) ExpireDue(budget int) int64 {
 		if o.expireIfDue() {
 			continue
 		}
-		if b, ok := o.kind.behavior().(expiringBehavior); ok {
-			b.expire(o)
+		if h := o.AsHash(); o.kind == KindHash && h.hasDue() {
+			h.expireFields(fieldsPerExpiryStep)
+		} else if s := o.AsStream(); o.kind == KindStream && s.NextExpiry() != 0 && s.NextExpiry() < k.now {
+			s.Expire(k.now)
 		}
-		if o.value != nil { // its last field may have taken it along
+		if o.value != nil { // a hash is deleted with its last field
 			o.reschedule()
 		}
 	}

@@ -34,13 +34,12 @@ func (k *Keyspace) Upgrade() {
 
 func (k *Keyspace) raiseFormat(format Format) {
 	k.record(opFormat).Size(int(format))
-	k.format, k.skips = format, nil
+	k.format = format
+	clear(k.skips)
 }
 
 func (k *Keyspace) decodeFormat(r *codec.Reader) Format {
 	format := Format(r.Size())
-	if format < k.format || format > NewestFormat {
-		r.Fail()
-	}
+	r.Require(k.format <= format && format <= NewestFormat)
 	return format
 }

@@ -26,9 +26,6 @@ func (s Stream) noteSkip(lastID stream.ID) {
 	if k.format > Format1 || !s.ReopensIDs(lastID) {
 		return
 	}
-	if k.skips == nil {
-		k.skips = map[*Object][]skip{}
-	}
 	k.skips[s.Object] = append(k.skips[s.Object], skip{at: s.NextPosition(), taken: s.LastBlockEndsAbove(lastID)})
 }
 

@@ -32,8 +32,8 @@ type Hash struct {
 
 // Hash looks up the hash at key, and removes fields that have expired.
 func (db *DB) Hash(key []byte) (Hash, error) {
-	o, fields, err := lookup[*hash.Hash](db, key)
-	h := Hash{o, fields}
+	o, editor, err := lookup[hash.Editor](db, key)
+	h := Hash{o, editor.ReadOnly()}
 	if h.hasDue() && !db.keyspace.suspended && h.expireFields(fieldsPerLookup) {
 		return Hash{}, nil
 	}
@@ -44,10 +44,9 @@ func (db *DB) Hash(key []byte) (Hash, error) {
 func (db *DB) CreateHash(key []byte) Hash { return db.create(key, KindHash).AsHash() }
 
 // AsHash returns the handle of an object that holds a hash.
-func (o *Object) AsHash() Hash {
-	h, _ := o.value.(*hash.Hash)
-	return Hash{o, h}
-}
+func (o *Object) AsHash() Hash { return Hash{o, editorOf[hash.Editor](o).ReadOnly()} }
+
+func (h Hash) edit() hash.Editor { return editorOf[hash.Editor](h.Object) }
 
 func (h Hash) hasDue() bool {
 	return h.Exists() && h.NextExpiry() != 0 && h.NextExpiry() < h.db.keyspace.now
@@ -89,9 +88,9 @@ func (h Hash) Unexpired() *hash.Hash {
 		h.expireFields(math.MaxInt)
 		return h.Hash
 	}
-	rest := h.Clone()
+	rest := h.edit().Clone()
 	rest.DeleteDue(h.db.keyspace.now, math.MaxInt)
-	return rest
+	return rest.ReadOnly()
 }
 
 // Len returns the number of fields. As in Redis, it counts the Expired ones.
@@ -118,6 +117,10 @@ func (h Hash) Expiry(field []byte) (expiry int64, found bool) {
 	return h.Hash.Expiry(field)
 }
 
+// Reserve makes room in an empty hash for fields and values, which alternate. It
+// changes no content, and so has no effect.
+func (h Hash) Reserve(pairs [][]byte) { h.edit().Reserve(pairs) }
+
 // The values of keepExpiry.
 const (
 	KeepExpiry  = true
@@ -140,7 +143,7 @@ func (h Hash) put(field, value []byte, keepExpiry bool) bool {
 		op = opHashSetKeepExpiry
 	}
 	h.record(op).Bytes(field).Bytes(value)
-	return h.Hash.Set(field, value, keepExpiry)
+	return h.edit().Set(field, value, keepExpiry)
 }
 
 // DeleteField removes a field, and reports whether there was one.
@@ -153,13 +156,13 @@ func (h Hash) remove(field []byte) bool {
 		return false
 	}
 	h.record(opHashDelete).Bytes(field)
-	return h.Hash.Delete(field)
+	return h.edit().Delete(field)
 }
 
 // SetExpiry sets or, with 0, clears the expiry of a field that is present.
 func (h Hash) SetExpiry(field []byte, expiry int64) bool {
 	h.record(opHashSetExpiry).Bytes(field).Int(expiry)
-	found := h.Hash.SetExpiry(field, expiry)
+	found := h.edit().SetExpiry(field, expiry)
 	h.reschedule()
 	return found
 }
@@ -167,35 +170,26 @@ func (h Hash) SetExpiry(field []byte, expiry int64) bool {
 // DeleteDue removes up to limit fields that expire before now.
 func (h Hash) DeleteDue(now int64, limit int) int {
 	h.record(opHashDeleteDue).Int(now).Size(limit)
-	return h.Hash.DeleteDue(now, limit)
+	return h.edit().DeleteDue(now, limit)
 }
 
 type hashBehavior struct{}
 
-func (hashBehavior) empty(*Object) value { return new(hash.Hash) }
+func (hashBehavior) empty(*Object) value { return hash.New() }
 
-func (hashBehavior) clone(from, _ *Object) value { return from.AsHash().Clone() }
-
-func (hashBehavior) expire(o *Object) {
-	if h := o.AsHash(); h.hasDue() {
-		h.expireFields(fieldsPerExpiryStep)
-	}
-}
+func (hashBehavior) clone(from, _ *Object) value { return from.AsHash().edit().Clone() }
 
 func (hashBehavior) replay(o *Object, op byte, r *codec.Reader) {
-	h, applied := o.AsHash(), false
-	switch op {
+	switch h := o.AsHash(); op {
 	case opHashSet, opHashSetKeepExpiry:
 		h.put(r.Bytes(), r.Bytes(), op == opHashSetKeepExpiry)
-		applied = true
 	case opHashDelete:
-		applied = h.remove(r.Bytes())
+		r.Require(h.remove(r.Bytes()))
 	case opHashSetExpiry:
-		applied = h.SetExpiry(r.Bytes(), hash.ReadExpiry(r))
+		r.Require(h.SetExpiry(r.Bytes(), hash.ReadExpiry(r)))
 	case opHashDeleteDue:
-		applied = h.DeleteDue(r.Int(), r.Size()) > 0
-	}
-	if !applied {
+		r.Require(h.DeleteDue(r.Int(), r.Size()) > 0)
+	default:
 		r.Fail()
 	}
 }

@@ -4,6 +4,8 @@
 // Invariants:
 //   - State changes only through mutators, each of which appends an effect and
 //     then applies it. Replay decodes the effect and calls the same mutator.
+//   - A handle, such as a List, embeds a type that can only read. The Editor that
+//     changes it stays in the Object, so a change without an effect does not compile.
 //   - An effect says what happened, not what was asked: applying it needs no
 //     clock, no randomness, no setting and no stream block.
 //   - Reads never change anything, except that looking up an expired key
@@ -59,8 +61,8 @@ type Keyspace struct {
 	now       int64
 	access    Access
 	deadlines heap.Heap[*Object]
-	agenda    heap.Heap[*Object] // of streams; see stream_upkeep.go
-	suspended bool               // expiry is
+	reviews   heap.Heap[*Object] // of streams; see stream_upkeep.go
+	suspended bool               // see SuspendExpiry
 
 	memory    int64
 	measuring *Object // changed since its memory was last counted
@@ -68,7 +70,7 @@ type Keyspace struct {
 	journal journal
 	saver   saver
 	scratch streamScratch
-	touched byte // by LookAhead
+	touched byte // keeps the compiler from removing the reads of LookAhead
 }
 
 // New returns an empty keyspace, whose cold stream blocks come from archive.
@@ -77,6 +79,7 @@ func New(archive checkpoint.Archive, opts Options) *Keyspace {
 		catalog:    map[string][]byte{},
 		nextNumber: 1,
 		format:     Format1,
+		skips:      map[*Object][]skip{},
 		cache:      stream.NewCache(archive, opts.CacheBytes, opts.BlockBytes),
 		observe:    func(int, string, config.Events, string) {},
 		replayed:   ReplayObserver{func(int, string) {}, func() {}},

@@ -30,7 +30,8 @@ type value interface {
 }
 
 // An expiringValue has contents with deadlines of their own. Its mutators call
-// Object.reschedule when they may have brought NextExpiry forward.
+// Object.reschedule when they may have brought NextExpiry forward, and ExpireDue
+// removes what is due.
 type expiringValue interface {
 	// NextExpiry returns a time in Unix ms, or 0 for never.
 	NextExpiry() int64
@@ -49,28 +50,8 @@ type behavior interface {
 	digest(o *Object, d *digester)
 }
 
-// An expiringBehavior belongs to a kind whose values are expiringValues.
-type expiringBehavior interface {
-	// expire removes, through effects, what is due at the keyspace's time.
-	expire(o *Object)
-}
-
-// behavior returns nil for a number that is no Kind.
-func (k Kind) behavior() behavior {
-	switch k {
-	case KindString:
-		return textBehavior{}
-	case KindList:
-		return listBehavior{}
-	case KindHash:
-		return hashBehavior{}
-	case KindSet:
-		return setBehavior{}
-	case KindZSet:
-		return zsetBehavior{}
-	case KindStream:
-		return streamBehavior{}
-	default:
-		return nil
-	}
+// behaviors has an element for every byte, which is nil unless that is a Kind.
+var behaviors = [256]behavior{
+	KindString: textBehavior{}, KindList: listBehavior{}, KindHash: hashBehavior{},
+	KindSet: setBehavior{}, KindZSet: zsetBehavior{}, KindStream: streamBehavior{},
 }

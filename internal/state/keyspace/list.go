@@ -24,43 +24,42 @@ type List struct {
 
 // List looks up the list at key.
 func (db *DB) List(key []byte) (List, error) {
-	o, l, err := lookup[*list.List](db, key)
-	return List{o, l}, err
+	o, editor, err := lookup[list.Editor](db, key)
+	return List{o, editor.ReadOnly()}, err
 }
 
 // CreateList makes an empty list, in place of whatever has the name.
 func (db *DB) CreateList(key []byte) List { return db.create(key, KindList).AsList() }
 
 // AsList returns the handle of an object that holds a list.
-func (o *Object) AsList() List {
-	l, _ := o.value.(*list.List)
-	return List{o, l}
-}
+func (o *Object) AsList() List { return List{o, editorOf[list.Editor](o).ReadOnly()} }
+
+func (l List) edit() list.Editor { return editorOf[list.Editor](l.Object) }
 
 // Push adds an element at one end.
 func (l List) Push(end list.End, element []byte) {
 	l.record(opListPushLeft + byte(end)).Bytes(element)
-	l.List.Push(end, element)
+	l.edit().Push(end, element)
 }
 
 // Drop removes n elements from one end, where 0 <= n <= Len.
 func (l List) Drop(end list.End, n int) {
 	if n > 0 {
 		l.record(opListDropLeft + byte(end)).Size(n)
-		l.List.Drop(end, n)
+		l.edit().Drop(end, n)
 	}
 }
 
 // Set replaces the element with index i, where 0 <= i < Len.
 func (l List) Set(i int, element []byte) {
 	l.record(opListSet).Size(i).Bytes(element)
-	l.List.Set(i, element)
+	l.edit().Set(i, element)
 }
 
 // Insert adds an element that then has index i, where 0 <= i <= Len.
 func (l List) Insert(i int, element []byte) {
 	l.record(opListInsert).Size(i).Bytes(element)
-	l.List.Insert(i, element)
+	l.edit().Insert(i, element)
 }
 
 // Remove takes out the matches that are nearest to one end, up to limit of
@@ -71,46 +70,39 @@ func (l List) Remove(target []byte, from list.End, limit int) int {
 		return 0
 	}
 	l.record(opListRemove).Bool(from == list.Right).Size(limit).Bytes(target)
-	return l.List.Remove(target, from, nearest, limit)
+	return l.edit().Remove(target, from, nearest, limit)
 }
 
 type listBehavior struct{}
 
-func (listBehavior) empty(*Object) value { return new(list.List) }
+func (listBehavior) empty(*Object) value { return list.New() }
 
-func (listBehavior) clone(from, _ *Object) value { return from.AsList().Clone() }
+func (listBehavior) clone(from, _ *Object) value { return from.AsList().edit().Clone() }
 
 func (listBehavior) replay(o *Object, op byte, r *codec.Reader) {
-	l := o.AsList()
-	switch op {
+	switch l := o.AsList(); op {
 	case opListPushLeft, opListPushRight:
 		l.Push(list.End(op-opListPushLeft), r.Bytes())
-		return
 	case opListDropLeft, opListDropRight:
-		if n := r.Size(); n <= l.Len() {
-			l.Drop(list.End(op-opListDropLeft), n)
-			return
-		}
+		l.Drop(list.End(op-opListDropLeft), r.SizeUpTo(l.Len()))
 	case opListSet:
 		if i := r.Size(); i < l.Len() {
 			l.Set(i, r.Bytes())
-			return
+		} else {
+			r.Fail()
 		}
 	case opListInsert:
-		if i := r.Size(); i <= l.Len() {
-			l.Insert(i, r.Bytes())
-			return
-		}
+		l.Insert(r.SizeUpTo(l.Len()), r.Bytes())
 	case opListRemove:
 		from := list.Left
 		if r.Bool() {
 			from = list.Right
 		}
-		if limit := r.Size(); l.Remove(r.Bytes(), from, limit) > 0 {
-			return
-		}
+		limit := r.Size()
+		r.Require(l.Remove(r.Bytes(), from, limit) > 0)
+	default:
+		r.Fail()
 	}
-	r.Fail()
 }
 
 func (listBehavior) digest(o *Object, d *digester) {

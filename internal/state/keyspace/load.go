@@ -73,12 +73,12 @@ func (l *Loader) loadMeta(r *codec.Reader) {
 
 func (l *Loader) loadHead(number uint64, r *codec.Reader) {
 	kind, space, key, expireAt := Kind(r.Byte()), r.Size(), r.Text(), r.Int()
-	if kind.behavior() == nil || space >= len(l.spaces) || number >= l.keyspace.nextNumber || l.spaces[space] == nil {
+	if behaviors[kind] == nil || space >= len(l.spaces) || number >= l.keyspace.nextNumber || l.spaces[space] == nil {
 		r.Fail()
 		return
 	}
 	o := &Object{key: key, db: l.spaces[space], number: number, expireAt: expireAt, kind: kind, state: stateStored}
-	o.value = kind.behavior().empty(o)
+	o.value = behaviors[kind].empty(o)
 	o.value.Load(r)
 	l.object = o
 }

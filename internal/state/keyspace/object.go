@@ -21,6 +21,13 @@ type Object struct {
 	state    saveState
 }
 
+// editorOf returns o's value, or the zero E if it is of another kind. Editors must
+// not leave this package, since a change that is made without an effect is lost.
+func editorOf[E value](o *Object) E {
+	editor, _ := o.value.(E)
+	return editor
+}
+
 // Exists reports whether a lookup found the key. o may be nil.
 func (o *Object) Exists() bool { return o != nil }
 
@@ -47,7 +54,7 @@ func (o *Object) Encoding() string {
 // IdleSeconds returns the time since a command last used the object.
 func (o *Object) IdleSeconds() int64 {
 	if o.usedAt == 0 {
-		return 0 // not since the start
+		return 0 // it has not been used since the server started
 	}
 	return max(o.db.keyspace.now/1000-int64(o.usedAt), 0)
 }
@@ -72,9 +79,10 @@ func (o *Object) Delete() {
 func (o *Object) discard() {
 	k := o.db.keyspace
 	k.deadlines.Remove(&o.deadline)
-	if s, ok := o.value.(*stream.Stream); ok {
-		if s.Release(); s.Upkeep() != nil {
-			Stream{o, s}.ReviewAt(stream.Never)
+	if s, ok := o.value.(stream.Editor); ok {
+		s.Release()
+		if s.Upkeep() != nil {
+			o.AsStream().ReviewAt(stream.Never)
 		}
 	}
 	o.value = nil
@@ -93,7 +101,7 @@ func (o *Object) MoveTo(db *DB, key []byte) {
 func (o *Object) CopyTo(db *DB, key []byte) *Object {
 	o.record(opCopy).Size(db.index).Bytes(key)
 	copied := db.newObject(key, o.kind)
-	copied.value, copied.expireAt = o.kind.behavior().clone(o, copied), o.expireAt
+	copied.value, copied.expireAt = behaviors[o.kind].clone(o, copied), o.expireAt
 	copied.change()
 	db.insert(copied)
 	copied.reschedule()

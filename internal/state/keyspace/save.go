@@ -29,22 +29,22 @@ const (
 type saveState uint8
 
 const (
-	stateChanged  saveState = 1 << iota // since the last cut
-	stateOwed                           // to the checkpoint under way, as it is now
+	stateChanged  saveState = 1 << iota // it has changed since the last cut
+	stateQueued                         // the checkpoint under way has yet to save it
 	stateStored                         // has a head in the store
 	stateHasParts                       // may have parts there
 )
 
 // A saver writes checkpoints a step at a time. The cut only notes which objects
-// are owed; one that is about to change again is saved on the spot.
+// to save. If one of them is about to change again, it is saved first.
 type saver struct {
-	anything bool  // has changed since the last cut
-	grown    int64 // bytes of memory that values have gained since then
-	changed  []*Object
-	catalog  []string
+	dirty   bool  // whether anything has changed since the last cut
+	grown   int64 // bytes of memory that values have gained since then
+	changed []*Object
+	catalog []string
 
 	batch   checkpoint.Batch
-	owed    []*Object
+	queue   []*Object
 	object  *Object // the one being saved
 	key     []byte
 	head    codec.Writer
@@ -55,7 +55,7 @@ type saver struct {
 func (o *Object) change() {
 	k := o.db.keyspace
 	if o.state&stateChanged == 0 {
-		k.saver.saveIfOwed(o)
+		k.saver.saveIfQueued(o)
 		o.state |= stateChanged
 		k.saver.changed = append(k.saver.changed, o)
 	}
@@ -71,7 +71,7 @@ func (k *Keyspace) Unsaved() (objects, bytes int) {
 	// A changed block costs a few times what a changed key does, above all in memory.
 	const blockWeight = 4
 	objects = max(len(k.saver.changed), blockWeight*k.cache.Changes())
-	if k.saver.anything {
+	if k.saver.dirty {
 		objects = max(objects, 1)
 	}
 	// Growth counts for less, since values are far smaller on disk than in memory.
@@ -92,9 +92,9 @@ func (k *Keyspace) BeginCheckpoint(batch checkpoint.Batch) {
 	s := &k.saver
 	k.measure()
 	s.grown = 0
-	s.batch, s.owed, s.changed, s.anything = batch, s.changed, s.owed[:0], false
-	for _, o := range s.owed {
-		o.state = o.state&^stateChanged | stateOwed
+	s.batch, s.queue, s.changed, s.dirty = batch, s.changed, s.queue[:0], false
+	for _, o := range s.queue {
+		o.state = o.state&^stateChanged | stateQueued
 	}
 	for _, name := range s.catalog {
 		if key, value := append([]byte{recordCatalog}, name...), k.catalog[name]; value != nil {
@@ -120,15 +120,15 @@ func (k *Keyspace) BeginCheckpoint(batch checkpoint.Batch) {
 func (k *Keyspace) ContinueCheckpoint() (done bool) {
 	s := &k.saver
 	s.written = 0
-	for i := 0; i < stepObjects && s.written < stepBytes && len(s.owed) > 0; i++ {
-		if s.saveSlice(s.owed[0]) {
+	for i := 0; i < stepObjects && s.written < stepBytes && len(s.queue) > 0; i++ {
+		if s.saveSlice(s.queue[0]) {
 			break
 		}
-		s.saveIfOwed(s.owed[0])
-		s.owed[0] = nil
-		s.owed = s.owed[1:]
+		s.saveIfQueued(s.queue[0])
+		s.queue[0] = nil
+		s.queue = s.queue[1:]
 	}
-	if len(s.owed) > 0 {
+	if len(s.queue) > 0 {
 		return false
 	}
 	s.batch, s.object = nil, nil
@@ -145,14 +145,14 @@ func (k *Keyspace) CheckpointStored() { k.cache.CheckpointStored() }
 func (s *saver) saveSlice(o *Object) (more bool) {
 	v, sliced := o.value.(checkpoint.SlicedValue)
 	s.object = o
-	return sliced && o.state&stateOwed != 0 && v.SaveSlice(s, stepBytes)
+	return sliced && o.state&stateQueued != 0 && v.SaveSlice(s, stepBytes)
 }
 
-func (s *saver) saveIfOwed(o *Object) {
-	if o.state&stateOwed == 0 {
+func (s *saver) saveIfQueued(o *Object) {
+	if o.state&stateQueued == 0 {
 		return
 	}
-	o.state &^= stateOwed
+	o.state &^= stateQueued
 	s.object = o
 	switch {
 	case o.value != nil:

@@ -20,18 +20,17 @@ type Set struct {
 
 // Set looks up the set at key.
 func (db *DB) Set(key []byte) (Set, error) {
-	o, s, err := lookup[*set.Set](db, key)
-	return Set{o, s}, err
+	o, editor, err := lookup[set.Editor](db, key)
+	return Set{o, editor.ReadOnly()}, err
 }
 
 // CreateSet makes an empty set, in place of whatever has the name.
 func (db *DB) CreateSet(key []byte) Set { return db.create(key, KindSet).AsSet() }
 
 // AsSet returns the handle of an object that holds a set.
-func (o *Object) AsSet() Set {
-	s, _ := o.value.(*set.Set)
-	return Set{o, s}
-}
+func (o *Object) AsSet() Set { return Set{o, editorOf[set.Editor](o).ReadOnly()} }
+
+func (s Set) edit() set.Editor { return editorOf[set.Editor](s.Object) }
 
 // Len returns the number of members.
 func (s Set) Len() int {
@@ -56,7 +55,7 @@ func (s Set) Add(member []byte) bool {
 // AddAbsent adds a member that is known to be new.
 func (s Set) AddAbsent(member []byte) {
 	s.record(opSetAdd).Bytes(member)
-	s.Set.AddAbsent(member)
+	s.edit().AddAbsent(member)
 }
 
 // Remove removes a member, and reports whether there was one.
@@ -65,24 +64,22 @@ func (s Set) Remove(member []byte) bool {
 		return false
 	}
 	s.record(opSetRemove).Bytes(member)
-	return s.Set.Remove(member)
+	return s.edit().Remove(member)
 }
 
 type setBehavior struct{}
 
-func (setBehavior) empty(*Object) value { return new(set.Set) }
+func (setBehavior) empty(*Object) value { return set.New() }
 
-func (setBehavior) clone(from, _ *Object) value { return from.AsSet().Clone() }
+func (setBehavior) clone(from, _ *Object) value { return from.AsSet().edit().Clone() }
 
 func (setBehavior) replay(o *Object, op byte, r *codec.Reader) {
-	applied := false
 	switch op {
 	case opSetAdd:
-		applied = o.AsSet().Add(r.Bytes())
+		r.Require(o.AsSet().Add(r.Bytes()))
 	case opSetRemove:
-		applied = o.AsSet().Remove(r.Bytes())
-	}
-	if !applied {
+		r.Require(o.AsSet().Remove(r.Bytes()))
+	default:
 		r.Fail()
 	}
 }

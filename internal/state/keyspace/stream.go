@@ -35,7 +35,7 @@ const (
 	opGroupTally          // counter amount
 	opGroupSetPolicy      // policy
 
-	// These do not.
+	// These do not begin with a group's name.
 	opStreamSetRetention // retention
 	opStreamSchedule     // time names values
 	opStreamUnschedule   // token
@@ -62,25 +62,24 @@ type Stream struct {
 
 // Stream looks up the stream at key.
 func (db *DB) Stream(key []byte) (Stream, error) {
-	o, s, err := lookup[*stream.Stream](db, key)
-	return Stream{o, s}, err
+	o, editor, err := lookup[stream.Editor](db, key)
+	return Stream{o, editor.ReadOnly()}, err
 }
 
 // CreateStream makes an empty stream under a free name.
 func (db *DB) CreateStream(key []byte) Stream { return db.create(key, KindStream).AsStream() }
 
 // AsStream returns the handle of an object that holds a stream.
-func (o *Object) AsStream() Stream {
-	s, _ := o.value.(*stream.Stream)
-	return Stream{o, s}
-}
+func (o *Object) AsStream() Stream { return Stream{o, editorOf[stream.Editor](o).ReadOnly()} }
+
+func (s Stream) edit() stream.Editor { return editorOf[stream.Editor](s.Object) }
 
 // streams yields every stream. The caller may change them, but not the keys.
 func (k *Keyspace) streams() iter.Seq[Stream] {
 	return func(yield func(Stream) bool) {
 		for _, db := range k.dbs {
 			for _, o := range db.keys.All() {
-				if s, ok := o.value.(*stream.Stream); ok && !yield(Stream{o, s}) {
+				if o.kind == KindStream && !yield(o.AsStream()) {
 					return
 				}
 			}
@@ -99,7 +98,7 @@ func (s Stream) Add(id stream.ID, fields stream.Fields) {
 		j.fieldNames = append(j.fieldNames[:0], fields.Names...)
 	}
 	j.Bytes(fields.Values)
-	s.Stream.Add(id, fields)
+	s.edit().Add(id, fields)
 	s.review()
 }
 
@@ -107,7 +106,7 @@ func (s Stream) Add(id stream.ID, fields stream.Fields) {
 func (s Stream) Trim(n int) {
 	if n > 0 {
 		s.record(opStreamTrim).Size(n)
-		s.Stream.Trim(n)
+		s.edit().Trim(n)
 	}
 }
 
@@ -135,7 +134,7 @@ func (s Stream) overtake(list []stream.Overtaking) {
 		w.Size(o.Unread)
 		previous = o.Cursor
 	}
-	s.Stream.Overtake(list)
+	s.edit().Overtake(list)
 }
 
 func decodeOvertakings(r *codec.Reader) (list []stream.Overtaking) {
@@ -157,7 +156,7 @@ func (s Stream) DropReferences(ids []stream.ID) {
 		}
 	case slices.ContainsFunc(ids, s.IsReferenced):
 		encodeIDs(s.record(opStreamDropReferences), ids)
-		s.Stream.DropReferences(ids)
+		s.edit().DropReferences(ids)
 		s.review()
 	}
 }
@@ -165,7 +164,7 @@ func (s Stream) DropReferences(ids []stream.ID) {
 // DeleteEntry removes the entry at pos, whose values take size bytes.
 func (s Stream) DeleteEntry(pos stream.Position, size int) bool {
 	s.record(opStreamDelete).Uint(pos).Size(size)
-	return s.Stream.DeleteEntry(pos, size)
+	return s.edit().DeleteEntry(pos, size)
 }
 
 // DeleteEntries is DeleteEntry for any number of live entries of one block.
@@ -174,14 +173,14 @@ func (s Stream) DeleteEntries(victims []stream.Victim) {
 		s.record(opStreamDelete).Uint(v.Position).Size(v.Size)
 	}
 	if len(victims) > 0 {
-		s.Stream.DeleteEntries(victims)
+		s.edit().DeleteEntries(victims)
 	}
 }
 
 // MarkDeleted raises the greatest deleted ID to id.
 func (s Stream) MarkDeleted(id stream.ID) {
 	id.Encode(s.record(opStreamMarkDeleted), s.Counters().MaxDeletedID)
-	s.Stream.MarkDeleted(id)
+	s.edit().MarkDeleted(id)
 }
 
 // SetCounters overwrites the counters.
@@ -190,38 +189,38 @@ func (s Stream) SetCounters(counters stream.Counters) {
 	counters.LastID.Encode(w, stream.ID{})
 	counters.MaxDeletedID.Encode(w, stream.ID{})
 	w.Uint(counters.EntriesAdded)
-	s.Stream.SetCounters(counters)
+	s.edit().SetCounters(counters)
 }
 
 // ConfigureIdempotency changes the settings, and forgets every idempotent ID.
 func (s Stream) ConfigureIdempotency(settings stream.IdempotencySettings) {
 	s.record(opStreamConfigure).Int(settings.Seconds).Int(settings.MaxSize)
-	s.Stream.ConfigureIdempotency(settings)
+	s.edit().ConfigureIdempotency(settings)
 }
 
 // Remember records an idempotent ID.
 func (s Stream) Remember(producer, idempotentID []byte, id stream.ID) {
 	id.Encode(s.record(opStreamRemember).Bytes(producer).Bytes(idempotentID), s.Counters().LastID)
-	s.Stream.Remember(producer, idempotentID, id)
+	s.edit().Remember(producer, idempotentID, id)
 	s.reschedule()
 }
 
 // CountDuplicate notes a repeated add.
 func (s Stream) CountDuplicate() {
 	s.record(opStreamDuplicate)
-	s.Stream.CountDuplicate()
+	s.edit().CountDuplicate()
 }
 
 // SetIdempotencyCounts overwrites the running totals of idempotent adds.
 func (s Stream) SetIdempotencyCounts(added, duplicates int64) {
 	s.record(opStreamSetCounts).Int(added).Int(duplicates)
-	s.Stream.SetIdempotencyCounts(added, duplicates)
+	s.edit().SetIdempotencyCounts(added, duplicates)
 }
 
 // Expire forgets the idempotent IDs that are too old at now.
 func (s Stream) Expire(now int64) {
 	s.record(opStreamExpire).Int(now)
-	s.Stream.Expire(now)
+	s.edit().Expire(now)
 }
 
 type streamBehavior struct{}
@@ -230,13 +229,7 @@ func (streamBehavior) empty(o *Object) value { return stream.New(o.db.keyspace.c
 
 func (streamBehavior) clone(from, to *Object) value {
 	to.AsStream().inheritSkips(from)
-	return from.AsStream().Clone(to.number)
-}
-
-func (streamBehavior) expire(o *Object) {
-	if s, now := o.AsStream(), o.db.keyspace.now; s.NextExpiry() != 0 && s.NextExpiry() < now {
-		s.Expire(now)
-	}
+	return from.AsStream().edit().Clone(to.number)
 }
 
 func (streamBehavior) replay(o *Object, op byte, r *codec.Reader) {
@@ -244,15 +237,9 @@ func (streamBehavior) replay(o *Object, op byte, r *codec.Reader) {
 	case opStreamAdd, opStreamAddAlike:
 		s.replayAdd(op, r)
 	case opStreamTrim:
-		if n := r.Size(); n <= s.Len() {
-			s.Trim(n)
-		} else {
-			r.Fail()
-		}
+		s.Trim(r.SizeUpTo(s.Len()))
 	case opStreamDelete:
-		if !s.DeleteEntry(s.decodeDeleted(r), r.Size()) {
-			r.Fail()
-		}
+		r.Require(s.DeleteEntry(s.decodeDeleted(r), r.Size()))
 	case opStreamMarkDeleted:
 		s.MarkDeleted(stream.DecodeID(r, s.Counters().MaxDeletedID))
 	case opStreamSetCounters:

@@ -28,8 +28,10 @@ func (s Stream) GroupAt(i int) Group { return Group{s.Groups()[i], s.Object} }
 // CreateGroup adds a group under an unused name.
 func (s Stream) CreateGroup(name []byte, lastID stream.ID) Group {
 	lastID.Encode(s.record(opGroupCreate).Bytes(name), stream.ID{})
-	return Group{s.Stream.CreateGroup(name, lastID), s.Object}
+	return Group{s.edit().CreateGroup(name, lastID), s.Object}
 }
+
+func (g Group) edit() stream.GroupEditor { return editorOf[stream.Editor](g.object).Edit(g.Group) }
 
 func (g Group) record(op byte) *codec.Writer {
 	g.object.review()
@@ -39,31 +41,31 @@ func (g Group) record(op byte) *codec.Writer {
 // Destroy removes the group.
 func (g Group) Destroy() {
 	g.record(opGroupDestroy)
-	g.Group.Destroy()
+	g.edit().Destroy()
 }
 
 // SetLastID moves the cursor.
 func (g Group) SetLastID(id stream.ID) {
 	id.Encode(g.record(opGroupSetLastID), g.LastID())
-	g.Group.SetLastID(id)
+	g.edit().SetLastID(id)
 }
 
 // CreateConsumer adds a consumer under an unused name.
 func (g Group) CreateConsumer(name []byte, now int64) *stream.Consumer {
 	g.record(opGroupCreateConsumer).Bytes(name).Int(now)
-	return g.Group.CreateConsumer(name, now)
+	return g.edit().CreateConsumer(name, now)
 }
 
 // DeleteConsumer removes c and its pending entries.
 func (g Group) DeleteConsumer(c *stream.Consumer) {
 	g.record(opGroupDeleteConsumer).Text(c.Name())
-	g.Group.DeleteConsumer(c)
+	g.edit().DeleteConsumer(c)
 }
 
 // Activate notes that c has read or claimed something.
 func (g Group) Activate(c *stream.Consumer, now int64) {
 	g.record(opGroupActivate).Text(c.Name()).Int(now)
-	g.Group.Activate(c, now)
+	g.edit().Activate(c, now)
 }
 
 // Assign makes entries pending for owner, or with a nil owner releases them.
@@ -76,7 +78,7 @@ func (g Group) Assign(owner *stream.Consumer, at int64, deliveries []stream.Deli
 		w.Text(owner.Name()).Int(at)
 	}
 	encodeDeliveries(w, deliveries)
-	g.Group.Assign(owner, at, deliveries)
+	g.edit().Assign(owner, at, deliveries)
 }
 
 func encodeDeliveries(w *codec.Writer, deliveries []stream.Delivery) {
@@ -93,7 +95,7 @@ func encodeDeliveries(w *codec.Writer, deliveries []stream.Delivery) {
 // on it. If none was, there is no effect.
 func (g Group) Acknowledge(ids []stream.ID) int { return g.Settle(ids, stream.Acknowledged) }
 
-// Settle is Acknowledge under any counter.
+// Settle is like Acknowledge, but adds the entries to the given counter.
 func (g Group) Settle(ids []stream.ID, as stream.Counter) int {
 	for ; len(ids) > 0; ids = ids[1:] {
 		if _, pending := g.FindPending(ids[0]); pending {
@@ -110,7 +112,7 @@ func (g Group) Settle(ids []stream.ID, as stream.Counter) int {
 		w = g.record(opGroupSettle).Byte(byte(as))
 	}
 	encodeIDs(w, ids)
-	return g.Group.Settle(ids, as)
+	return g.edit().Settle(ids, as)
 }
 
 func encodeIDs(w *codec.Writer, ids []stream.ID) {
@@ -138,7 +140,7 @@ func (g Group) KeepCopy(id stream.ID, fields stream.Fields) {
 	w := g.record(opGroupKeepCopy)
 	id.Encode(w, stream.ID{})
 	w.Bytes(fields.Names).Bytes(fields.Values)
-	g.Group.KeepCopy(id, fields)
+	g.edit().KeepCopy(id, fields)
 }
 
 func (g Group) replay(op byte, r *codec.Reader) {
@@ -179,9 +181,7 @@ func (g Group) replay(op byte, r *codec.Reader) {
 
 func (g Group) decodeConsumer(r *codec.Reader) *stream.Consumer {
 	c := g.Consumer(r.Bytes())
-	if c == nil {
-		r.Fail()
-	}
+	r.Require(c != nil)
 	return c
 }
 

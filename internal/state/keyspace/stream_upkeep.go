@@ -5,44 +5,44 @@ import (
 	"github.com/millrace/millrace/internal/state/stream"
 )
 
-// The agenda lists the streams that have an Upkeep and work ahead, by when they
+// The review queue lists the streams that have an Upkeep and work ahead, by when they
 // are next to be looked at. A change to such a stream brings that forward to
 // now, so no mutator has to know what the change means for the work.
 
 // review has the object's upkeep looked at soon. It costs other objects one test.
 func (o *Object) review() {
-	s, ok := o.value.(*stream.Stream)
+	s, ok := o.value.(stream.Editor)
 	if !ok || s.Upkeep() == nil {
 		return
 	}
 	if now := o.db.keyspace.now; s.Upkeep().DueAt > now {
-		Stream{o, s}.ReviewAt(now)
+		o.AsStream().ReviewAt(now)
 	}
 }
 
 // Review has the stream's upkeep looked at soon, unless the stream is gone.
 func (s Stream) Review() { s.review() }
 
-// ReviewAt sets when the stream, which has an Upkeep, is next due on the agenda.
+// ReviewAt sets when the stream, which has an Upkeep, is next due in the review queue.
 func (s Stream) ReviewAt(at int64) {
-	agenda, u := &s.db.keyspace.agenda, s.Upkeep()
+	reviews, u := &s.db.keyspace.reviews, s.Upkeep()
 	if u.DueAt = at; at == stream.Never {
-		agenda.Remove(&u.Handle)
+		reviews.Remove(&u.Handle)
 	} else {
-		agenda.Set(&u.Handle, at, s.Object)
+		reviews.Set(&u.Handle, at, s.Object)
 	}
 }
 
-// NextReview returns the first stream on the agenda and its time, or stream.Never.
+// NextReview returns the first stream in the review queue and its time, or stream.Never.
 func (k *Keyspace) NextReview() (Stream, int64) {
-	if k.agenda.Len() == 0 {
+	if k.reviews.Len() == 0 {
 		return Stream{}, stream.Never
 	}
-	at, o := k.agenda.Min()
+	at, o := k.reviews.Min()
 	return o.AsStream(), at
 }
 
-// ReviewAll makes the whole agenda due, for when the clock has gone back.
+// ReviewAll makes the whole review queue due, for when the clock has gone back.
 func (k *Keyspace) ReviewAll() {
 	var listed []Stream
 	for s, at := k.NextReview(); at != stream.Never; s, at = k.NextReview() {
@@ -57,14 +57,14 @@ func (k *Keyspace) ReviewAll() {
 // SetRetention replaces the stream's limits.
 func (s Stream) SetRetention(retention stream.Retention) {
 	retention.Encode(s.record(opStreamSetRetention))
-	s.Stream.SetRetention(retention)
+	s.edit().SetRetention(retention)
 	s.review()
 }
 
 // Schedule keeps an entry for later, and returns its token.
 func (s Stream) Schedule(due int64, fields stream.Fields) stream.ID {
 	s.record(opStreamSchedule).Int(due).Bytes(fields.Names).Bytes(fields.Values)
-	token := s.Stream.Schedule(due, fields)
+	token := s.edit().Schedule(due, fields)
 	s.review()
 	return token
 }
@@ -72,7 +72,7 @@ func (s Stream) Schedule(due int64, fields stream.Fields) stream.ID {
 // SetLastSerial chooses the serial number before the next token's. It needs Format2.
 func (s Stream) SetLastSerial(serial uint64) {
 	s.record(opStreamSetLastSerial).Uint(serial)
-	s.Stream.SetLastSerial(serial)
+	s.edit().SetLastSerial(serial)
 }
 
 // Unschedule forgets a scheduled entry, and reports whether there was one.
@@ -81,7 +81,7 @@ func (s Stream) Unschedule(token stream.ID) bool {
 		return false
 	}
 	token.Encode(s.record(opStreamUnschedule), stream.ID{})
-	s.Stream.Unschedule(token)
+	s.edit().Unschedule(token)
 	return true
 }
 
@@ -99,16 +99,14 @@ func (s Stream) replayUpkeep(op byte, r *codec.Reader) {
 			s.Schedule(due, fields)
 		}
 	default:
-		if !s.Unschedule(stream.DecodeID(r, stream.ID{})) {
-			r.Fail()
-		}
+		r.Require(s.Unschedule(stream.DecodeID(r, stream.ID{})))
 	}
 }
 
 // SetPolicy replaces the group's policy.
 func (g Group) SetPolicy(policy stream.Policy) {
 	policy.Encode(g.record(opGroupSetPolicy))
-	g.Group.SetPolicy(policy)
+	g.edit().SetPolicy(policy)
 	g.object.review()
 }
 
@@ -116,7 +114,7 @@ func (g Group) SetPolicy(policy stream.Policy) {
 func (g Group) Tally(counter stream.Counter, n int) {
 	if n > 0 {
 		g.record(opGroupTally).Byte(byte(counter)).Size(n)
-		g.Group.Tally(counter, n)
+		g.edit().Tally(counter, n)
 	}
 }
 
@@ -124,7 +122,7 @@ func (g Group) Tally(counter stream.Counter, n int) {
 func (g Group) Requeue(deliveries []stream.Delivery) {
 	if len(deliveries) > 0 {
 		encodeDeliveries(g.record(opGroupRequeue), deliveries)
-		g.Group.Requeue(deliveries)
+		g.edit().Requeue(deliveries)
 	}
 }
 

@@ -1,6 +1,8 @@
 package keyspace
 
 import (
+	"math"
+
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/state/codec"
 	"github.com/millrace/millrace/internal/state/text"
@@ -20,18 +22,17 @@ type Text struct {
 
 // Text looks up the string at key.
 func (db *DB) Text(key []byte) (Text, error) {
-	o, t, err := lookup[*text.Text](db, key)
-	return Text{o, t}, err
+	o, editor, err := lookup[text.Editor](db, key)
+	return Text{o, editor.ReadOnly()}, err
 }
 
 // CreateText makes an empty string, in place of whatever has the name.
 func (db *DB) CreateText(key []byte) Text { return db.create(key, KindString).AsText() }
 
 // AsText returns the handle of an object that holds a string.
-func (o *Object) AsText() Text {
-	t, _ := o.value.(*text.Text)
-	return Text{o, t}
-}
+func (o *Object) AsText() Text { return Text{o, editorOf[text.Editor](o).ReadOnly()} }
+
+func (t Text) edit() text.Editor { return editorOf[text.Editor](t.Object) }
 
 // Bytes returns the string, which is read-only and valid until it changes. A
 // key that does not exist reads as empty.
@@ -59,34 +60,31 @@ func (t Text) encoding() string {
 // Set replaces the string, and leaves the key's expiry alone.
 func (t Text) Set(value []byte) {
 	t.record(opTextSet).Bytes(value)
-	t.Text.Set(value)
+	t.edit().Set(value)
 }
 
 // Overwrite puts patch at offset, first padding the string with zeros if it is
 // too short.
 func (t Text) Overwrite(offset int, patch []byte) {
 	t.record(opTextOverwrite).Size(offset).Bytes(patch)
-	t.Text.Overwrite(offset, patch)
+	t.edit().Overwrite(offset, patch)
 }
 
 type textBehavior struct{}
 
-func (textBehavior) empty(*Object) value { return new(text.Text) }
+func (textBehavior) empty(*Object) value { return text.New() }
 
-func (textBehavior) clone(from, _ *Object) value { return from.AsText().Clone() }
+func (textBehavior) clone(from, _ *Object) value { return from.AsText().edit().Clone() }
 
 func (textBehavior) replay(o *Object, op byte, r *codec.Reader) {
 	switch op {
 	case opTextSet:
 		o.AsText().Set(r.Bytes())
-		return
 	case opTextOverwrite:
-		if offset := r.Size(); int64(offset) <= text.MaxLen {
-			o.AsText().Overwrite(offset, r.Bytes())
-			return
-		}
+		o.AsText().Overwrite(r.SizeUpTo(min(text.MaxLen, math.MaxInt)), r.Bytes())
+	default:
+		r.Fail()
 	}
-	r.Fail()
 }
 
 func (textBehavior) digest(o *Object, d *digester) {

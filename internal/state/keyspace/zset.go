@@ -22,18 +22,17 @@ type ZSet struct {
 
 // ZSet looks up the sorted set at key.
 func (db *DB) ZSet(key []byte) (ZSet, error) {
-	o, z, err := lookup[*zset.Set](db, key)
-	return ZSet{o, z}, err
+	o, editor, err := lookup[zset.Editor](db, key)
+	return ZSet{o, editor.ReadOnly()}, err
 }
 
 // CreateZSet makes an empty sorted set, in place of whatever has the name.
 func (db *DB) CreateZSet(key []byte) ZSet { return db.create(key, KindZSet).AsZSet() }
 
 // AsZSet returns the handle of an object that holds a sorted set.
-func (o *Object) AsZSet() ZSet {
-	z, _ := o.value.(*zset.Set)
-	return ZSet{o, z}
-}
+func (o *Object) AsZSet() ZSet { return ZSet{o, editorOf[zset.Editor](o).ReadOnly()} }
+
+func (z ZSet) edit() zset.Editor { return editorOf[zset.Editor](z.Object) }
 
 // Len returns the number of members.
 func (z ZSet) Len() int {
@@ -54,21 +53,20 @@ func (z ZSet) Score(member []byte) (float64, bool) {
 // Put adds a member or changes its score, and reports whether it is new.
 func (z ZSet) Put(member []byte, score float64) bool {
 	z.record(opZSetPut).Bytes(member).Float(score)
-	return z.Set.Put(member, score)
+	return z.edit().Put(member, score)
 }
 
 // Expect readies the set for count members, of up to memberLen bytes. Redis
 // changes the layout at this point, which shows in ZSCAN and in scores of -0.
 func (z ZSet) Expect(count, memberLen int) {
 	if z.Exists() && z.Outgrows(count, memberLen) {
-		z.Expand()
+		z.expand()
 	}
 }
 
-// Expand gives a compact set its table.
-func (z ZSet) Expand() {
+func (z ZSet) expand() {
 	z.record(opZSetExpand)
-	z.Set.Expand()
+	z.edit().Expand()
 }
 
 // Remove removes a member, and reports whether there was one.
@@ -77,42 +75,37 @@ func (z ZSet) Remove(member []byte) bool {
 		return false
 	}
 	z.record(opZSetRemove).Bytes(member)
-	return z.Set.Remove(member)
+	return z.edit().Remove(member)
 }
 
 // RemoveSpan removes the members in a span, which must lie within the set.
 func (z ZSet) RemoveSpan(span zset.Span) {
 	z.record(opZSetRemoveSpan).Size(span.From).Size(span.To)
-	z.Set.RemoveSpan(span)
+	z.edit().RemoveSpan(span)
 }
 
 type zsetBehavior struct{}
 
-func (zsetBehavior) empty(*Object) value { return new(zset.Set) }
+func (zsetBehavior) empty(*Object) value { return zset.New() }
 
-func (zsetBehavior) clone(from, _ *Object) value { return from.AsZSet().Clone() }
+func (zsetBehavior) clone(from, _ *Object) value { return from.AsZSet().edit().Clone() }
 
 func (zsetBehavior) replay(o *Object, op byte, r *codec.Reader) {
 	switch z := o.AsZSet(); op {
 	case opZSetPut:
 		z.Put(r.Bytes(), zset.ReadScore(r))
-		return
 	case opZSetRemove:
-		if z.Remove(r.Bytes()) {
-			return
-		}
+		r.Require(z.Remove(r.Bytes()))
 	case opZSetExpand:
-		if z.Compact() {
-			z.Expand()
-			return
-		}
+		r.Require(z.Compact())
+		z.expand()
 	case opZSetRemoveSpan:
-		if span := (zset.Span{From: r.Size(), To: r.Size()}); span.From <= span.To && span.To <= z.Len() {
-			z.RemoveSpan(span)
-			return
-		}
+		from, to := r.SizeUpTo(z.Len()), r.SizeUpTo(z.Len())
+		r.Require(from <= to)
+		z.RemoveSpan(zset.Span{From: from, To: max(from, to)})
+	default:
+		r.Fail()
 	}
-	r.Fail()
 }
 
 func (zsetBehavior) digest(o *Object, d *digester) {

@@ -31,9 +31,9 @@ func partKey(id uint64, kind byte) []byte {
 	return append(binary.BigEndian.AppendUint64(make([]byte, 0, partKeyLen), id), kind)
 }
 
-// A ledger records how a list differs from its stored parts. Without stored
-// parts there is nothing to record, so touch and forget accept a nil ledger.
-type ledger struct {
+// A changeSet records how a list differs from its stored parts. Without stored
+// parts there is nothing to record, so touch and forget accept a nil changeSet.
+type changeSet struct {
 	touched map[*chunk]struct{} // chunks whose entries or successor changed
 	dropped []uint64            // stored chunks that have left the list
 	loading *loading
@@ -47,15 +47,15 @@ type loading struct {
 	next   map[uint64]uint64
 }
 
-func newLedger() *ledger { return &ledger{touched: map[*chunk]struct{}{}} }
+func newChangeSet() *changeSet { return &changeSet{touched: map[*chunk]struct{}{}} }
 
-func (g *ledger) touch(c *chunk) {
+func (g *changeSet) touch(c *chunk) {
 	if g != nil {
 		g.touched[c] = struct{}{}
 	}
 }
 
-func (g *ledger) forget(c *chunk) {
+func (g *changeSet) forget(c *chunk) {
 	if g == nil {
 		return
 	}
@@ -65,7 +65,7 @@ func (g *ledger) forget(c *chunk) {
 	}
 }
 
-func (g *ledger) deleteDropped(parts checkpoint.Parts) {
+func (g *changeSet) deleteDropped(parts checkpoint.Parts) {
 	for _, id := range g.dropped {
 		parts.Delete(partKey(id, entriesPart))
 		parts.Delete(partKey(id, linkPart))
@@ -73,7 +73,7 @@ func (g *ledger) deleteDropped(parts checkpoint.Parts) {
 }
 
 // Save implements checkpoint.Value.
-func (l *List) Save(head *codec.Writer, parts checkpoint.Parts) {
+func (l Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
 	if l.compact() {
 		l.saveCompact(head, parts)
 		return
@@ -82,9 +82,9 @@ func (l *List) Save(head *codec.Writer, parts checkpoint.Parts) {
 	head.Uint(chunks[0].id).Size(l.length)
 
 	touched := chunks
-	if l.ledger != nil {
-		l.ledger.deleteDropped(parts)
-		touched = slices.SortedFunc(maps.Keys(l.ledger.touched), func(a, b *chunk) int {
+	if l.changes != nil {
+		l.changes.deleteDropped(parts)
+		touched = slices.SortedFunc(maps.Keys(l.changes.touched), func(a, b *chunk) int {
 			return cmp.Compare(a.id, b.id)
 		})
 	}
@@ -94,14 +94,14 @@ func (l *List) Save(head *codec.Writer, parts checkpoint.Parts) {
 			c.saveEntries(parts, &part)
 		}
 		var next uint64
-		if k, _ := l.locate(c.position - chunks[0].position); k+1 < len(chunks) {
+		if k, _ := l.locate(c.base - chunks[0].base); k+1 < len(chunks) {
 			next = chunks[k+1].id
 		}
 		part.Buf = part.Buf[:0]
 		parts.Put(partKey(c.id, linkPart), part.Uint(next).Buf)
 		c.stored = true
 	}
-	l.ledger = newLedger()
+	l.changes = newChangeSet()
 }
 
 func (c *chunk) saveEntries(parts checkpoint.Parts, part *codec.Writer) {
@@ -112,8 +112,8 @@ func (c *chunk) saveEntries(parts checkpoint.Parts, part *codec.Writer) {
 
 // SaveSlice implements checkpoint.SlicedValue, for a list's first checkpoint. What
 // changes later passes through the log, which bounds it.
-func (l *List) SaveSlice(parts checkpoint.Parts, bytes int) (more bool) {
-	if l.ledger != nil || l.compact() {
+func (l Editor) SaveSlice(parts checkpoint.Parts, bytes int) (more bool) {
+	if l.changes != nil || l.compact() {
 		return false
 	}
 	chunks := l.chunks.items()
@@ -129,22 +129,22 @@ func (l *List) saveCompact(head *codec.Writer, parts checkpoint.Parts) {
 	var entries []byte
 	for _, c := range l.chunks.items() {
 		entries = c.entries.items()
-		l.ledger.forget(c)
+		l.changes.forget(c)
 		c.stored, c.saved = false, false
 	}
 	head.Uint(0).Bytes(entries)
-	if l.ledger != nil {
-		l.ledger.deleteDropped(parts)
-		l.ledger = nil
+	if l.changes != nil {
+		l.changes.deleteDropped(parts)
+		l.changes = nil
 	}
 }
 
 // Load implements checkpoint.Value.
-func (l *List) Load(head *codec.Reader) {
+func (l Editor) Load(head *codec.Reader) {
 	first := head.Uint()
 	if first != 0 {
-		l.ledger = newLedger()
-		l.ledger.loading = &loading{first, head.Size(), map[uint64]*chunk{}, map[uint64]uint64{}}
+		l.changes = newChangeSet()
+		l.changes.loading = &loading{first, head.Size(), map[uint64]*chunk{}, map[uint64]uint64{}}
 	} else if entries := head.Bytes(); len(entries) > 0 {
 		l.appendChunk(l.loadChunk(entries, head))
 	}
@@ -152,15 +152,13 @@ func (l *List) Load(head *codec.Reader) {
 
 func (l *List) loadChunk(entries []byte, source *codec.Reader) *chunk {
 	count, ok := countEntries(entries)
-	if !ok || count == 0 {
-		source.Fail()
-	}
+	source.Require(ok && count > 0)
 	return l.newChunk(bytes.Clone(entries), count)
 }
 
 // LoadPart implements checkpoint.Value.
-func (l *List) LoadPart(key []byte, part *codec.Reader) {
-	if l.ledger == nil || len(key) != partKeyLen {
+func (l Editor) LoadPart(key []byte, part *codec.Reader) {
+	if l.changes == nil || len(key) != partKeyLen {
 		part.Fail()
 		return
 	}
@@ -170,21 +168,21 @@ func (l *List) LoadPart(key []byte, part *codec.Reader) {
 		c := l.loadChunk(part.Bytes(), part)
 		c.id, c.stored, c.saved = id, true, true
 		l.lastID = max(l.lastID, id)
-		l.ledger.loading.chunks[id] = c
+		l.changes.loading.chunks[id] = c
 	case linkPart:
-		l.ledger.loading.next[id] = part.Uint()
+		l.changes.loading.next[id] = part.Uint()
 	default:
 		part.Fail()
 	}
 }
 
 // Loaded implements checkpoint.Value.
-func (l *List) Loaded() error {
-	if l.ledger == nil {
+func (l Editor) Loaded() error {
+	if l.changes == nil {
 		return nil
 	}
-	found := l.ledger.loading
-	l.ledger = nil // putting the chunks in order is not a change
+	found := l.changes.loading
+	l.changes = nil // putting the chunks in order is not a change
 	for id := found.first; id != 0; {
 		c := found.chunks[id]
 		next, linked := found.next[id]
@@ -199,6 +197,6 @@ func (l *List) Loaded() error {
 	if len(found.chunks) > 0 || len(found.next) > 0 || l.length != found.length {
 		return errors.New("list's chunks do not match its head")
 	}
-	l.ledger = newLedger()
+	l.changes = newChangeSet()
 	return nil
 }

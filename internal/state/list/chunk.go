@@ -15,9 +15,9 @@ const chunkBytes = 8 << 10
 type chunk struct {
 	entries deque[byte]
 	count   int
-	// position numbers the first element. Positions are consecutive along the
+	// base numbers the first element. These numbers are consecutive along the
 	// list but start anywhere, so a push or pop changes at most one of them.
-	position int
+	base int
 
 	id     uint64 // names the chunk in checkpoints
 	stored bool   // the last checkpoint has a version of it

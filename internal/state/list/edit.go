@@ -3,13 +3,13 @@ package list
 import "bytes"
 
 // Set replaces the element with index i, where 0 <= i < Len.
-func (l *List) Set(i int, element []byte) {
+func (l Editor) Set(i int, element []byte) {
 	k, within := l.locate(i)
 	l.put(k, within, 1, element)
 }
 
 // Insert adds an element that then has index i, where 0 <= i <= Len.
-func (l *List) Insert(i int, element []byte) {
+func (l Editor) Insert(i int, element []byte) {
 	switch i {
 	case 0:
 		l.Push(Left, element)
@@ -44,16 +44,16 @@ func (l *List) put(k, within, replaced int, element []byte) {
 	entry := make([]byte, size)
 	putEntry(entry, element)
 	added := l.newChunk(entry, 1)
-	added.position = c.position + within
+	added.base = c.base + within
 	if to == 0 {
 		// Nothing in c moves, which matters when it is one huge element.
-		c.position++
+		c.base++
 		l.spliceChunks(k, k, added)
 		l.tidy(k, k+1)
 		return
 	}
 	rest := l.newChunk(bytes.Clone(c.entries.items()[to:]), c.count-within-replaced)
-	rest.position = added.position + 1
+	rest.base = added.base + 1
 	l.spliceEntries(c, from, c.entries.len(), 0)
 	c.count = within
 	l.spliceChunks(k+1, k+1, added, rest)
@@ -62,7 +62,7 @@ func (l *List) put(k, within, replaced int, element []byte) {
 
 // Remove takes out the matches that are nearest to one end, up to limit of
 // them, and returns how many there were. nearest is what Index found.
-func (l *List) Remove(target []byte, from End, nearest, limit int) (removed int) {
+func (l Editor) Remove(target []byte, from End, nearest, limit int) (removed int) {
 	chunks, step := l.chunks.items(), 1
 	if from == Right {
 		step = -1
@@ -86,7 +86,7 @@ func (l *List) Remove(target []byte, from End, nearest, limit int) (removed int)
 	if removed > 0 {
 		l.renumber(first, last+1, -removed)
 		for k := first + 1; k <= last; k++ {
-			chunks[k].position = chunks[k-1].position + chunks[k-1].count
+			chunks[k].base = chunks[k-1].base + chunks[k-1].count
 		}
 		l.length -= removed
 		l.tidy(first, last+1)
@@ -94,7 +94,7 @@ func (l *List) Remove(target []byte, from End, nearest, limit int) (removed int)
 	return removed
 }
 
-// renumber makes room in the positions for chunks[from:to] to gain some
+// renumber makes room in the numbering for chunks[from:to] to gain some
 // elements, by moving the side that has fewer chunks. Of the chunks in the
 // range, only the first is kept in step.
 func (l *List) renumber(from, to, gain int) {
@@ -104,7 +104,7 @@ func (l *List) renumber(from, to, gain int) {
 		moved, gain = chunks[:from+1], -gain
 	}
 	for _, c := range moved {
-		c.position += gain
+		c.base += gain
 	}
 }
 
@@ -132,7 +132,7 @@ func (l *List) tidy(from, to int) {
 		}
 		l.release(c)
 		if previous != nil {
-			l.ledger.touch(previous)
+			l.changes.touch(previous)
 		}
 	}
 	if len(kept) < len(window) {

@@ -29,13 +29,24 @@ const chunkOverhead = 80
 
 // A List is a sequence of byte strings. The zero value is empty.
 type List struct {
-	chunks deque[*chunk]
-	length int
-	memory int    // of the chunks
-	spare  []byte // an emptied chunk's buffer, so that a busy queue allocates none
-	lastID uint64
-	ledger *ledger // nil while the checkpoint holds no chunks
+	chunks  deque[*chunk]
+	length  int
+	memory  int    // of the chunks
+	spare   []byte // an emptied chunk's buffer, so that a busy queue allocates none
+	lastID  uint64
+	changes *changeSet // nil while the checkpoint holds no chunks
 }
+
+// An Editor changes a List. It cannot be made from one, since its field is unexported.
+type Editor struct{ *list }
+
+type list = List
+
+// New returns the editor of an empty list.
+func New() Editor { return Editor{new(List)} }
+
+// ReadOnly returns the list without the means to change it.
+func (l Editor) ReadOnly() *List { return l.list }
 
 // Len returns the number of elements.
 func (l *List) Len() int { return l.length }
@@ -58,8 +69,8 @@ func (l *List) compact() bool {
 }
 
 // Clone returns a copy that has never been saved.
-func (l *List) Clone() *List {
-	clone := new(List)
+func (l Editor) Clone() Editor {
+	clone := New()
 	for _, c := range l.chunks.items() {
 		clone.appendChunk(clone.newChunk(bytes.Clone(c.entries.items()), c.count))
 	}
@@ -118,7 +129,7 @@ func (l *List) walkLeft(i int, yield func(int, []byte) bool) {
 	for k, _ := l.locate(i); k >= 0; k-- {
 		c := chunks[k]
 		entries := c.entries.items()
-		for offset := c.offset(i + 1 - (c.position - chunks[0].position)); offset > 0; i-- {
+		for offset := c.offset(i + 1 - (c.base - chunks[0].base)); offset > 0; i-- {
 			var element []byte
 			if element, offset = entryBefore(entries, offset); !yield(i, element) {
 				return
@@ -138,14 +149,14 @@ func (l *List) Index(target []byte, from End) int {
 }
 
 // Push adds an element at one end.
-func (l *List) Push(end End, element []byte) {
+func (l Editor) Push(end End, element []byte) {
 	size := entrySize(element)
 	if l.length == 0 || l.chunks.items()[l.chunkAt(end)].entries.len()+size > chunkBytes {
 		l.extend(end, size)
 	}
 	c, offset := l.chunks.items()[l.chunkAt(end)], 0
 	if end == Left {
-		c.position--
+		c.base--
 	} else {
 		offset = c.entries.len()
 	}
@@ -171,12 +182,12 @@ func (l *List) extend(end End, size int) {
 		return
 	}
 	c := l.newChunk(buf, 0)
-	c.entries.start, c.position = len(buf), l.chunks.items()[0].position
+	c.entries.start, c.base = len(buf), l.chunks.items()[0].base
 	l.spliceChunks(0, 0, c)
 }
 
 // Drop removes n elements from one end, where 0 <= n <= Len.
-func (l *List) Drop(end End, n int) {
+func (l Editor) Drop(end End, n int) {
 	l.length -= n
 	for n > 0 {
 		k := l.chunkAt(end)
@@ -192,7 +203,7 @@ func (l *List) Drop(end End, n int) {
 		}
 		if end == Left {
 			l.spliceEntries(c, 0, c.offset(n), 0)
-			c.position += n
+			c.base += n
 		} else {
 			l.spliceEntries(c, c.offset(c.count-n), c.entries.len(), 0)
 		}
@@ -222,9 +233,9 @@ func (l *List) chunkAt(end End) int {
 // locate returns the chunk that holds index i, and i's place within it.
 func (l *List) locate(i int) (k, within int) {
 	chunks := l.chunks.items()
-	position := chunks[0].position + i
-	k = sort.Search(len(chunks), func(k int) bool { return chunks[k].position > position }) - 1
-	return k, position - chunks[k].position
+	base := chunks[0].base + i
+	k = sort.Search(len(chunks), func(k int) bool { return chunks[k].base > base }) - 1
+	return k, base - chunks[k].base
 }
 
 // newChunk takes over entries. The caller puts the chunk in its place.
@@ -237,14 +248,14 @@ func (l *List) newChunk(entries []byte, count int) *chunk {
 // release accounts for a chunk that the caller takes out of the list.
 func (l *List) release(c *chunk) {
 	l.memory -= chunkOverhead + cap(c.entries.buf)
-	l.ledger.forget(c)
+	l.changes.forget(c)
 }
 
 func (l *List) appendChunk(c *chunk) {
 	n := l.chunks.len()
 	if n > 0 {
 		last := l.chunks.items()[n-1]
-		c.position = last.position + last.count
+		c.base = last.base + last.count
 	}
 	l.spliceChunks(n, n, c)
 	l.length += c.count
@@ -255,7 +266,7 @@ func (l *List) spliceChunks(from, to int, chunks ...*chunk) {
 	copy(l.chunks.splice(from, to, len(chunks), math.MaxInt), chunks)
 	l.chunks.shrink()
 	for _, c := range l.chunks.items()[max(from-1, 0) : from+len(chunks)] {
-		l.ledger.touch(c)
+		l.changes.touch(c)
 	}
 }
 
@@ -271,7 +282,7 @@ func (l *List) spliceEntries(c *chunk, from, to, n int) []byte {
 func (l *List) markChanged(c *chunk) {
 	if c.saved {
 		c.saved = false
-		l.ledger.touch(c)
+		l.changes.touch(c)
 	}
 }
 

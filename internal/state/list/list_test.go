@@ -17,7 +17,7 @@ type trial struct {
 	*testing.T
 	random   *rand.Rand
 	elements [][]byte // few, so that searches find matches
-	list     *List
+	list     Editor
 	model    [][]byte
 	store    checkpointtest.Store
 }
@@ -31,7 +31,7 @@ func TestMatchesModelAcrossCheckpoints(t *testing.T) {
 	}
 	for seed := range 24 {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			tr := &trial{T: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), list: new(List)}
+			tr := &trial{T: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), list: New()}
 			for _, size := range sizes[seed%len(sizes)] {
 				for _, letter := range []byte("ab\xff") {
 					tr.elements = append(tr.elements, bytes.Repeat([]byte{letter}, size))
@@ -116,7 +116,7 @@ func (tr *trial) remove(target []byte, from End, limit int) {
 func (tr *trial) checkpoint() {
 	tr.store.Save(tr.list)
 	running := tr.list
-	tr.list = new(List)
+	tr.list = New()
 	if err := tr.store.Load(tr.list); err != nil {
 		tr.Fatal(err)
 	}
@@ -135,7 +135,7 @@ func (tr *trial) checkStructure() {
 		if c.count > 1 && c.entries.len() > chunkBytes {
 			tr.Fatalf("chunk %d has %d bytes", k, c.entries.len())
 		}
-		if k > 0 && c.position != chunks[k-1].position+chunks[k-1].count {
+		if k > 0 && c.base != chunks[k-1].base+chunks[k-1].count {
 			tr.Fatalf("chunk %d is misnumbered", k)
 		}
 		memory += chunkOverhead + cap(c.entries.buf)
@@ -171,8 +171,8 @@ func (tr *trial) checkContent() {
 	}
 }
 
-func numbered(n int) *List {
-	list := new(List)
+func numbered(n int) Editor {
+	list := New()
 	for i := range n {
 		list.Push(Right, fmt.Appendf(nil, "job-%08d", i))
 	}
@@ -181,13 +181,13 @@ func numbered(n int) *List {
 
 func TestCheckpointWritesOnlyWhatChanged(t *testing.T) {
 	huge := make([]byte, 100*chunkBytes)
-	changes := map[string]func(*List){
-		"push beside a huge element":   func(l *List) { l.Push(Right, []byte("x")) },
-		"insert before a huge element": func(l *List) { l.Insert(l.Len()-1, []byte("x")) },
-		"pop":                          func(l *List) { l.Drop(Left, 1) },
-		"insert":                       func(l *List) { l.Insert(20_000, []byte("a longer element")) },
-		"set":                          func(l *List) { l.Set(20_000, nil) },
-		"remove":                       func(l *List) { l.Remove([]byte("job-00020000"), Right, 20000, math.MaxInt) },
+	changes := map[string]func(Editor){
+		"push beside a huge element":   func(l Editor) { l.Push(Right, []byte("x")) },
+		"insert before a huge element": func(l Editor) { l.Insert(l.Len()-1, []byte("x")) },
+		"pop":                          func(l Editor) { l.Drop(Left, 1) },
+		"insert":                       func(l Editor) { l.Insert(20_000, []byte("a longer element")) },
+		"set":                          func(l Editor) { l.Set(20_000, nil) },
+		"remove":                       func(l Editor) { l.Remove([]byte("job-00020000"), Right, 20000, math.MaxInt) },
 	}
 	for name, change := range changes {
 		var store checkpointtest.Store
@@ -216,12 +216,12 @@ func TestDamagedPartIsReported(t *testing.T) {
 	store.Save(numbered(2000))
 	for key, part := range maps.Clone(store.Parts) {
 		delete(store.Parts, key)
-		if store.Load(new(List)) == nil {
+		if store.Load(New()) == nil {
 			t.Errorf("loaded without part %q", key)
 		}
 		store.Parts[key] = bytes.Clone(part)
 		store.Parts[key][len(part)-1] ^= 1
-		if store.Load(new(List)) == nil {
+		if store.Load(New()) == nil {
 			t.Errorf("loaded with part %q damaged", key)
 		}
 		store.Parts[key] = part

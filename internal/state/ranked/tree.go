@@ -51,12 +51,9 @@ type Tree struct {
 func (t *Tree) Len() int { return t.size }
 
 // At returns the entry of the given rank, where 0 <= rank < Len.
-func (t *Tree) At(rank int) Entry { return t.run(rank)[0] }
-
-// run returns the entries from rank to the end of its leaf.
-func (t *Tree) run(rank int) []Entry {
+func (t *Tree) At(rank int) Entry {
 	leaf, i := t.leafOf(rank)
-	return leaf[i:]
+	return leaf[i]
 }
 
 func (t *Tree) leafOf(rank int) ([]Entry, int) {
@@ -121,7 +118,7 @@ func (t *Tree) Range(from, to int, reverse bool) iter.Seq[Entry] {
 // Find returns the entry of a member, by looking at each in turn.
 func (t *Tree) Find(member []byte) (Entry, bool) {
 	for rank := 0; rank < t.size; {
-		run := t.run(rank)
+		run, _ := t.leafOf(rank) // rank is always the first of a leaf
 		for i := range run {
 			// Members tend to share a prefix, so the last byte rules out the most.
 			if m, last := run[i].Member, len(member)-1; len(m) == len(member) && (last < 0 || m[last] == member[last]) && m == string(member) {
@@ -133,7 +130,7 @@ func (t *Tree) Find(member []byte) (Entry, bool) {
 	return Entry{}, false
 }
 
-// after returns the position of the first of n's entries that is after e.
+// after returns the index of the first of n's entries that is after e.
 func (n *node) after(e Entry) int {
 	low, high := 0, len(n.entries)
 	if high > 0 && !e.Before(n.entries[high-1]) { // times rise, and stored results come in order

@@ -72,13 +72,13 @@ const (
 
 // A length's first byte says how it goes on.
 const (
-	length14Bits  = 0x40
-	length32Bits  = 0x80
-	length64Bits  = 0x81
-	stringInt8    = 0xc0
-	stringInt16   = 0xc1
-	stringInt32   = 0xc2
-	stringPressed = 0xc3
+	length14Bits     = 0x40
+	length32Bits     = 0x80
+	length64Bits     = 0x81
+	stringInt8       = 0xc0
+	stringInt16      = 0xc1
+	stringInt32      = 0xc2
+	stringCompressed = 0xc3
 )
 
 // The flags of an entry in a stream's node.

@@ -9,6 +9,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // maxStringBytes is above what Redis lets a value or a node grow to.
@@ -34,6 +36,8 @@ func attempt(work func()) (err error) {
 		case nil:
 		case failure:
 			err = cause.err
+		case *stream.ReadError:
+			err = cause
 		default:
 			panic(cause)
 		}
@@ -45,13 +49,13 @@ func attempt(work func()) (err error) {
 // An input reads the format's primitives. It takes no more from its source than
 // it uses, since commands may follow a snapshot.
 type input struct {
-	source  *bufio.Reader // nil if window is all that there is
-	window  []byte        // what source has buffered
-	used    int           // of window
-	settled int64         // bytes before window
-	sum     uint64        // of those
-	number  [idBytes]byte
-	pressed []byte
+	source     *bufio.Reader // nil if window is all that there is
+	window     []byte        // what source has buffered
+	used       int           // how much of window has been read
+	consumed   int64         // bytes before window
+	sum        uint64        // the checksum of those bytes
+	number     [idBytes]byte
+	compressed []byte
 	// room, unless 0, is the most that one string or one entry's fields may unpack to.
 	room uint64
 }
@@ -63,19 +67,19 @@ func (in *input) expect(n, size uint64) {
 	}
 }
 
-func (in *input) offset() int64 { return in.settled + int64(in.used) }
+func (in *input) offset() int64 { return in.consumed + int64(in.used) }
 
-// settle takes what has been used from the source, and into the checksum.
-func (in *input) settle() {
+// consume takes what has been used from the source, and into the checksum.
+func (in *input) consume() {
 	in.sum = checksum(in.sum, in.window[:in.used])
 	_, _ = in.source.Discard(in.used) // it is buffered
-	in.settled, in.window, in.used = in.offset(), nil, 0
+	in.consumed, in.window, in.used = in.offset(), nil, 0
 }
 
 func (in *input) refill() {
 	err := io.EOF
 	if in.source != nil {
-		in.settle()
+		in.consume()
 		_, err = in.source.Peek(1)
 	}
 	if errors.Is(err, io.EOF) {
@@ -143,11 +147,11 @@ func (in *input) string(buffer *[]byte) []byte {
 	switch first := in.byte(); first {
 	case stringInt8, stringInt16, stringInt32:
 		*buffer = strconv.AppendInt((*buffer)[:0], signed(in.fixed(1<<(first-stringInt8))), 10)
-	case stringPressed:
-		pressed, size := in.length(), in.length()
-		in.pressed = in.appendBytes(in.pressed[:0], pressed)
-		in.expect(min(size, bestRatio*pressed), 1) // more than that is damage
-		*buffer = decompress((*buffer)[:0], in.pressed, size)
+	case stringCompressed:
+		compressed, size := in.length(), in.length()
+		in.compressed = in.appendBytes(in.compressed[:0], compressed)
+		in.expect(min(size, bestRatio*compressed), 1) // more than that is damage
+		*buffer = decompress((*buffer)[:0], in.compressed, size)
 	default:
 		*buffer = in.appendBytes((*buffer)[:0], in.lengthFrom(first))
 	}

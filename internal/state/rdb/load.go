@@ -45,7 +45,7 @@ type loader struct {
 	inKey  bool
 	weight int // added since the last pause
 
-	lastStream    keyspace.Stream // which any extras belong to
+	lastStream    keyspace.Stream // the stream that the next extras belong to
 	highestSerial uint64          // of its scheduled entries
 	needsFormat2  bool
 
@@ -167,7 +167,7 @@ func (l *loader) keyAndValue(kind byte, expireAt int64) {
 }
 
 func (l *loader) footer(version int) {
-	l.settle()
+	l.consume()
 	if version < checksumVersion {
 		return
 	}
@@ -175,7 +175,7 @@ func (l *loader) footer(version int) {
 	if computed, stored := l.sum, uint64(l.int64()); stored != 0 && stored != computed {
 		failf("the checksum is wrong: the data is damaged")
 	}
-	l.settle()
+	l.consume()
 }
 
 // added accounts for one element, and pauses now and then.

@@ -32,7 +32,8 @@ func (l *loader) stream(kind byte) *keyspace.Object {
 			}
 		}
 	}
-	// The stream takes a pending ID above any that was set here for one of its entries.
+	// Stream.Vouches trusts pending IDs above every last ID that was ever set. These
+	// may name deleted entries, so the last ID is first raised above them all.
 	s.SetCounters(highest)
 	s.SetCounters(counters)
 	if kind >= typeStreamIdempotent {

@@ -52,12 +52,12 @@ func (e element) int() int64 {
 	return n
 }
 
-// A packForm is one of the two layouts of a pack.
+// A packForm is one of the two layouts of a pack. Its value is the size of the header.
 type packForm uint8
 
 const (
-	listpack packForm = iota
-	ziplist
+	listpack packForm = 6
+	ziplist  packForm = 10
 )
 
 // formOf returns the layout of the packs in a type of value.
@@ -78,17 +78,12 @@ type pack struct {
 }
 
 const (
-	listpackHeaderBytes = 6
-	ziplistHeaderBytes  = 10
-	packEnd             = 0xff
-	uncounted           = math.MaxUint16
+	packEnd   = 0xff
+	uncounted = math.MaxUint16
 )
 
 func openPack(data []byte, form packForm) pack {
-	header := listpackHeaderBytes
-	if form == ziplist {
-		header = ziplistHeaderBytes
-	}
+	header := int(form)
 	if len(data) <= header || int(binary.LittleEndian.Uint32(data)) != len(data) || data[len(data)-1] != packEnd {
 		failf("a packed value does not have the size that it claims")
 	}

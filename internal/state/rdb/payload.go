@@ -26,7 +26,7 @@ func Dump(to io.Writer, o *keyspace.Object) error {
 	w, _ := dumpers.Get().(*Writer)
 	defer dumpers.Put(w)
 	*w = Writer{to: to, onlyForMillrace: func(string) {}, buffer: w.buffer[:0], entries: packer{body: w.entries.body[:0]}}
-	return w.guard(func() {
+	return attempt(func() {
 		w.byte(typeOf(o))
 		w.value(o)
 		w.buffer = binary.LittleEndian.AppendUint16(w.buffer, newestVersion)
@@ -84,7 +84,8 @@ func (p Payload) Format() keyspace.Format { return p.format }
 
 // Restore makes the value under a name that is free in db. It uses p up.
 func (p Payload) Restore(db *keyspace.DB, key []byte) *keyspace.Object {
-	if p.draft.Kind() != keyspace.KindStream { // whose blocks belong to the other keyspace's cache
+	// A stream is built again, because its blocks are in the other keyspace's cache.
+	if p.draft.Kind() != keyspace.KindStream {
 		return db.Adopt(key, p.draft)
 	}
 	if err := p.build(db, key, 0, nil); err != nil {

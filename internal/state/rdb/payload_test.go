@@ -13,12 +13,12 @@ const smallRoom = 1 << 20
 // A string that claims too much is refused unread: its bytes here are no LZF.
 func TestAStringIsNotUnpackedBeyondTheLimit(t *testing.T) {
 	var w Writer
-	pressed := bytes.Repeat([]byte{0xff}, smallRoom/10)
+	compressed := bytes.Repeat([]byte{0xff}, smallRoom/10)
 	w.byte(typeString)
-	w.byte(stringPressed)
-	w.size(len(pressed))
+	w.byte(stringCompressed)
+	w.size(len(compressed))
 	w.size(2 * smallRoom)
-	payload := append(append(w.buffer, pressed...), make([]byte, payloadFooterBytes)...)
+	payload := append(append(w.buffer, compressed...), make([]byte, payloadFooterBytes)...)
 	if _, err := ParsePayload(payload, smallRoom); !errors.Is(err, ErrTooLarge) {
 		t.Fatalf("got %v", err)
 	}

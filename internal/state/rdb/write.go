@@ -9,7 +9,6 @@ import (
 	"github.com/millrace/millrace/internal/state/codec"
 	"github.com/millrace/millrace/internal/state/keyspace"
 	"github.com/millrace/millrace/internal/state/list"
-	"github.com/millrace/millrace/internal/state/stream"
 	"github.com/millrace/millrace/internal/system/version"
 )
 
@@ -42,7 +41,7 @@ func NewWriter(to io.Writer, onlyForMillrace func(what string)) *Writer {
 
 // Add writes one key.
 func (w *Writer) Add(o *keyspace.Object) error {
-	return w.guard(func() {
+	return attempt(func() {
 		if db := o.DB().Index(); db != w.db {
 			w.db = db
 			w.byte(opSelect)
@@ -64,13 +63,6 @@ func (w *Writer) Finish() error {
 		w.byte(opEnd)
 		w.seal()
 	})
-}
-
-func (w *Writer) guard(write func()) (err error) {
-	if unread := stream.Guard(func() { err = attempt(write) }); unread != nil {
-		return unread
-	}
-	return err
 }
 
 func (w *Writer) seal() {

@@ -128,7 +128,7 @@ func (w *Writer) endNode(n *node) {
 
 	w.size(idBytes)
 	w.rawID(n.base)
-	size := listpackHeaderBytes + len(w.head.body) + len(w.entries.body) + 1
+	size := int(listpack) + len(w.head.body) + len(w.entries.body) + 1
 	w.size(size)
 	w.buffer = binary.LittleEndian.AppendUint32(w.buffer, uint32(size))
 	w.buffer = binary.LittleEndian.AppendUint16(w.buffer, uint16(min(w.head.count+w.entries.count, uncounted)))

@@ -40,6 +40,17 @@ type Set struct {
 	table  *members.Table[struct{}] // once hashed
 }
 
+// An Editor changes a Set. It cannot be made from one, since its field is unexported.
+type Editor struct{ *set }
+
+type set = Set
+
+// New returns the editor of an empty set.
+func New() Editor { return Editor{new(Set)} }
+
+// ReadOnly returns the set without the means to change it.
+func (s Editor) ReadOnly() *Set { return s.set }
+
 // Len returns the number of members.
 func (s *Set) Len() int {
 	if s.layout == hashed {
@@ -152,17 +163,8 @@ func compareIntegers(a, b []byte) int {
 	return order
 }
 
-// Add adds a member and reports whether it is new.
-func (s *Set) Add(member []byte) bool {
-	if s.Has(member) {
-		return false
-	}
-	s.AddAbsent(member)
-	return true
-}
-
 // AddAbsent adds a member that is known to be new.
-func (s *Set) AddAbsent(member []byte) {
+func (s Editor) AddAbsent(member []byte) {
 	switch _, isInteger := resp.ParseInt(member); {
 	case s.layout == integers && isInteger && s.Len() < maxIntegers:
 		i, _ := s.findInteger(member)
@@ -189,7 +191,7 @@ func (s *Set) unpack() {
 
 // Remove removes a member, which may be a view of this set, and reports whether
 // it was present.
-func (s *Set) Remove(member []byte) bool {
+func (s Editor) Remove(member []byte) bool {
 	i, found := s.find(member)
 	switch {
 	case !found:
@@ -202,15 +204,15 @@ func (s *Set) Remove(member []byte) bool {
 }
 
 // Clone returns an independent copy that was never saved.
-func (s *Set) Clone() *Set {
+func (s Editor) Clone() Editor {
 	if s.layout == hashed {
-		return &Set{layout: hashed, table: s.table.Clone()}
+		return Editor{&Set{layout: hashed, table: s.table.Clone()}}
 	}
-	return &Set{layout: s.layout, packed: s.packed.Clone()}
+	return Editor{&Set{layout: s.layout, packed: s.packed.Clone()}}
 }
 
 // Save implements checkpoint.Value.
-func (s *Set) Save(head *codec.Writer, parts checkpoint.Parts) {
+func (s Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
 	if head.Byte(byte(s.layout)); s.layout == hashed {
 		s.table.Save(head, parts, func(*codec.Writer, struct{}) {})
 	} else {
@@ -219,7 +221,7 @@ func (s *Set) Save(head *codec.Writer, parts checkpoint.Parts) {
 }
 
 // Load implements checkpoint.Value.
-func (s *Set) Load(head *codec.Reader) {
+func (s Editor) Load(head *codec.Reader) {
 	switch stored := layout(head.Byte()); stored {
 	case integers, listed:
 		s.layout = stored
@@ -232,9 +234,9 @@ func (s *Set) Load(head *codec.Reader) {
 }
 
 // LoadPart implements checkpoint.Value.
-func (s *Set) LoadPart(key []byte, part *codec.Reader) {
+func (s Editor) LoadPart(key []byte, part *codec.Reader) {
 	s.table.LoadPart(key, part, func(*codec.Reader) struct{} { return struct{}{} })
 }
 
 // Loaded implements checkpoint.Value.
-func (s *Set) Loaded() error { return s.table.Loaded() }
+func (s Editor) Loaded() error { return s.table.Loaded() }

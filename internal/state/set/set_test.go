@@ -10,7 +10,7 @@ import (
 	"github.com/millrace/millrace/internal/testkit/checkpointtest"
 )
 
-func membersOf(s *Set) (list []string) {
+func membersOf(s Editor) (list []string) {
 	for member := range s.All() {
 		list = append(list, string(member))
 	}
@@ -34,7 +34,7 @@ func TestSetMatchesAModelAcrossCheckpoints(t *testing.T) {
 		{"hashtable", "m", 400, cmp.Compare[string]},
 	} {
 		random := rand.New(rand.NewPCG(1, 1))
-		s, store := new(Set), new(checkpointtest.Store)
+		s, store := New(), new(checkpointtest.Store)
 		var want []string
 		for range 100 {
 			for range random.IntN(80) {
@@ -45,7 +45,7 @@ func TestSetMatchesAModelAcrossCheckpoints(t *testing.T) {
 				s, store = s.Clone(), new(checkpointtest.Store)
 			}
 			store.Save(s)
-			s = new(Set)
+			s = New()
 			if err := store.Load(s); err != nil || !slices.Equal(membersOf(s), before) {
 				t.Fatalf("loaded %v (%v), want %v", membersOf(s), err, before)
 			}
@@ -62,7 +62,7 @@ func TestSetMatchesAModelAcrossCheckpoints(t *testing.T) {
 	}
 }
 
-func mutate(t *testing.T, s *Set, want []string, member string, add bool) []string {
+func mutate(t *testing.T, s Editor, want []string, member string, add bool) []string {
 	t.Helper()
 	i := slices.Index(want, member)
 	switch {
@@ -78,12 +78,21 @@ func mutate(t *testing.T, s *Set, want []string, member string, add bool) []stri
 
 func TestOnlyCanonicalIntegersAreSorted(t *testing.T) {
 	for _, odd := range []string{"", "-0", "01", "+1", "9223372036854775808"} {
-		var s Set
+		s := New()
 		for _, member := range []string{"1", "-9223372036854775808", odd, "0"} {
 			s.Add([]byte(member))
 		}
-		if got, want := membersOf(&s), []string{"-9223372036854775808", "1", odd, "0"}; !slices.Equal(got, want) {
+		if got, want := membersOf(s), []string{"-9223372036854775808", "1", odd, "0"}; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
+}
+
+// Add adds a member as the keyspace does, and reports whether it is new.
+func (s Editor) Add(member []byte) bool {
+	if s.Has(member) {
+		return false
+	}
+	s.AddAbsent(member)
+	return true
 }

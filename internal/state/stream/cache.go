@@ -31,8 +31,8 @@ func (c contents) precededBy(start Position, stored []byte) contents {
 	return contents{data: append(stored[:size], c.data...), from: start, end: c.end}
 }
 
-// A resident is a block, or the end of one, in memory.
-type resident struct {
+// A cachedBlock is a block, or the end of one, in memory.
+type cachedBlock struct {
 	contents
 	key    checkpoint.BlockKey
 	writer runWriter
@@ -40,14 +40,14 @@ type resident struct {
 	unsavedBytes   uint32   // the length of the end of data that no checkpoint has taken
 	unsavedFrom    Position // where that part begins
 	saving         bool     // a checkpoint under way has a piece of it
-	earlier, later *resident
-	tailOf         *Stream // which must not keep it once it is forgotten
+	earlier, later *cachedBlock
+	tailOf         *Stream // the stream whose tail must be cleared when this is evicted
 }
 
 // pinned reports whether memory has the only copy of some of its entries.
-func (r *resident) pinned() bool { return r.unsavedBytes > 0 || r.saving }
+func (r *cachedBlock) pinned() bool { return r.unsavedBytes > 0 || r.saving }
 
-const residentOverhead = 200
+const cachedBlockOverhead = 200
 
 // A Cache holds the blocks that are in memory, for all the streams of a
 // keyspace. Blocks stay until a checkpoint has stored them, and after that for
@@ -56,8 +56,8 @@ type Cache struct {
 	archive              checkpoint.Archive
 	capacity, blockBytes int
 
-	residents map[checkpoint.BlockKey]*resident
-	evictable resident // heads a ring, whose later end was used longest ago
+	blocks    map[checkpoint.BlockKey]*cachedBlock
+	evictable cachedBlock // heads a ring, whose later end was used longest ago
 	stats     CacheStats
 
 	holders map[uint64][]*Stream // by volume; COPY shares blocks
@@ -67,7 +67,7 @@ type Cache struct {
 	// comparing versions spares each add a trip to its block's memory.
 	names        []byte
 	namesVersion uint64
-	impatient    bool // within WithoutWaiting
+	nonblocking  bool // within WithoutWaiting
 
 	retaining     bool // between Retain and EndRetain
 	retainedBytes int  // read from the store since Retain
@@ -85,8 +85,9 @@ type CacheStats struct {
 func NewCache(archive checkpoint.Archive, capacity, blockBytes int) *Cache {
 	c := &Cache{
 		archive: archive, capacity: capacity, blockBytes: blockBytes,
-		residents: map[checkpoint.BlockKey]*resident{},
-		holders:   map[uint64][]*Stream{},
+		blocks:  map[checkpoint.BlockKey]*cachedBlock{},
+		holders: map[uint64][]*Stream{},
+		changes: blockChanges{rewrites: map[checkpoint.BlockKey]bitmap{}},
 	}
 	c.evictable.earlier, c.evictable.later = &c.evictable, &c.evictable
 	return c
@@ -128,17 +129,17 @@ func (c *Cache) Load(key checkpoint.BlockKey) {
 // reader that wanted it has had its turn.
 func (c *Cache) Admit(key checkpoint.BlockKey, stored []byte) {
 	c.stats.BlockReads++
-	r := c.residents[key]
+	r := c.blocks[key]
 	if r != nil && !r.pinned() && r.from == key.Start {
-		// This read may have begun before the resident grew, or the reverse.
+		// This read may have begun before the cached block grew, or the reverse.
 		if _, entries := takeRuns(stored, math.MaxUint64); key.Start+entries > r.end {
 			c.forget(r)
 			r = nil
 		}
 	}
 	if r == nil {
-		r = &resident{key: key}
-		c.residents[key] = r
+		r = &cachedBlock{key: key}
+		c.blocks[key] = r
 	}
 	c.unlink(r)
 	r.writer.close()
@@ -147,7 +148,7 @@ func (c *Cache) Admit(key checkpoint.BlockKey, stored []byte) {
 }
 
 func (c *Cache) peek(key checkpoint.BlockKey) contents {
-	r := c.residents[key]
+	r := c.blocks[key]
 	if r == nil {
 		return contents{}
 	}
@@ -159,7 +160,7 @@ func (c *Cache) peek(key checkpoint.BlockKey) contents {
 }
 
 func (c *Cache) read(key checkpoint.BlockKey) (contents, error) {
-	if c.impatient {
+	if c.nonblocking {
 		return contents{}, ErrCold
 	}
 	stored, err := c.archive.ReadBlock(key)
@@ -167,7 +168,7 @@ func (c *Cache) read(key checkpoint.BlockKey) (contents, error) {
 		return contents{}, err
 	}
 	c.Admit(key, stored)
-	whole := c.residents[key].contents
+	whole := c.blocks[key].contents
 	if c.retaining && c.retainedBytes < maxPlanBytes {
 		c.retainedBytes += len(stored)
 	} else {
@@ -177,38 +178,38 @@ func (c *Cache) read(key checkpoint.BlockKey) (contents, error) {
 }
 
 // link makes r the most recently used, unless it is pinned.
-func (c *Cache) link(r *resident) {
+func (c *Cache) link(r *cachedBlock) {
 	if r.pinned() {
 		return
 	}
 	r.earlier, r.later = c.evictable.earlier, &c.evictable
 	r.earlier.later, r.later.earlier = r, r
-	c.stats.CachedBytes += cap(r.data) + residentOverhead
+	c.stats.CachedBytes += cap(r.data) + cachedBlockOverhead
 }
 
 // unlink must precede any change to r's data.
-func (c *Cache) unlink(r *resident) {
+func (c *Cache) unlink(r *cachedBlock) {
 	if r.later == nil {
 		return
 	}
 	r.earlier.later, r.later.earlier = r.later, r.earlier
 	r.earlier, r.later = nil, nil
-	c.stats.CachedBytes -= cap(r.data) + residentOverhead
+	c.stats.CachedBytes -= cap(r.data) + cachedBlockOverhead
 }
 
-func (c *Cache) forget(r *resident) {
+func (c *Cache) forget(r *cachedBlock) {
 	c.unlink(r)
-	delete(c.residents, r.key)
+	delete(c.blocks, r.key)
 	c.stats.UnsavedBytes -= int(r.unsavedBytes)
 	if r.tailOf != nil && r.tailOf.tail == r {
 		r.tailOf.tail = nil
 	}
-	*r = resident{}
+	*r = cachedBlock{}
 }
 
-// appendEntry adds an entry to a writable resident, and returns the bytes added.
+// appendEntry adds an entry to a writable block, and returns the bytes added.
 // capacity is a hint for a new buffer.
-func (c *Cache) appendEntry(r *resident, id ID, fields Fields, capacity int) int {
+func (c *Cache) appendEntry(r *cachedBlock, id ID, fields Fields, capacity int) int {
 	if string(fields.Names) != string(c.names) {
 		c.names, c.namesVersion = append(c.names[:0], fields.Names...), c.namesVersion+1
 	}
@@ -225,17 +226,17 @@ func (c *Cache) appendEntry(r *resident, id ID, fields Fields, capacity int) int
 	return added
 }
 
-// writable returns the block's resident, ending at pos and listed as unsaved.
+// writable returns the cached block, ending at pos and listed as unsaved.
 // before is the block's greatest ID so far.
-func (c *Cache) writable(key checkpoint.BlockKey, pos Position, before ID) *resident {
-	r := c.residents[key]
+func (c *Cache) writable(key checkpoint.BlockKey, pos Position, before ID) *cachedBlock {
+	r := c.blocks[key]
 	if r != nil && r.end != pos {
-		c.forget(r) // a stale read
+		c.forget(r) // it was read from the store before the block grew
 		r = nil
 	}
 	if r == nil {
-		r = &resident{key: key, contents: contents{from: pos, end: pos, before: before}}
-		c.residents[key] = r
+		r = &cachedBlock{key: key, contents: contents{from: pos, end: pos, before: before}}
+		c.blocks[key] = r
 	}
 	if r.unsavedBytes == 0 {
 		c.unlink(r)
@@ -265,8 +266,8 @@ var ErrCold = errors.New("it is not in memory")
 // WithoutWaiting is Guard for work that can be started again: it ends with
 // ErrCold at the first block that would have to come from the store.
 func (c *Cache) WithoutWaiting(work func()) error {
-	c.impatient = true
-	defer func() { c.impatient = false }()
+	c.nonblocking = true
+	defer func() { c.nonblocking = false }()
 	return Guard(work)
 }
 

@@ -10,10 +10,10 @@ import (
 // maxRewrites bounds the blocks that one checkpoint rewrites.
 const maxRewrites = 512
 
-// blockChanges is what the store has yet to hear about blocks.
+// blockChanges are the changes to blocks that no checkpoint has stored yet.
 type blockChanges struct {
-	unsaved  []*resident
-	saving   []*resident
+	unsaved  []*cachedBlock
+	saving   []*cachedBlock
 	drops    []blockRange
 	rewrites map[checkpoint.BlockKey]bitmap // the entries to leave out
 }
@@ -34,7 +34,7 @@ func (c *Cache) BeginCheckpoint(batch checkpoint.Batch) {
 	c.saveRewrites(batch)
 	for _, r := range changes.unsaved {
 		if r.unsavedBytes == 0 {
-			continue // dropped since
+			continue // the block was dropped after it was listed
 		}
 		r.writer.close()
 		batch.AppendBlock(r.key, r.unsavedFrom, slices.Clip(r.data[len(r.data)-int(r.unsavedBytes):]))
@@ -52,7 +52,7 @@ func (c *Cache) BeginCheckpoint(batch checkpoint.Batch) {
 func (c *Cache) saveRewrites(batch checkpoint.Batch) {
 	budget := maxRewrites
 	for key, deleted := range c.changes.rewrites {
-		if r := c.residents[key]; r != nil && r.pinned() {
+		if r := c.blocks[key]; r != nil && r.pinned() {
 			continue // the store has to hold all of it first
 		}
 		batch.RewriteBlock(key, func(data []byte) []byte { return withoutDeleted(data, deleted) })
@@ -98,13 +98,9 @@ func (c *Cache) hold(s *Stream, volume uint64) {
 
 // rewrite asks the store to reclaim the deleted entries of a full block.
 func (c *Cache) rewrite(s *Stream, key checkpoint.BlockKey, deleted bitmap) {
-	if c.heldByOthers(s, key) {
-		return
+	if !c.heldByOthers(s, key) {
+		c.changes.rewrites[key] = slices.Clone(deleted)
 	}
-	if c.changes.rewrites == nil {
-		c.changes.rewrites = map[checkpoint.BlockKey]bitmap{}
-	}
-	c.changes.rewrites[key] = slices.Clone(deleted)
 }
 
 // drop says that s has no more use for the block that ends at end.
@@ -113,7 +109,7 @@ func (c *Cache) drop(s *Stream, key checkpoint.BlockKey, end Position) {
 		return
 	}
 	delete(c.changes.rewrites, key)
-	if r := c.residents[key]; r != nil {
+	if r := c.blocks[key]; r != nil {
 		neverSaved := r.unsavedBytes > 0 && r.unsavedFrom == key.Start
 		if n := len(c.changes.unsaved); n > 0 && c.changes.unsaved[n-1] == r {
 			c.changes.unsaved = slices.Delete(c.changes.unsaved, n-1, n)
@@ -138,7 +134,7 @@ func (c *Cache) release(s *Stream) {
 	x := &s.index
 	for p := x.lastPlace(); x.valid(p); p = x.before(p) {
 		key := x.key(p)
-		if r := c.residents[key]; len(c.holders[key.Volume]) > 1 || (r != nil && r.pinned()) {
+		if r := c.blocks[key]; len(c.holders[key.Volume]) > 1 || (r != nil && r.pinned()) {
 			c.drop(s, key, x.at(p).end())
 			continue
 		}
@@ -146,7 +142,7 @@ func (c *Cache) release(s *Stream) {
 			whole = append(whole, key.Volume)
 			c.changes.drops = append(c.changes.drops, blockRange{key.Volume, 0, math.MaxUint64})
 		}
-		for start := range x.pages[p.page].holes {
+		for start := range x.pages[p.page].tombstones {
 			delete(c.changes.rewrites, checkpoint.BlockKey{Volume: key.Volume, Start: start})
 		}
 		p.block = 0

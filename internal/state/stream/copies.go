@@ -11,7 +11,7 @@ import (
 // become of the original. Each is stored as a run of one entry, which never changes.
 type Copies map[ID][]byte
 
-// copies are a group's Copies, with what a checkpoint has yet to hear of them.
+// copies are a group's Copies, with the changes that no checkpoint has saved yet.
 type copies struct {
 	runs    Copies
 	changed []ID
@@ -34,7 +34,7 @@ func (c *copies) clone() copies {
 func (g *Group) Copies() Copies { return g.copies.runs }
 
 // KeepCopy gives the group its own copy of a pending entry.
-func (g *Group) KeepCopy(id ID, fields Fields) {
+func (g GroupEditor) KeepCopy(id ID, fields Fields) {
 	g.dropCopy(id)
 	g.addCopy(id, new(runWriter).append(nil, id, fields, 0))
 	g.copies.changed, g.dirty = append(g.copies.changed, id), true
@@ -114,12 +114,12 @@ func (s *Stream) IsReferenced(id ID) bool {
 }
 
 // DropReferences settles entries in each group that has no copy of them.
-func (s *Stream) DropReferences(ids []ID) {
+func (s Editor) DropReferences(ids []ID) {
 	for _, g := range s.groups {
 		referenced := ids
 		if len(g.Copies()) > 0 {
 			referenced = slices.DeleteFunc(slices.Clone(ids), g.Copies().Has)
 		}
-		g.Settle(referenced, DeletedPending)
+		s.Edit(g).Settle(referenced, DeletedPending)
 	}
 }

@@ -226,7 +226,7 @@ func (c *Cursor) moveTo(p place, pos Position) {
 	c.pos = pos
 }
 
-// isWhole reports whether pos is live in the current block, and that has no holes.
+// isWhole reports whether pos is live in the current block, and that block has no deleted entries.
 func (c *Cursor) isWhole(pos Position) bool {
 	return c.contents.data != nil && c.deleted == nil && pos >= c.first && pos < c.end
 }

@@ -20,7 +20,7 @@ type Group struct {
 	number uint64 // never reused within the stream
 	name   string
 	lastID ID
-	policy *Enforcement // nil without one
+	policy *activePolicy // nil without one
 	totals Totals
 
 	unreadFrom  Position // see ReadUpTo
@@ -45,13 +45,26 @@ type Group struct {
 	dirtySlots    []uint32
 }
 
+// A GroupEditor changes a Group. Only the Editor of the group's stream makes one.
+type GroupEditor struct{ *group }
+
+type group = Group
+
+// Edit returns the editor of one of the stream's groups.
+func (s Editor) Edit(g *Group) GroupEditor {
+	if g.stream != s.stream {
+		panic("stream: the group belongs to another stream")
+	}
+	return GroupEditor{g}
+}
+
 // A Consumer is a member of a Group.
 type Consumer struct {
 	name     string
 	slot     uint32
 	blocked  int32 // clients that wait under its name
 	pending  int
-	least    ID // none of those is below it, so a search skips the others' older entries
+	least    ID // none of its pending IDs is below this, so a search skips the others' older entries
 	seenAt   int64
 	activeAt int64
 	heardAt  int64
@@ -98,7 +111,7 @@ func (s *Stream) searchGroups(name []byte) (int, bool) {
 }
 
 // CreateGroup adds a group under an unused name.
-func (s *Stream) CreateGroup(name []byte, lastID ID) *Group {
+func (s Editor) CreateGroup(name []byte, lastID ID) *Group {
 	g := s.addGroup(name, s.nextGroup)
 	g.lastID, g.dirty = lastID, true
 	g.forgetPlace()
@@ -116,10 +129,10 @@ func (s *Stream) addGroup(name []byte, number uint64) *Group {
 }
 
 // Destroy removes the group from its stream.
-func (g *Group) Destroy() {
+func (g GroupEditor) Destroy() {
 	s := g.stream
 	g.catchUp()
-	s.groups = slices.DeleteFunc(s.groups, func(other *Group) bool { return other == g })
+	s.groups = slices.DeleteFunc(s.groups, func(other *Group) bool { return other == g.group })
 	s.extraMemory -= groupOverhead + len(g.name) + g.pending.length*recordBytes + g.policyMemory() + g.copies.memory()
 	s.restartSweep()
 	for name := range g.consumers {
@@ -134,7 +147,7 @@ func (g *Group) clone(s *Stream) *Group {
 	c := *g
 	c.stream, c.dirty, c.stored, c.dirtySlots, c.byName = s, true, false, nil, nil
 	if g.policy != nil {
-		c.policy = &Enforcement{Policy: g.policy.Policy}
+		c.policy = activate(g.policy.Policy)
 	}
 	c.pending, c.largeCounts, c.copies = g.pending.clone(), maps.Clone(g.largeCounts), g.copies.clone()
 	c.consumers, c.slots, c.freeSlots = map[string]*Consumer{}, make([]*Consumer, len(g.slots)), slices.Clone(g.freeSlots)
@@ -154,7 +167,7 @@ func (g *Group) Name() string { return g.name }
 func (g *Group) LastID() ID { return g.lastID }
 
 // SetLastID moves the cursor.
-func (g *Group) SetLastID(id ID) {
+func (g GroupEditor) SetLastID(id ID) {
 	if id.Less(g.lastID) {
 		g.stream.restartSweep()
 		g.forgetPlace()
@@ -197,7 +210,7 @@ func (g *Group) EachConsumer() iter.Seq[*Consumer] {
 }
 
 // CreateConsumer adds a consumer under an unused name.
-func (g *Group) CreateConsumer(name []byte, now int64) *Consumer {
+func (g GroupEditor) CreateConsumer(name []byte, now int64) *Consumer {
 	c := &Consumer{name: string(name), slot: uint32(len(g.slots)), seenAt: now, activeAt: -1}
 	if n := len(g.freeSlots); n > 0 {
 		c.slot, g.freeSlots = g.freeSlots[n-1], g.freeSlots[:n-1]
@@ -223,13 +236,13 @@ func (g *Group) consumerChanged(c *Consumer) {
 }
 
 // Activate notes that c has read or claimed something.
-func (g *Group) Activate(c *Consumer, now int64) {
+func (g GroupEditor) Activate(c *Consumer, now int64) {
 	c.seenAt, c.activeAt = now, now
 	g.consumerChanged(c)
 }
 
 // DeleteConsumer removes c, and with it the pending entries that it owns.
-func (g *Group) DeleteConsumer(c *Consumer) {
+func (g GroupEditor) DeleteConsumer(c *Consumer) {
 	if c.pending > 0 {
 		g.stream.restartSweep()
 	}
@@ -272,7 +285,7 @@ type Delivery struct {
 
 // Assign makes entries pending for owner, as delivered at the given time. With
 // a nil owner it releases them, for anyone to claim.
-func (g *Group) Assign(owner *Consumer, at int64, deliveries []Delivery) {
+func (g GroupEditor) Assign(owner *Consumer, at int64, deliveries []Delivery) {
 	g.dirty = true
 	for _, d := range deliveries {
 		r := record{id: d.ID}
@@ -348,13 +361,9 @@ func (g *Group) adjustTotals(r record, delta int) {
 	}
 }
 
-// Acknowledge removes entries from the pending list, and returns how many were
-// on it.
-func (g *Group) Acknowledge(ids []ID) int { return g.Settle(ids, Acknowledged) }
-
-// Settle is Acknowledge under any counter. IDs that are neighbours on the pending
-// list go in one step.
-func (g *Group) Settle(ids []ID, as Counter) int {
+// Settle removes entries from the pending list, adds them to a counter, and returns
+// how many there were. IDs that are neighbours on the list go in one step.
+func (g GroupEditor) Settle(ids []ID, as Counter) int {
 	before := g.pending.length
 	for len(ids) > 0 {
 		s, found := g.pending.search(ids[0])

@@ -23,7 +23,7 @@ type groupModel struct {
 	order   int
 }
 
-func (m *groupModel) group() *Group { return m.subjects[0].Group([]byte("g")) }
+func (m *groupModel) group() GroupEditor { return m.subjects[0].Edit(m.subjects[0].Group([]byte("g"))) }
 
 // someIDs returns neighbours, as deliveries and acknowledgements mostly are, or strays.
 func (m *groupModel) someIDs() (ids []ID) {
@@ -65,7 +65,7 @@ func (m *groupModel) step() {
 		for _, id := range ids {
 			delete(m.pending, id)
 		}
-		if got := g.Acknowledge(ids); got != before-len(m.pending) {
+		if got := g.Settle(ids, Acknowledged); got != before-len(m.pending) {
 			m.t.Fatalf("%d acknowledged, want %d", got, before-len(m.pending))
 		}
 	case roll < 88 && g.Consumer([]byte(name)) != nil:
@@ -79,7 +79,7 @@ func (m *groupModel) step() {
 			m.t.Fatalf("memory was counted as %d, and is %d", before, s.Memory())
 		}
 	default:
-		m.subjects[0] = &subject{Stream: s.Clone(s.volume + 1)}
+		m.subjects[0] = &subject{Editor: s.Clone(s.volume + 1)}
 	}
 }
 

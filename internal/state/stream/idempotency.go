@@ -80,7 +80,7 @@ func (s *Stream) Idempotency() IdempotencyStats {
 }
 
 // ConfigureIdempotency changes the settings, and forgets every idempotent ID.
-func (s *Stream) ConfigureIdempotency(settings IdempotencySettings) {
+func (s Editor) ConfigureIdempotency(settings IdempotencySettings) {
 	s.ensureIdempotency().IdempotencySettings = settings
 	s.forgetUpTo(math.MaxUint64)
 }
@@ -112,13 +112,13 @@ func (s *Stream) Producers() iter.Seq2[string, []string] {
 }
 
 // SetIdempotencyCounts overwrites the running totals.
-func (s *Stream) SetIdempotencyCounts(added, duplicates int64) {
+func (s Editor) SetIdempotencyCounts(added, duplicates int64) {
 	m := s.ensureIdempotency()
 	m.Added, m.Duplicates = added, duplicates
 }
 
 // Remember records an idempotent ID, in place of any earlier use of it.
-func (s *Stream) Remember(producerName, idempotentID []byte, id ID) {
+func (s Editor) Remember(producerName, idempotentID []byte, id ID) {
 	m := s.ensureIdempotency()
 	if _, known := s.Recall(producerName, idempotentID); known {
 		p := m.producers[string(producerName)]
@@ -138,7 +138,7 @@ func (s *Stream) Remember(producerName, idempotentID []byte, id ID) {
 }
 
 // CountDuplicate notes a repeated add.
-func (s *Stream) CountDuplicate() { s.ensureIdempotency().Duplicates++ }
+func (s Editor) CountDuplicate() { s.ensureIdempotency().Duplicates++ }
 
 func (s *Stream) track(producerName, idempotentID []byte, id ID) *producer {
 	m := s.ensureIdempotency()
@@ -175,7 +175,7 @@ func (s *Stream) NextExpiry() int64 {
 }
 
 // Expire forgets the idempotent IDs whose entries are too old at now.
-func (s *Stream) Expire(now int64) {
+func (s Editor) Expire(now int64) {
 	if m := s.idempotency; m != nil {
 		s.forgetUpTo(uint64(max(now-m.Seconds*1000, 0)))
 	}

@@ -25,19 +25,19 @@ type block struct {
 
 func (b *block) end() Position { return b.start + Position(b.count) }
 
-// holes records the entries of a block that were deleted one by one.
-type holes struct {
+// tombstones record the entries of a block that were deleted one by one.
+type tombstones struct {
 	deleted     bitmap // by distance from the block's start
 	unreclaimed uint32 // bytes of them that the store still holds
 }
 
-// A page is a stretch of the index, whose blocks are all in one volume.
+// A page is a part of the index, whose blocks are all in one volume.
 type page struct {
-	number Position // the start of the first block it ever had
-	volume uint64
-	blocks []block
-	holes  map[Position]holes // by block start
-	live   int
+	number     Position // the start of the first block it ever had
+	volume     uint64
+	blocks     []block
+	tombstones map[Position]tombstones // by block start
+	live       int
 
 	dirty, stored bool // as a checkpoint part
 	shared        bool // with a View, so it is copied before it changes
@@ -45,18 +45,18 @@ type page struct {
 
 func (p *page) clone() *page {
 	c := *p
-	c.shared, c.blocks, c.holes = false, slices.Clone(p.blocks), nil
-	for start, h := range p.holes {
-		c.setHoles(start, holes{slices.Clone(h.deleted), h.unreclaimed})
+	c.shared, c.blocks, c.tombstones = false, slices.Clone(p.blocks), nil
+	for start, h := range p.tombstones {
+		c.setTombstones(start, tombstones{slices.Clone(h.deleted), h.unreclaimed})
 	}
 	return &c
 }
 
-func (p *page) setHoles(start Position, h holes) {
-	if p.holes == nil {
-		p.holes = map[Position]holes{}
+func (p *page) setTombstones(start Position, h tombstones) {
+	if p.tombstones == nil {
+		p.tombstones = map[Position]tombstones{}
 	}
-	p.holes[start] = h
+	p.tombstones[start] = h
 }
 
 // An index says which entries are live and which blocks hold them.
@@ -81,7 +81,7 @@ func (x *index) key(p place) checkpoint.BlockKey {
 }
 
 func (x *index) deleted(p place) bitmap {
-	return x.pages[p.page].holes[x.at(p).start].deleted
+	return x.pages[p.page].tombstones[x.at(p).start].deleted
 }
 
 func (x *index) after(p place) place {

@@ -9,8 +9,8 @@ import (
 	"github.com/millrace/millrace/internal/state/codec"
 )
 
-// loading is what the head and the group parts promise, to hold the other
-// parts against.
+// loading has the counts that the head and the group parts state, so that Loaded
+// can tell whether any part is missing.
 type loading struct {
 	lastPage                                               *page
 	group                                                  *Group // the one whose parts are arriving
@@ -18,7 +18,7 @@ type loading struct {
 }
 
 // Load implements checkpoint.Value.
-func (s *Stream) Load(r *codec.Reader) {
+func (s Editor) Load(r *codec.Reader) {
 	s.loading = &loading{}
 	s.next, s.index.head, s.index.length, s.counters.EntriesAdded = r.Uint(), r.Uint(), r.Size(), r.Uint()
 	s.counters.LastID, s.counters.MaxDeletedID, s.setUpTo = DecodeID(r, ID{}), DecodeID(r, ID{}), DecodeID(r, ID{})
@@ -41,7 +41,7 @@ func (s *Stream) Load(r *codec.Reader) {
 }
 
 // LoadPart implements checkpoint.Value.
-func (s *Stream) LoadPart(key []byte, r *codec.Reader) {
+func (s Editor) LoadPart(key []byte, r *codec.Reader) {
 	switch g := s.loading.group; {
 	case key[0] == partPage:
 		p := s.decodePage(r)
@@ -77,26 +77,24 @@ func (s *Stream) decodePage(r *codec.Reader) *page {
 		b := block{start: previous.end() + r.Uint(), count: uint16(r.Uint())}
 		b.live, b.bytes, b.last = b.count-uint16(r.Uint()), uint32(r.Uint()), DecodeID(r, previous.last)
 		if words := r.Count(); words > 0 {
-			h := holes{unreclaimed: uint32(r.Uint())}
+			h := tombstones{unreclaimed: uint32(r.Uint())}
 			for range words {
 				h.deleted = append(h.deleted, r.Uint())
 			}
-			p.setHoles(b.start, h)
-			s.extraMemory += holesOverhead
+			p.setTombstones(b.start, h)
+			s.extraMemory += tombstonesOverhead
 		}
 		p.blocks[i], previous = b, b
 		p.live += int(b.live)
 		s.bytes += int64(b.bytes)
 	}
-	if len(p.blocks) == 0 {
-		r.Fail()
-	}
+	r.Require(len(p.blocks) > 0)
 	s.blocks += len(p.blocks)
 	s.cache.hold(s, p.volume)
 	return p
 }
 
-func (s *Stream) loadGroup(number uint64, r *codec.Reader) {
+func (s Editor) loadGroup(number uint64, r *codec.Reader) {
 	g := s.addGroup(r.Bytes(), number)
 	g.latestMs, g.latestTie, g.sequence, g.pending.nextNumber = r.Int(), r.Int(), r.Int(), r.Uint()
 	g.lastID, g.stored = DecodeID(r, ID{}), true
@@ -107,7 +105,7 @@ func (s *Stream) loadGroup(number uint64, r *codec.Reader) {
 		g.totals = DecodeTotals(r)
 	}
 	if r.More() {
-		g.SetPolicy(DecodePolicy(r))
+		s.Edit(g).SetPolicy(DecodePolicy(r))
 		g.dirty = false
 	}
 	if r.More() {
@@ -151,7 +149,7 @@ func (g *Group) loadChunk(number uint64, r *codec.Reader) {
 }
 
 // Loaded implements checkpoint.Value.
-func (s *Stream) Loaded() error {
+func (s Editor) Loaded() error {
 	missing := *s.loading
 	s.loading = nil
 	if missing.lastPage != nil {

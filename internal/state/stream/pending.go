@@ -36,7 +36,7 @@ const (
 	firstRequeued stamp = math.MinInt64 / 2
 )
 
-// A chunk is a sorted stretch of a pending list.
+// A chunk is a sorted part of a pending list.
 type chunk struct {
 	records []record
 	number  uint64
@@ -64,26 +64,26 @@ type pendingList struct {
 	chunks     []*chunk
 	length     int
 	nextNumber uint64
-	hint       spot     // where the last search ended; the next tends to be just after
-	spare      *chunk   // saves an allocation when the list empties and refills
-	dropped    []uint64 // stored chunks that are gone
-	ranking    *ranking // nil until it is needed
+	hint       recordPlace // where the last search ended; the next tends to be just after
+	spare      *chunk      // saves an allocation when the list empties and refills
+	dropped    []uint64    // stored chunks that are gone
+	ranking    *ranking    // nil until it is needed
 }
 
-// A spot addresses a record, until the list changes.
-type spot struct {
+// A recordPlace addresses a record, until the list changes.
+type recordPlace struct {
 	chunk, record int
 }
 
-func (l *pendingList) at(s spot) *record { return &l.chunks[s.chunk].records[s.record] }
+func (l *pendingList) at(s recordPlace) *record { return &l.chunks[s.chunk].records[s.record] }
 
-// search returns the first spot with an ID of at least id, whose chunk is
+// search returns the place of the first record with an ID of at least id, whose chunk is
 // len(l.chunks) if there is none, and whether its ID is id.
-func (l *pendingList) search(id ID) (spot, bool) {
+func (l *pendingList) search(id ID) (recordPlace, bool) {
 	if n := len(l.chunks); n == 0 || l.chunks[n-1].lastID().Less(id) {
-		return spot{n, 0}, false
+		return recordPlace{n, 0}, false
 	}
-	s := spot{l.hint.chunk, l.hint.record + 1}
+	s := recordPlace{l.hint.chunk, l.hint.record + 1}
 	if s.chunk >= len(l.chunks) || s.record >= len(l.chunks[s.chunk].records) || l.at(s).id != id {
 		s.chunk = sort.Search(len(l.chunks), func(i int) bool { return !l.chunks[i].lastID().Less(id) })
 		records := l.chunks[s.chunk].records
@@ -115,10 +115,10 @@ func (l *pendingList) put(r record) (old record, replaced bool) {
 }
 
 // makeRoom returns the equivalent of s in a chunk that is not full.
-func (l *pendingList) makeRoom(s spot) spot {
+func (l *pendingList) makeRoom(s recordPlace) recordPlace {
 	if s.chunk == len(l.chunks) {
 		if last := s.chunk - 1; last >= 0 && len(l.chunks[last].records) < maxChunkRecords {
-			return spot{last, len(l.chunks[last].records)}
+			return recordPlace{last, len(l.chunks[last].records)}
 		}
 		l.insertChunk(s.chunk, nil)
 		return s
@@ -131,7 +131,7 @@ func (l *pendingList) makeRoom(s spot) spot {
 	l.insertChunk(s.chunk+1, full.records[half:])
 	full.records, full.dirty = full.records[:half], true
 	if s.record > half {
-		return spot{s.chunk + 1, s.record - half}
+		return recordPlace{s.chunk + 1, s.record - half}
 	}
 	return s
 }
@@ -153,7 +153,7 @@ func (l *pendingList) insertChunk(i int, records []record) {
 }
 
 // matching returns the records from s on whose IDs are the leading ids.
-func (l *pendingList) matching(s spot, ids []ID) []record {
+func (l *pendingList) matching(s recordPlace, ids []ID) []record {
 	records := l.chunks[s.chunk].records[s.record:]
 	n := 0
 	for n < len(records) && n < len(ids) && records[n].id == ids[n] {
@@ -163,7 +163,7 @@ func (l *pendingList) matching(s spot, ids []ID) []record {
 }
 
 // cut removes n records of one chunk.
-func (l *pendingList) cut(s spot, n int) {
+func (l *pendingList) cut(s recordPlace, n int) {
 	c := l.chunks[s.chunk]
 	c.records = append(c.records[:s.record], c.records[s.record+n:]...)
 	l.shrunk(s.chunk, n)
@@ -184,7 +184,7 @@ func (l *pendingList) shrunk(i, n int) {
 		}
 		l.chunks, l.spare = deleteAt(l.chunks, i), c
 	case len(c.records) < cap(c.records)/8 && i > 0 && i < len(l.chunks)-1:
-		c.records = slices.Clone(c.records) // stragglers must not pin a whole chunk each
+		c.records = slices.Clone(c.records) // otherwise a few old records would each keep a whole chunk in memory
 	}
 }
 

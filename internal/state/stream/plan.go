@@ -86,7 +86,7 @@ func (s *Stream) planAhead(plan *Plan, w blockWalk, window int) {
 		if budget -= int(s.index.at(w.place).bytes); budget < 0 {
 			return
 		}
-		if key := s.index.key(w.place); s.cache.residents[key] == nil {
+		if key := s.index.key(w.place); s.cache.blocks[key] == nil {
 			plan.Ahead = append(plan.Ahead, key)
 		}
 		if i == window/2 && len(plan.Ahead) == known {
@@ -98,16 +98,16 @@ func (s *Stream) planAhead(plan *Plan, w blockWalk, window int) {
 
 func (s *Stream) isCold(p place, r Range, isFirst bool) bool {
 	x := &s.index
-	resident := s.cache.residents[x.key(p)]
-	if resident == nil {
+	cached := s.cache.blocks[x.key(p)]
+	if cached == nil {
 		return true
 	}
 	end := x.at(p).end()
-	from := x.firstNeeded(p, resident.contents, r.First)
+	from := x.firstNeeded(p, cached.contents, r.First)
 	if isFirst && r.Reverse && !r.Last.Less(x.at(p).last) && x.deleted(p) == nil && r.Limit < int(x.at(p).live) {
 		from = max(from, end-Position(r.Limit))
 	}
-	return !resident.covers(from, end)
+	return !cached.covers(from, end)
 }
 
 // A blockWalk visits the blocks that may hold a Range, in its direction.

@@ -73,7 +73,7 @@ func DecodePolicy(r *codec.Reader) Policy {
 // An Enforcement is a group's policy, with the leader's notes on applying it.
 // The notes are neither logged nor stored, and start afresh with each policy.
 type Enforcement struct {
-	Policy // read only
+	Policy // a copy, so that writing to it cannot change what is stored
 
 	SweepAt  int64  // no consumer has been silent for too long before then
 	RetryAt  int64  // when to try a dead letter again, after a failure
@@ -81,10 +81,23 @@ type Enforcement struct {
 	Failures int64
 }
 
+// An activePolicy keeps the durable policy out of reach of whoever takes notes.
+type activePolicy struct {
+	Policy
+	notes Enforcement
+}
+
+func activate(p Policy) *activePolicy { return &activePolicy{p, Enforcement{Policy: p}} }
+
 const policyOverhead = 300
 
 // Enforcement returns nil for a group without a policy.
-func (g *Group) Enforcement() *Enforcement { return g.policy }
+func (g *Group) Enforcement() *Enforcement {
+	if g.policy == nil {
+		return nil
+	}
+	return &g.policy.notes
+}
 
 // Policy returns the group's policy.
 func (g *Group) Policy() Policy {
@@ -95,11 +108,11 @@ func (g *Group) Policy() Policy {
 }
 
 // SetPolicy replaces the policy. It governs the entries already pending too.
-func (g *Group) SetPolicy(p Policy) {
+func (g GroupEditor) SetPolicy(p Policy) {
 	g.stream.extraMemory -= g.policyMemory()
 	g.policy, g.pending.ranking, g.dirty = nil, nil, true
 	if p != (Policy{}) {
-		g.policy = &Enforcement{Policy: p}
+		g.policy = activate(p)
 		g.stream.ensureUpkeep()
 	}
 	g.stream.extraMemory += g.policyMemory()
@@ -173,14 +186,14 @@ func (g *Group) Totals() Totals {
 }
 
 // Tally adds to a counter what no other mutator counts.
-func (g *Group) Tally(counter Counter, n int) {
+func (g GroupEditor) Tally(counter Counter, n int) {
 	g.totals[counter] += int64(n)
 	g.dirty = true
 }
 
 // Requeue makes entries pending with no owner, and due for the next read of new
 // entries. Unlike a release, that holds whatever the policy.
-func (g *Group) Requeue(deliveries []Delivery) {
+func (g GroupEditor) Requeue(deliveries []Delivery) {
 	g.dirty = true
 	for _, d := range deliveries {
 		g.sequence++

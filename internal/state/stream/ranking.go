@@ -33,8 +33,8 @@ type chunkRank struct {
 	handle heap.Handle
 }
 
-// fate returns what the policy has in store for r, and when, which may be Never.
-func (k *ranking) fate(r *record) (Order, stamp) {
+// nextAction returns what the policy will do with r, and when, which may be Never.
+func (k *ranking) nextAction(r *record) (Order, stamp) {
 	p, due := &k.policy, r.stamp
 	if r.owner != noOwner {
 		if p.AckWait == 0 {
@@ -55,7 +55,7 @@ func (k *ranking) stampIn(order Order, r *record) stamp {
 	if order == byAge {
 		return r.stamp
 	}
-	if fate, due := k.fate(r); fate == order {
+	if nextAction, due := k.nextAction(r); nextAction == order {
 		return due
 	}
 	return Never
@@ -87,7 +87,7 @@ func (k *ranking) include(c *chunk, r *record) {
 	if r.stamp < c.ranks[byAge].least {
 		k.place(c, byAge, r.stamp)
 	}
-	if order, due := k.fate(r); due < c.ranks[order].least {
+	if order, due := k.nextAction(r); due < c.ranks[order].least {
 		k.place(c, order, due)
 	}
 }

@@ -30,9 +30,7 @@ func (r Retention) Encode(w *codec.Writer) {
 // DecodeRetention reads what Encode wrote.
 func DecodeRetention(r *codec.Reader) Retention {
 	retention := Retention{r.Int(), r.Int(), r.Int(), References(r.Byte())}
-	if retention.References > DeleteReferences || min(retention.MaxAge, retention.MaxBytes, retention.MaxLen) < 0 || retention.MaxAge > MaxMillis {
-		r.Fail()
-	}
+	r.Require(retention.References <= DeleteReferences && min(retention.MaxAge, retention.MaxBytes, retention.MaxLen) >= 0 && retention.MaxAge <= MaxMillis)
 	return retention
 }
 
@@ -45,7 +43,7 @@ func (s *Stream) Retention() Retention {
 }
 
 // SetRetention replaces the limits. It trims nothing.
-func (s *Stream) SetRetention(r Retention) {
+func (s Editor) SetRetention(r Retention) {
 	u := s.ensureUpkeep()
 	u.retention, u.sweep, u.TrimAt = r, Sweep{}, 0
 }
@@ -101,7 +99,7 @@ func (s *Stream) beyondBytes(cursor *Cursor, limit int64) (n int) {
 
 // A Sweep is how far retention has looked among entries that groups need, so
 // that it does not go over them again. Every entry up to Through is needed by
-// some group, or is listed in Freed. The zero value is always true.
+// some group, or is listed in Freed. The zero value claims nothing, so it is always safe.
 type Sweep struct {
 	Through ID
 	Freed   []ID
@@ -113,7 +111,7 @@ const maxFreed = 1 << 16
 // Sweep returns the notes of retention, for it to update.
 func (u *Upkeep) Sweep() *Sweep { return &u.sweep }
 
-// noteFreed hears of records that are leaving a pending list.
+// noteFreed lists the swept records among those that are leaving a pending list.
 func (w *Sweep) noteFreed(records []record) {
 	for i := 0; i < len(records) && !w.Through.Less(records[i].id); i++ {
 		if w.Freed = append(w.Freed, records[i].id); len(w.Freed) > maxFreed {
@@ -130,13 +128,7 @@ func (s *Stream) restartSweep() {
 }
 
 // PendingUpTo counts the pending entries with IDs of at most id.
-func (g *Group) PendingUpTo(id ID) (n int) {
-	s, found := g.pending.search(id)
-	for _, c := range g.pending.chunks[:s.chunk] {
-		n += len(c.records)
-	}
-	if found {
-		n++
-	}
-	return n + s.record
+func (g *Group) PendingUpTo(id ID) int {
+	n, _ := g.pending.between(ID{}, id)
+	return n
 }

@@ -21,7 +21,7 @@ type Gap struct {
 	From, To    Position // not all of which need be live
 }
 
-// Gaps reads every block of s, and returns the stretches where that fails.
+// Gaps reads every block of s, and returns the ranges where that fails.
 func (s *Stream) Gaps() (gaps []Gap) {
 	var after ID
 	adjacent := false

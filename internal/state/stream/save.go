@@ -52,7 +52,7 @@ func identified(key []byte, kind byte, id ID) []byte {
 const identifiedLen = numberedLen + 8
 
 // Save implements checkpoint.Value.
-func (s *Stream) Save(head *codec.Writer, parts checkpoint.Parts) {
+func (s Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
 	// Parts are built in the head's buffer, past its end, to allocate nothing.
 	scratch := partWriter{head, len(head.Buf), parts}
 	for _, key := range s.staleParts {
@@ -136,7 +136,7 @@ func (p *page) encode(w *codec.Writer) {
 	for _, b := range p.blocks {
 		w.Uint(b.start - previous.end()).Uint(uint64(b.count)).Uint(uint64(b.count - b.live)).Uint(uint64(b.bytes))
 		b.last.Encode(w, previous.last)
-		h := p.holes[b.start]
+		h := p.tombstones[b.start]
 		if w.Size(len(h.deleted)); len(h.deleted) > 0 {
 			w.Uint(uint64(h.unreclaimed))
 			for _, word := range h.deleted {

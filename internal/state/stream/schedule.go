@@ -48,7 +48,7 @@ func (s *schedule) clone() schedule {
 }
 
 // Schedule keeps an entry for a time from 0 to MaxScheduleMs, and returns its token.
-func (s *Stream) Schedule(due int64, fields Fields) ID {
+func (s Editor) Schedule(due int64, fields Fields) ID {
 	schedule := &s.ensureUpkeep().schedule
 	schedule.issued++
 	token := ID{uint64(due), schedule.issued}
@@ -69,7 +69,7 @@ func (s *Stream) LastSerial() uint64 {
 
 // SetLastSerial lets a stream that is being restored keep its tokens. It must
 // end at least as high as each of theirs.
-func (s *Stream) SetLastSerial(serial uint64) { s.ensureUpkeep().schedule.issued = serial }
+func (s Editor) SetLastSerial(serial uint64) { s.ensureUpkeep().schedule.issued = serial }
 
 func (s *Stream) insertScheduled(e ranked.Entry) {
 	s.upkeep.schedule.entries.Insert(e)
@@ -86,7 +86,7 @@ func (s *Stream) IsScheduled(token ID) bool {
 }
 
 // Unschedule forgets an entry that IsScheduled.
-func (s *Stream) Unschedule(token ID) {
+func (s Editor) Unschedule(token ID) {
 	schedule := &s.upkeep.schedule
 	rank, _ := schedule.find(token)
 	s.extraMemory -= scheduledMemory(schedule.entries.DeleteAt(rank))

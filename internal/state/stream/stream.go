@@ -24,8 +24,8 @@ const (
 // A Stream is a log of entries, with its consumer groups.
 type Stream struct {
 	cache  *Cache
-	volume uint64    // where its new blocks go
-	tail   *resident // a hint: where the last entry went
+	volume uint64       // where its new blocks go
+	tail   *cachedBlock // a hint: where the last entry went
 	index  index
 	next   Position
 	sealed bool // the last block takes no more entries; see SetCounters
@@ -40,9 +40,9 @@ type Stream struct {
 	idempotency *idempotency // nil while there is none and the settings are the defaults
 	upkeep      *Upkeep      // nil until it is needed
 
-	volumes     []uint64 // that it holds blocks of: its own, and any shared through COPY
+	volumes     []uint64 // where its blocks are: its own volume, and any that it shares through COPY
 	vouched     Range    // a hint: IDs that Vouches has approved since the last deletion
-	extraMemory int      // of groups, idempotency, upkeep and holes
+	extraMemory int      // of groups, idempotency, upkeep and tombstones
 	staleParts  [][]byte // checkpoint parts to delete
 	loading     *loading
 }
@@ -54,30 +54,38 @@ type Counters struct {
 	EntriesAdded uint64
 }
 
-// New returns an empty stream. volume is a number that no other has had.
-func New(cache *Cache, volume uint64) *Stream {
+// An Editor changes a Stream. It cannot be made from one, since its field is unexported.
+type Editor struct{ *stream }
+
+type stream = Stream
+
+// New returns the editor of an empty stream. volume is a number that no other has had.
+func New(cache *Cache, volume uint64) Editor {
 	s := &Stream{cache: cache, volume: volume}
 	cache.hold(s, volume)
-	return s
+	return Editor{s}
 }
 
+// ReadOnly returns the stream without the means to change it.
+func (s Editor) ReadOnly() *Stream { return s.stream }
+
 // Release frees the blocks of a stream that is being deleted.
-func (s *Stream) Release() { s.cache.release(s) }
+func (s Editor) Release() { s.cache.release(s.stream) }
 
 // Clone returns a copy, which shares the blocks written so far.
-func (s *Stream) Clone(volume uint64) *Stream {
+func (s Editor) Clone(volume uint64) Editor {
 	c := New(s.cache, volume)
 	c.index = index{head: s.index.head, length: s.index.length}
 	for _, p := range s.index.pages {
 		p = p.clone()
 		p.stored = false
 		c.index.pages = append(c.index.pages, p)
-		c.cache.hold(c, p.volume)
+		c.cache.hold(c.stream, p.volume)
 	}
 	c.next, c.blocks, c.bytes, c.trims = s.next, s.blocks, s.bytes, s.trims
 	c.counters, c.setUpTo, c.nextGroup, c.extraMemory = s.counters, s.setUpTo, s.nextGroup, s.extraMemory
 	for _, g := range s.groups {
-		c.groups = append(c.groups, g.clone(c))
+		c.groups = append(c.groups, g.clone(c.stream))
 	}
 	c.idempotency, c.upkeep = s.idempotency.clone(), s.upkeep.clone()
 	return c
@@ -120,7 +128,7 @@ func (s *Stream) Touch(depth int) byte {
 }
 
 // Add appends an entry, whose ID must be greater than the last ID.
-func (s *Stream) Add(id ID, fields Fields) {
+func (s Editor) Add(id ID, fields Fields) {
 	x := &s.index
 	p, capacity := x.lastPlace(), 0
 	if size := len(fields.Names) + len(fields.Values) + maxEntryOverhead; !s.isOpen(p) || !s.hasRoom(x.at(p), size) {
@@ -129,7 +137,7 @@ func (s *Stream) Add(id ID, fields Fields) {
 	b := x.adjustLive(p, 1)
 	if key := x.key(p); s.tail == nil || s.tail.key != key || s.tail.unsavedBytes == 0 {
 		s.tail = s.cache.writable(key, s.next, b.last)
-		s.tail.tailOf = s
+		s.tail.tailOf = s.stream
 	}
 	added := s.cache.appendEntry(s.tail, id, fields, capacity)
 	b.count++
@@ -159,7 +167,7 @@ func (s *Stream) startBlock(last place) (_ place, capacity int) {
 		s.reclaim(last)
 		// A block that filled between two checkpoints will be followed by another.
 		key := x.key(last)
-		if r := s.cache.residents[key]; r != nil && r.unsavedBytes > 0 && r.unsavedFrom == key.Start {
+		if r := s.cache.blocks[key]; r != nil && r.unsavedBytes > 0 && r.unsavedFrom == key.Start {
 			capacity = len(r.data) + len(r.data)/2
 		}
 	}
@@ -174,7 +182,7 @@ func (s *Stream) startBlock(last place) (_ place, capacity int) {
 }
 
 // SetCounters overwrites the counters. No live entry may be above LastID.
-func (s *Stream) SetCounters(counters Counters) {
+func (s Editor) SetCounters(counters Counters) {
 	s.setUpTo = slices.MaxFunc([]ID{s.setUpTo, s.counters.LastID, counters.LastID}, ID.Compare)
 	s.counters, s.vouched = counters, Range{}
 	s.restartSweep()
@@ -205,18 +213,18 @@ func (s *Stream) ReopensIDs(id ID) bool {
 }
 
 // MarkDeleted raises the greatest deleted ID to id. XDEL does; trims do not.
-func (s *Stream) MarkDeleted(id ID) {
+func (s Editor) MarkDeleted(id ID) {
 	if s.counters.MaxDeletedID.Less(id) {
 		s.counters.MaxDeletedID = id
 	}
 }
 
-// holesOverhead estimates the memory that a block's holes take.
-const holesOverhead = 160
+// tombstonesOverhead estimates the memory that a block's tombstones take.
+const tombstonesOverhead = 160
 
 // DeleteEntry removes the entry at pos, whose values take size bytes. It reports
 // whether there was one.
-func (s *Stream) DeleteEntry(pos Position, size int) bool {
+func (s Editor) DeleteEntry(pos Position, size int) bool {
 	x := &s.index
 	p := x.findPosition(pos)
 	if !x.valid(p) || !x.isLive(p, pos) {
@@ -227,7 +235,7 @@ func (s *Stream) DeleteEntry(pos Position, size int) bool {
 }
 
 // DeleteEntries removes one or more live entries, which are all in one block.
-func (s *Stream) DeleteEntries(victims []Victim) {
+func (s Editor) DeleteEntries(victims []Victim) {
 	s.deleteIn(s.index.findPosition(victims[0].Position), victims)
 }
 
@@ -239,9 +247,9 @@ func (s *Stream) deleteIn(p place, victims []Victim) {
 		s.removeBlock(p)
 		return
 	}
-	h, had := x.pages[p.page].holes[b.start]
+	h, had := x.pages[p.page].tombstones[b.start]
 	if !had {
-		s.extraMemory += holesOverhead
+		s.extraMemory += tombstonesOverhead
 	}
 	for _, v := range victims {
 		freed := min(uint32(v.Size), b.bytes)
@@ -250,7 +258,7 @@ func (s *Stream) deleteIn(p place, victims []Victim) {
 		h.unreclaimed += freed
 		h.deleted.set(int(v.Position - b.start))
 	}
-	x.pages[p.page].setHoles(b.start, h)
+	x.pages[p.page].setTombstones(b.start, h)
 	if !s.isOpen(p) {
 		s.reclaim(p)
 	}
@@ -261,9 +269,9 @@ func (s *Stream) deleteIn(p place, victims []Victim) {
 func (s *Stream) reclaim(p place) {
 	x := &s.index
 	b := x.at(p)
-	if h := x.pages[p.page].holes[b.start]; h.unreclaimed > 0 && h.unreclaimed >= b.bytes {
+	if h := x.pages[p.page].tombstones[b.start]; h.unreclaimed > 0 && h.unreclaimed >= b.bytes {
 		s.cache.rewrite(s, x.key(p), h.deleted)
-		x.edit(p.page).setHoles(b.start, holes{deleted: x.deleted(p)})
+		x.edit(p.page).setTombstones(b.start, tombstones{deleted: x.deleted(p)})
 	}
 }
 
@@ -274,9 +282,9 @@ func (s *Stream) removeBlock(p place) {
 	s.blocks--
 	s.bytes -= int64(b.bytes)
 	edited := x.pages[p.page]
-	if _, had := edited.holes[b.start]; had {
-		delete(edited.holes, b.start)
-		s.extraMemory -= holesOverhead
+	if _, had := edited.tombstones[b.start]; had {
+		delete(edited.tombstones, b.start)
+		s.extraMemory -= tombstonesOverhead
 	}
 	if edited.blocks = slices.Delete(edited.blocks, p.block, p.block+1); len(edited.blocks) > 0 {
 		return
@@ -288,7 +296,7 @@ func (s *Stream) removeBlock(p place) {
 }
 
 // Trim removes the n oldest entries, where n <= Len.
-func (s *Stream) Trim(n int) {
+func (s Editor) Trim(n int) {
 	x := &s.index
 	head := x.positionAfter(n)
 	s.vouched = Range{}
@@ -339,8 +347,8 @@ func (s *Stream) HasAfter(id ID) bool {
 }
 
 // Vouches reports whether the index alone shows that a pending entry is still
-// there. It was there once, so it is unless its block has lost entries, or it
-// could belong to a block that is gone, or IDs have been set by hand since.
+// in the stream. It cannot if the entry's block has lost entries, if the entry
+// could belong to a block that is gone, or if XSETID may have reused its ID.
 func (s *Stream) Vouches(pending ID) bool {
 	if s.vouched.Limit > 0 && !pending.Less(s.vouched.First) && !s.vouched.Last.Less(pending) {
 		return true

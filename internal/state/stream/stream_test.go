@@ -18,7 +18,7 @@ type modelEntry struct {
 
 // A subject is a stream beside the plain slice that it must act like.
 type subject struct {
-	*Stream
+	Editor
 	entries []modelEntry
 	saved   checkpointtest.Store
 }
@@ -40,7 +40,7 @@ func newWorld(t *testing.T, seed uint64, cacheBytes, blockBytes int) *world {
 	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), volumes: 1}
 	w.archive = &memoryArchive{blocks: map[checkpoint.BlockKey][]byte{}}
 	w.cache = NewCache(w.archive, cacheBytes, blockBytes)
-	w.subjects = []*subject{{Stream: New(w.cache, 1)}}
+	w.subjects = []*subject{{Editor: New(w.cache, 1)}}
 	return w
 }
 
@@ -63,7 +63,7 @@ func (w *world) add(s *subject, pairs ...string) {
 
 func (w *world) remove(s *subject, i int) {
 	var cursor Cursor
-	if cursor.Open(s.Stream); !cursor.Find(s.entries[i].id) || !s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values)) {
+	if cursor.Open(s.stream); !cursor.Find(s.entries[i].id) || !s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values)) {
 		w.t.Fatalf("cannot delete %v", s.entries[i].id)
 	}
 	if cursor.Refresh(); cursor.Find(s.entries[i].id) || s.Vouches(s.entries[i].id) {
@@ -76,7 +76,7 @@ func (w *world) cut() {
 	w.store()
 	w.cache.BeginCheckpoint(w.archive)
 	for _, s := range w.subjects {
-		s.saved.Save(s.Stream)
+		s.saved.Save(s.Editor)
 	}
 	w.storing = true
 }
@@ -94,8 +94,8 @@ func (w *world) restart() {
 	w.store()
 	w.cache, w.afterwards = NewCache(w.archive, w.cache.capacity, w.cache.blockBytes), nil
 	for _, s := range w.subjects {
-		s.Stream = New(w.cache, s.volume)
-		if err := s.saved.Load(s.Stream); err != nil {
+		s.Editor = New(w.cache, s.volume)
+		if err := s.saved.Load(s.Editor); err != nil {
 			w.t.Fatal(err)
 		}
 	}
@@ -160,7 +160,7 @@ func (w *world) change(s *subject) {
 		}
 	case len(w.subjects) < 4:
 		w.volumes++
-		w.subjects = append(w.subjects, &subject{Stream: s.Clone(w.volumes), entries: slices.Clone(s.entries)})
+		w.subjects = append(w.subjects, &subject{Editor: s.Clone(w.volumes), entries: slices.Clone(s.entries)})
 	default:
 		s.Release()
 		w.subjects = slices.DeleteFunc(w.subjects, func(other *subject) bool { return other == s })
@@ -204,7 +204,7 @@ func (w *world) step() {
 		w.afterwards = nil
 	default:
 		var cursor Cursor
-		cursor.Open(s.Stream)
+		cursor.Open(s.stream)
 		r := w.anyRange(s)
 		w.expect(&cursor, r, s.selected(r))
 		if got, want := s.HasAfter(r.First), len(s.selected(After(r.First, 1))) > 0; got != want {
@@ -252,7 +252,7 @@ func TestDeletedEntriesGiveTheirSpaceBack(t *testing.T) {
 		t.Errorf("a tenth of the entries take %d of %d bytes", w.archive.bytes(), full)
 	}
 	var cursor Cursor
-	cursor.Open(s.Stream)
+	cursor.Open(s.stream)
 	w.expect(&cursor, After(ID{}, NoLimit), s.entries)
 }
 
@@ -286,7 +286,7 @@ func TestAPlannedReadWaitsForNothing(t *testing.T) {
 		for _, key := range plan.Needed {
 			w.cache.Admit(key, slices.Clone(w.archive.blocks[key]))
 		}
-		cursor.Open(s.Stream)
+		cursor.Open(s.stream)
 		for cursor.Select(r); cursor.Next(); {
 			if reads := w.cache.Stats().BlockReads; reads > len(plan.Needed) {
 				t.Fatalf("%+v read %d blocks, and planned %d", r, reads, len(plan.Needed))

@@ -48,7 +48,7 @@ func (s *Stream) Overtakings(n int) (list []Overtaking) {
 }
 
 // Overtake follows the Trim that Overtakings was asked about.
-func (s *Stream) Overtake(list []Overtaking) {
+func (s Editor) Overtake(list []Overtaking) {
 	for _, g := range s.groups {
 		if unread := g.UnreadIn(list); unread > 0 {
 			g.totals[TrimmedUnread] += int64(unread) - s.trims.entries

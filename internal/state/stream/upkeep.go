@@ -11,8 +11,8 @@ import (
 type Upkeep struct {
 	Handle heap.Handle // in the queue of streams with work ahead
 	DueAt  int64       // its key there, or Never
-	Misses int         // fetches of cold blocks since the work last got anywhere
-	TrimAt int64       // retention rests until then
+	Misses int         // fetches of cold blocks since the work last made progress
+	TrimAt int64       // retention does not run again before then
 
 	retention Retention
 	sweep     Sweep

@@ -26,7 +26,7 @@ func TestAScheduleActsLikeAMap(t *testing.T) {
 		case roll < 96:
 			w.cut()
 		case roll < 97:
-			w.subjects[0] = &subject{Stream: s.Clone(s.volume + 1)}
+			w.subjects[0] = &subject{Editor: s.Clone(s.volume + 1)}
 		default:
 			before := s.Memory()
 			if w.restart(); s.Memory() != before {
@@ -51,7 +51,7 @@ func TestTrimsKnowWhatIsUnread(t *testing.T) {
 	s := w.subjects[0]
 	s.CreateGroup([]byte("g"), ID{})
 	for range 3000 {
-		switch g, roll := s.Groups()[0], w.random.IntN(100); {
+		switch g, roll := s.Edit(s.Groups()[0]), w.random.IntN(100); {
 		case roll < 65 || len(s.entries) == 0:
 			w.add(s, "n", "value")
 		case roll < 72:
@@ -86,7 +86,7 @@ func TestMaxBytesKeepsTheNewestEntriesThatFit(t *testing.T) {
 	var cursor Cursor
 	for _, keep := range []int{100, 70, 68, 31, 5, 4, 1, 0} {
 		s.SetRetention(Retention{MaxBytes: int64(keep*entryBytes + entryBytes/2)})
-		cursor.Open(s.Stream)
+		cursor.Open(s.stream)
 		excess, _ := s.Excess(&cursor, 0)
 		if s.Trim(excess); s.Len() != keep {
 			t.Errorf("%d entries are left, want %d", s.Len(), keep)
@@ -98,7 +98,8 @@ func TestMaxBytesKeepsTheNewestEntriesThatFit(t *testing.T) {
 func BenchmarkDeliverAndAcknowledge(b *testing.B) {
 	for name, policy := range map[string]Policy{"plain": {}, "policy": {AckWait: 60000, BackoffFactor: 2, BackoffMax: 600000}} {
 		b.Run(name, func(b *testing.B) {
-			g := New(NewCache(nil, 0, 0), 1).CreateGroup([]byte("g"), ID{})
+			s := New(NewCache(nil, 0, 0), 1)
+			g := s.Edit(s.CreateGroup([]byte("g"), ID{}))
 			g.SetPolicy(policy)
 			consumer, deliveries, ids := g.CreateConsumer([]byte("c"), 0), make([]Delivery, 100), make([]ID, 100)
 			var (
@@ -122,7 +123,7 @@ func BenchmarkDeliverAndAcknowledge(b *testing.B) {
 			}
 			for b.Loop() {
 				deliver()
-				g.Acknowledge(ids)
+				g.Settle(ids, Acknowledged)
 			}
 		})
 	}
@@ -141,9 +142,9 @@ func TestTrimsCountWhatEachGroupMissed(t *testing.T) {
 		case roll < 60:
 			w.remove(s, w.random.IntN(len(s.entries)))
 		case roll < 72:
-			g.SetLastID(w.anyID(s))
+			s.Edit(g).SetLastID(w.anyID(s))
 		case roll < 73:
-			g.Destroy()
+			s.Edit(g).Destroy()
 			delete(missed, string(name))
 		case roll < 75:
 			w.restart()

@@ -21,13 +21,13 @@ func (s *Stream) View() *View {
 		unsaved:  map[checkpoint.BlockKey]contents{},
 		snapshot: s.cache.archive.Snapshot(),
 	}
+	v.index.pages = slices.Clone(v.index.pages)
 	x := &v.index
-	x.pages = slices.Clone(x.pages)
 	for _, p := range x.pages {
 		p.shared = true
 	}
 	for p := x.lastPlace(); x.valid(p); p = x.before(p) {
-		r := s.cache.residents[x.key(p)]
+		r := s.cache.blocks[x.key(p)]
 		if r == nil || !r.pinned() {
 			break // checkpoints take blocks in order
 		}

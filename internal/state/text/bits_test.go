@@ -78,7 +78,7 @@ func TestFieldArithmeticAgreesWithBigIntegers(t *testing.T) {
 		if field.Signed {
 			lowest.Rsh(size, 1).Neg(lowest)
 		}
-		var text Text
+		text := New()
 		text.Set(randomBitmap(random))
 		old, delta := field.Get(text.Bytes()), int64(random.Uint64())>>random.IntN(64)
 

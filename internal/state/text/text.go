@@ -27,6 +27,17 @@ type Text struct {
 	stored *storedPages // nil while the checkpoint holds no pages, and none is shared
 }
 
+// An Editor changes a Text. It cannot be made from one, since its field is unexported.
+type Editor struct{ *text }
+
+type text = Text
+
+// New returns the editor of an empty string.
+func New() Editor { return Editor{new(Text)} }
+
+// ReadOnly returns the string without the means to change it.
+func (t Editor) ReadOnly() *Text { return t.text }
+
 // storedPages describes the pages that the last Save left in the checkpoint.
 type storedPages struct {
 	length int    // of the string that they make up, while it is being loaded
@@ -53,19 +64,19 @@ func (t *Text) Memory() int { return int(unsafe.Sizeof(*t)) + cap(t.data) }
 
 // Clone returns a copy that has never been saved. Long strings share their bytes
 // until either changes.
-func (t *Text) Clone() *Text {
+func (t Editor) Clone() Editor {
 	if len(t.data) <= pageBytes {
-		return &Text{data: bytes.Clone(t.data)}
+		return Editor{&Text{data: bytes.Clone(t.data)}}
 	}
 	if t.stored == nil {
 		t.stored = &storedPages{}
 	}
 	t.stored.shared = true
-	return &Text{data: t.data, stored: &storedPages{shared: true}}
+	return Editor{&Text{data: t.data, stored: &storedPages{shared: true}}}
 }
 
-// disown reports whether data was shared, and so must be replaced.
-func (t *Text) disown() (shared bool) {
+// unshare reports whether data was shared, and so must be replaced.
+func (t *Text) unshare() (shared bool) {
 	if t.stored != nil {
 		shared, t.stored.shared = t.stored.shared, false
 	}
@@ -73,9 +84,9 @@ func (t *Text) disown() (shared bool) {
 }
 
 // Set replaces the string.
-func (t *Text) Set(value []byte) {
+func (t Editor) Set(value []byte) {
 	const tolerableSlack = 16
-	if t.disown() || len(value) > cap(t.data) || cap(t.data) > 2*len(value)+tolerableSlack {
+	if t.unshare() || len(value) > cap(t.data) || cap(t.data) > 2*len(value)+tolerableSlack {
 		t.data = nil
 	}
 	t.data = append(t.data[:0], value...)
@@ -84,9 +95,9 @@ func (t *Text) Set(value []byte) {
 
 // Overwrite puts patch at offset, first padding the string with zeros if it is
 // too short.
-func (t *Text) Overwrite(offset int, patch []byte) {
+func (t Editor) Overwrite(offset int, patch []byte) {
 	length, end := len(t.data), offset+len(patch)
-	if t.disown() {
+	if t.unshare() {
 		t.data = bytes.Clone(t.data)
 	}
 	if end > length {
@@ -111,7 +122,7 @@ func pageKey(page int) []byte { return binary.BigEndian.AppendUint32(nil, uint32
 
 // Save implements checkpoint.Value. A page is stored without its trailing
 // zeros, which keeps a sparse bitmap small.
-func (t *Text) Save(head *codec.Writer, parts checkpoint.Parts) {
+func (t Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
 	pages := 0
 	if len(t.data) > pageBytes {
 		head.Bool(true).Size(len(t.data))
@@ -132,7 +143,7 @@ func (t *Text) Save(head *codec.Writer, parts checkpoint.Parts) {
 }
 
 // SaveSlice implements checkpoint.SlicedValue.
-func (t *Text) SaveSlice(parts checkpoint.Parts, budget int) (more bool) {
+func (t Editor) SaveSlice(parts checkpoint.Parts, budget int) (more bool) {
 	if len(t.data) <= pageBytes {
 		return false
 	}
@@ -159,7 +170,7 @@ func (t *Text) SaveSlice(parts checkpoint.Parts, budget int) (more bool) {
 }
 
 // Load implements checkpoint.Value.
-func (t *Text) Load(head *codec.Reader) {
+func (t Editor) Load(head *codec.Reader) {
 	if paged := head.Bool(); paged {
 		t.stored = &storedPages{length: head.Size()}
 	} else {
@@ -168,7 +179,7 @@ func (t *Text) Load(head *codec.Reader) {
 }
 
 // LoadPart implements checkpoint.Value.
-func (t *Text) LoadPart(key []byte, part *codec.Reader) {
+func (t Editor) LoadPart(key []byte, part *codec.Reader) {
 	if t.stored == nil || !bytes.Equal(key, pageKey(len(t.stored.stale))) {
 		part.Fail()
 		return
@@ -189,7 +200,7 @@ func (t *Text) LoadPart(key []byte, part *codec.Reader) {
 }
 
 // Loaded implements checkpoint.Value.
-func (t *Text) Loaded() error {
+func (t Editor) Loaded() error {
 	if t.stored != nil && len(t.data) != t.stored.length {
 		return errors.New("string has missing pages")
 	}

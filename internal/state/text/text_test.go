@@ -22,8 +22,8 @@ func TestMatchesModelAcrossCheckpoints(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var store checkpointtest.Store
 		var model []byte
-		text := new(Text)
-		var twin *Text // the other side of the last Clone
+		text := New()
+		var twin Editor // the other side of the last Clone
 		var twinModel []byte
 		for step := range 300 {
 			switch random.IntN(8) {
@@ -44,12 +44,12 @@ func TestMatchesModelAcrossCheckpoints(t *testing.T) {
 				store.Save(text)
 			case 5:
 				store.Save(text)
-				text = new(Text)
+				text = New()
 				if err := store.Load(text); err != nil {
 					t.Fatalf("seed %d, step %d: %v", seed, step, err)
 				}
 			}
-			if !bytes.Equal(text.Bytes(), model) || twin != nil && !bytes.Equal(twin.Bytes(), twinModel) {
+			if !bytes.Equal(text.Bytes(), model) || twin.text != nil && !bytes.Equal(twin.Bytes(), twinModel) {
 				t.Fatalf("seed %d, step %d: the string differs from the model", seed, step)
 			}
 		}
@@ -58,15 +58,15 @@ func TestMatchesModelAcrossCheckpoints(t *testing.T) {
 
 func TestCheckpointWritesOnlyTheChangedPage(t *testing.T) {
 	var store checkpointtest.Store
-	var text Text
+	text := New()
 	text.Set(bytes.Repeat([]byte("x"), 100*pageBytes))
-	store.Save(&text)
+	store.Save(text)
 	text.Overwrite(50*pageBytes, []byte("y"))
-	if written := store.Save(&text); written > pageBytes+32 {
+	if written := store.Save(text); written > pageBytes+32 {
 		t.Errorf("changing a byte wrote %d", written)
 	}
 	text.Set([]byte("short"))
-	if store.Save(&text); len(store.Parts) != 0 {
+	if store.Save(text); len(store.Parts) != 0 {
 		t.Errorf("a short string left %d parts", len(store.Parts))
 	}
 }
@@ -74,11 +74,11 @@ func TestCheckpointWritesOnlyTheChangedPage(t *testing.T) {
 func TestMissingPageIsReported(t *testing.T) {
 	for page := range 3 {
 		var store checkpointtest.Store
-		var text Text
+		text := New()
 		text.Set(make([]byte, 3*pageBytes))
-		store.Save(&text)
+		store.Save(text)
 		store.Delete(pageKey(page))
-		if store.Load(new(Text)) == nil {
+		if store.Load(New()) == nil {
 			t.Errorf("loaded without page %d", page)
 		}
 	}

@@ -29,6 +29,17 @@ type Set struct {
 	compactBytes int                     // the length of all members, while compact
 }
 
+// An Editor changes a Set. It cannot be made from one, since its field is unexported.
+type Editor struct{ *set }
+
+type set = Set
+
+// New returns the editor of an empty sorted set.
+func New() Editor { return Editor{new(Set)} }
+
+// ReadOnly returns the sorted set without the means to change it.
+func (s Editor) ReadOnly() *Set { return s.set }
+
 // Len returns the number of members.
 func (s *Set) Len() int { return s.order.Len() }
 
@@ -111,7 +122,7 @@ func (s *Set) Scan(cursor uint64, count int, visit func(member []byte, score flo
 }
 
 // Put adds a member or changes its score, and reports whether it is new.
-func (s *Set) Put(member []byte, score float64) bool {
+func (s Editor) Put(member []byte, score float64) bool {
 	old, index, found := s.find(member)
 	if !found {
 		s.add(string(member), score)
@@ -132,14 +143,14 @@ func (s *Set) Outgrows(count, memberLen int) bool {
 }
 
 // Expand gives a compact set its table.
-func (s *Set) Expand() {
+func (s Editor) Expand() {
 	s.table = new(members.Table[float64])
 	for e := range s.order.Range(0, s.Len(), false) {
 		s.table.Add(e.Member, e.Score)
 	}
 }
 
-func (s *Set) add(member string, score float64) {
+func (s Editor) add(member string, score float64) {
 	if s.Outgrows(s.Len()+1, len(member)) {
 		s.Expand()
 	}
@@ -159,7 +170,7 @@ func (s *Set) insert(member string, score float64) {
 }
 
 // Remove removes a member and reports whether it was present.
-func (s *Set) Remove(member []byte) bool {
+func (s Editor) Remove(member []byte) bool {
 	e, index, found := s.find(member)
 	if !found {
 		return false
@@ -174,7 +185,7 @@ func (s *Set) Remove(member []byte) bool {
 }
 
 // RemoveSpan removes the members in a span, which must lie within the set.
-func (s *Set) RemoveSpan(span Span) {
+func (s Editor) RemoveSpan(span Span) {
 	for range span.Len() {
 		member := s.order.DeleteAt(span.From).Member
 		if s.Compact() {
@@ -186,16 +197,16 @@ func (s *Set) RemoveSpan(span Span) {
 }
 
 // Clone returns an independent copy that was never saved.
-func (s *Set) Clone() *Set {
+func (s Editor) Clone() Editor {
 	clone := &Set{order: s.order.Clone(), compactBytes: s.compactBytes}
 	if !s.Compact() {
 		clone.table = s.table.Clone()
 	}
-	return clone
+	return Editor{clone}
 }
 
 // Save implements checkpoint.Value.
-func (s *Set) Save(head *codec.Writer, parts checkpoint.Parts) {
+func (s Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
 	if head.Bool(s.Compact()); !s.Compact() {
 		s.table.Save(head, parts, func(w *codec.Writer, score float64) { w.Float(score) })
 		return
@@ -207,7 +218,7 @@ func (s *Set) Save(head *codec.Writer, parts checkpoint.Parts) {
 }
 
 // Load implements checkpoint.Value.
-func (s *Set) Load(head *codec.Reader) {
+func (s Editor) Load(head *codec.Reader) {
 	if compact := head.Bool(); !compact {
 		s.table = members.Load[float64](head)
 		return
@@ -221,14 +232,14 @@ func (s *Set) Load(head *codec.Reader) {
 }
 
 // LoadPart implements checkpoint.Value.
-func (s *Set) LoadPart(key []byte, part *codec.Reader) {
+func (s Editor) LoadPart(key []byte, part *codec.Reader) {
 	if member, score, ok := s.table.LoadPart(key, part, ReadScore); ok {
 		s.insert(member, score)
 	}
 }
 
 // Loaded implements checkpoint.Value.
-func (s *Set) Loaded() error { return s.table.Loaded() }
+func (s Editor) Loaded() error { return s.table.Loaded() }
 
 // ReadScore reads a float, and fails the reader if that is NaN.
 func ReadScore(r *codec.Reader) float64 {

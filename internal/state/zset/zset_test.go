@@ -17,7 +17,7 @@ func (m model) sorted() []string {
 	return slices.SortedFunc(maps.Keys(m), func(a, b string) int { return cmp.Or(cmp.Compare(m[a], m[b]), cmp.Compare(a, b)) })
 }
 
-func membersIn(s *Set, span Span) (list []string) {
+func membersIn(s Editor, span Span) (list []string) {
 	for member := range s.Range(span, false) {
 		list = append(list, string(member))
 	}
@@ -27,7 +27,7 @@ func membersIn(s *Set, span Span) (list []string) {
 func TestSetMatchesAModelAcrossCheckpoints(t *testing.T) {
 	for seed := range uint64(12) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		s, want, store := new(Set), model{}, new(checkpointtest.Store)
+		s, want, store := New(), model{}, new(checkpointtest.Store)
 		universe := []int{10, 120, 600}[seed%3]
 		for range 60 {
 			for range random.IntN(60) {
@@ -37,7 +37,7 @@ func TestSetMatchesAModelAcrossCheckpoints(t *testing.T) {
 				s, store = s.Clone(), new(checkpointtest.Store)
 			}
 			if store.Save(s); random.IntN(2) == 0 {
-				s = new(Set)
+				s = New()
 				if err := store.Load(s); err != nil {
 					t.Fatal(err)
 				}
@@ -50,7 +50,7 @@ func TestSetMatchesAModelAcrossCheckpoints(t *testing.T) {
 	}
 }
 
-func mutate(t *testing.T, random *rand.Rand, s *Set, want model, member string) {
+func mutate(t *testing.T, random *rand.Rand, s Editor, want model, member string) {
 	t.Helper()
 	_, present := want[member]
 	switch n := random.IntN(100); {
@@ -72,7 +72,7 @@ func mutate(t *testing.T, random *rand.Rand, s *Set, want model, member string) 
 	}
 }
 
-func check(t *testing.T, random *rand.Rand, s *Set, want model) {
+func check(t *testing.T, random *rand.Rand, s Editor, want model) {
 	t.Helper()
 	sorted, scanned := want.sorted(), model{}
 	s.Scan(0, s.Len(), func(member []byte, score float64) { scanned[string(member)] = score })
@@ -97,7 +97,7 @@ func check(t *testing.T, random *rand.Rand, s *Set, want model) {
 }
 
 func TestLexRangesIgnoreScoresThatAreGone(t *testing.T) {
-	var s Set
+	s := New()
 	for _, score := range []func(int) float64{func(i int) float64 { return float64(-i) }, func(int) float64 { return 0 }} {
 		for i := 1000; i < 2000; i++ {
 			s.Put([]byte(strconv.Itoa(i)), score(i))
@@ -115,7 +115,7 @@ func TestLexRangesIgnoreScoresThatAreGone(t *testing.T) {
 // BenchmarkQueue adds a member and pops the lowest, in a set of 100,000.
 func BenchmarkQueue(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 1))
-	var s Set
+	s := New()
 	var member []byte
 	for i := 0; b.Loop(); i++ {
 		member = strconv.AppendInt(member[:0], int64(i), 10)
