@@ -107,9 +107,6 @@ const (
 // BeginCommand sets the time, in Unix ms, that keys expire by.
 func (k *Keyspace) BeginCommand(now int64, access Access) { k.now, k.access = now, access }
 
-// Now returns the time that BeginCommand set.
-func (k *Keyspace) Now() int64 { return k.now }
-
 // DB returns the database with this index, which the caller has checked.
 func (k *Keyspace) DB(index int) *DB {
 	for index >= len(k.dbs) {
