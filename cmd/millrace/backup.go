@@ -15,11 +15,11 @@ import (
 
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/tool/remote"
 	"github.com/millrace/millrace/internal/transfer/backup"
 )
 
 func newBackupCommand() *cobra.Command {
-	var o targetOptions
 	cmd := &cobra.Command{
 		Use:   "backup DIR",
 		Short: "Copy a running server's data",
@@ -28,27 +28,21 @@ The copy has every write that was confirmed before the backup began. To restore 
 "millrace --dir DIR". If the backup fails, the partial copy is removed.`,
 		Example: "  millrace backup /backups/monday\n  millrace backup --host queue.internal --tls --user admin /backups/monday",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, stop := untilInterrupted(cmd.Context())
-			defer stop()
-			if err := o.completeTarget(); err != nil {
-				return err
-			}
-			folder := filepath.Join(args[0], durable.FolderName)
-			if err := fetchBackup(ctx, &o, folder); err != nil {
-				return fmt.Errorf("back up %s: %w", o.target.Address, cmp.Or(context.Cause(ctx), err))
-			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "backed up %s into %s\n", o.target.Address, folder)
-			return err
-		},
 	}
-	cmd.Flags().SortFlags = false
-	o.addTargetFlags(cmd)
-	return cmd
+	return withServer(cmd, func(cmd *cobra.Command, target remote.Server, args []string) error {
+		ctx, stop := untilInterrupted(cmd.Context())
+		defer stop()
+		folder := filepath.Join(args[0], durable.FolderName)
+		if err := fetchBackup(ctx, target, folder); err != nil {
+			return fmt.Errorf("back up %s: %w", target.Address, cmp.Or(context.Cause(ctx), err))
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "backed up %s into %s\n", target.Address, folder)
+		return err
+	})
 }
 
-func fetchBackup(ctx context.Context, o *targetOptions, folder string) (err error) {
-	server, err := o.target.Dial(ctx)
+func fetchBackup(ctx context.Context, target remote.Server, folder string) (err error) {
+	server, err := target.Dial(ctx)
 	if err != nil {
 		return err
 	}
@@ -65,18 +59,18 @@ func fetchBackup(ctx context.Context, o *targetOptions, folder string) (err erro
 	}
 	bar := newProgressBar()
 	defer bar.clear()
-	return backup.Receive(bufio.NewReader(impatientConn{server.Socket, o.target.Timeout}), into, func(done, total int64) {
+	return backup.Receive(bufio.NewReader(timeoutConn{server.Socket, target.Timeout}), into, func(done, total int64) {
 		bar.show(fmt.Sprintf("%d MiB", done>>20), done, total)
 	})
 }
 
-// An impatientConn fails a read that brings nothing within the timeout.
-type impatientConn struct {
+// A timeoutConn fails a read that brings nothing within the timeout.
+type timeoutConn struct {
 	net.Conn
 	timeout time.Duration
 }
 
-func (c impatientConn) Read(p []byte) (int, error) {
+func (c timeoutConn) Read(p []byte) (int, error) {
 	if err := c.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
 		return 0, err
 	}

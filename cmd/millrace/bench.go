@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 
 type benchOptions struct {
 	targetOptions
-	use        bench.Target // of the target
+	use        bench.Target // how the load uses the server
 	prefix     string
 	overrides  bench.Params
 	scale      float64
@@ -62,16 +63,7 @@ func (o *benchOptions) run(ctx context.Context, names []string, out io.Writer) e
 		names = []string{"streams"}
 	}
 	workloads, err := bench.Select(names...)
-	if err != nil {
-		return err
-	}
-	if err := o.overrides.Validate(); err != nil {
-		return err
-	}
-	if err := bench.ValidateScale(o.scale); err != nil {
-		return err
-	}
-	if err := o.completeTarget(); err != nil {
+	if err := cmp.Or(err, o.overrides.Validate(), bench.ValidateScale(o.scale), o.completeTarget()); err != nil {
 		return err
 	}
 	o.use.Server = o.target

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/tool/remote"
 )
 
-const groupCommand = "MILLRACE.GROUP"
+const clusterCommand = "MILLRACE.GROUP"
 
 func newClusterCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -25,7 +25,7 @@ A MEMBER is an address or an ID, as "millrace cluster status" shows them.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	var replica bool
-	add := groupChange("add HOST:PORT", "Have a running, empty server join; it votes once it has caught up",
+	add := membershipCommand("add HOST:PORT", "Have a running, empty server join; it votes once it has caught up",
 		"--port 7001 10.0.0.4:7001", func(args []string) []string {
 			if replica {
 				return append(args, "REPLICA")
@@ -33,42 +33,28 @@ A MEMBER is an address or an ID, as "millrace cluster status" shows them.`,
 			return args
 		})
 	add.Flags().BoolVar(&replica, "replica", false, "keep it a read-only copy without a vote")
-	detach := groupChange("detach", "Have a server run alone, once its majority is lost for good", "--port 7001", nil)
+	detach := membershipCommand("detach", "Have a server run alone, once its majority is lost for good", "--port 7001", nil)
 	detach.Long = detach.Short + `.
 It keeps what is in its log, which can lack writes that only the lost servers had.
 Never start those again with their old data.`
 	detach.Args = cobra.NoArgs
 	cmd.AddCommand(newStatusCommand(), add,
-		groupChange("remove MEMBER", "Take a server out of the group", "--port 7001 10.0.0.2:7001", nil),
-		groupChange("promote MEMBER", "Give a replica a vote", "--port 7001 10.0.0.4:7001", nil),
+		membershipCommand("remove MEMBER", "Take a server out of the group", "--port 7001 10.0.0.2:7001", nil),
+		membershipCommand("promote MEMBER", "Give a replica a vote", "--port 7001 10.0.0.4:7001", nil),
 		detach, newLocalCommand())
 	return cmd
 }
 
-// withServer gives a command the flags that name a server, and runs it against that.
-func withServer(cmd *cobra.Command, run func(*cobra.Command, remote.Server, []string) error) *cobra.Command {
-	var o targetOptions
-	cmd.Flags().SortFlags = false
-	o.addTargetFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := o.completeTarget(); err != nil {
-			return err
-		}
-		return run(cmd, o.target, args)
-	}
-	return cmd
-}
-
-// groupChange returns a command that sends the subcommand of its own name, with
-// its arguments as extend, unless nil, leaves them.
-func groupChange(use, short, example string, extend func([]string) []string) *cobra.Command {
+// membershipCommand returns a command that sends the subcommand of the same name.
+// If extend is not nil, it may add arguments.
+func membershipCommand(use, short, example string, extend func([]string) []string) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1)}
 	cmd.Example = "  millrace cluster " + cmd.Name() + " " + example
 	return withServer(cmd, func(cmd *cobra.Command, server remote.Server, args []string) error {
 		if extend != nil {
 			args = extend(args)
 		}
-		if _, err := server.Do(cmd.Context(), slices.Concat([]string{groupCommand, cmd.Name()}, args)...); err != nil {
+		if _, err := server.Do(cmd.Context(), slices.Concat([]string{clusterCommand, cmd.Name()}, args)...); err != nil {
 			return err
 		}
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), "done")
@@ -106,11 +92,11 @@ func fieldsOf(reply resp.Reply) fields {
 
 // fetchStatus prefers the leader's view, which alone has the members' progress.
 func fetchStatus(ctx context.Context, server remote.Server) (fields, error) {
-	reply, err := server.Do(ctx, groupCommand, "VIEW")
+	reply, err := server.Do(ctx, clusterCommand, "VIEW")
 	if view := fieldsOf(reply); err != nil || view["role"].Text != "follower" || view["leader"].Text == "" {
 		return view, err
 	}
-	reply, err = server.Do(ctx, groupCommand, "STATUS")
+	reply, err = server.Do(ctx, clusterCommand, "STATUS")
 	return fieldsOf(reply), err
 }
 

@@ -21,7 +21,7 @@ import (
 
 const (
 	localServers = 3
-	// sentinelOffset is that between Redis's and Sentinel's usual ports.
+	// sentinelOffset is the distance between Redis's and Sentinel's usual ports.
 	sentinelOffset = 20000
 	// restartPause leaves time to watch the others carry on.
 	restartPause = 5 * time.Second
@@ -29,15 +29,15 @@ const (
 	stopTimeout = 15 * time.Second
 )
 
-// A localGroup is three servers on loopback, each a process, so that one can be killed.
-type localGroup struct {
+// A localCluster is three servers on loopback, each a process, so that one can be killed.
+type localCluster struct {
 	port int
 	dir  string
 	out  *log.Logger
 }
 
 func newLocalCommand() *cobra.Command {
-	var g localGroup
+	var c localCluster
 	cmd := &cobra.Command{
 		Use:   "local",
 		Short: "Run a group of three servers on this machine, to try it",
@@ -48,27 +48,27 @@ Kill one, and the others carry on; it is started again after five seconds.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
-			g.out = log.New(cmd.OutOrStdout(), "", 0)
-			return g.run(ctx)
+			c.out = log.New(cmd.OutOrStdout(), "", 0)
+			return c.run(ctx)
 		},
 	}
-	cmd.Flags().IntVarP(&g.port, "port", "p", 7001, "the first of three ports; the Sentinel ports are 20000 higher")
-	cmd.Flags().StringVar(&g.dir, "dir", "", "where to keep the data and the logs (default: a temporary folder, removed at the end)")
+	cmd.Flags().IntVarP(&c.port, "port", "p", 7001, "the first of three ports; the Sentinel ports are 20000 higher")
+	cmd.Flags().StringVar(&c.dir, "dir", "", "where to keep the data and the logs (default: a temporary folder, removed at the end)")
 	return cmd
 }
 
-func (g *localGroup) run(ctx context.Context) (err error) {
-	if highest := math.MaxUint16 - sentinelOffset - localServers; g.port < 1 || g.port > highest {
+func (c *localCluster) run(ctx context.Context) (err error) {
+	if highest := math.MaxUint16 - sentinelOffset - localServers; c.port < 1 || c.port > highest {
 		return fmt.Errorf("--port must be between 1 and %d", highest)
 	}
-	if g.dir == "" {
-		if g.dir, err = os.MkdirTemp("", "millrace-local-"); err != nil {
+	if c.dir == "" {
+		if c.dir, err = os.MkdirTemp("", "millrace-local-"); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, os.RemoveAll(g.dir)) }()
+		defer func() { err = errors.Join(err, os.RemoveAll(c.dir)) }()
 	}
-	g.out.Printf("Data and logs are in %s. Ctrl-C stops the servers. Try:\n  millrace cluster status --port %d\n  redis-cli -p %d\n\n",
-		g.dir, g.port, g.port+1)
+	c.out.Printf("Data and logs are in %s. Ctrl-C stops the servers. Try:\n  millrace cluster status --port %d\n  redis-cli -p %d\n\n",
+		c.dir, c.port, c.port+1)
 
 	ctx, stopAll := context.WithCancel(ctx)
 	defer stopAll()
@@ -76,7 +76,7 @@ func (g *localGroup) run(ctx context.Context) (err error) {
 	failures := make([]error, localServers)
 	for i := range failures {
 		running.Go(func() {
-			failures[i] = g.keepRunning(ctx, g.port+i)
+			failures[i] = c.keepRunning(ctx, c.port+i)
 			stopAll()
 		})
 	}
@@ -86,15 +86,15 @@ func (g *localGroup) run(ctx context.Context) (err error) {
 
 func localAddress(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
-func (g *localGroup) serverCommand(ctx context.Context, port int) (cmd *exec.Cmd, err error) {
+func (c *localCluster) serverCommand(ctx context.Context, port int) (cmd *exec.Cmd, err error) {
 	self, err := os.Executable()
-	dir := filepath.Join(g.dir, strconv.Itoa(port))
+	dir := filepath.Join(c.dir, strconv.Itoa(port))
 	if err = errors.Join(err, os.MkdirAll(dir, 0o750)); err != nil {
 		return nil, err
 	}
 	var peers []string
 	for i := range localServers {
-		peers = append(peers, localAddress(g.port+i))
+		peers = append(peers, localAddress(c.port+i))
 	}
 	cmd = exec.CommandContext(ctx, self, "serve", "--bind", "127.0.0.1", "--port", strconv.Itoa(port),
 		"--advertise", localAddress(port), "--peers", strings.Join(peers, ","), "--sentinel-port", strconv.Itoa(port+sentinelOffset),
@@ -104,9 +104,9 @@ func (g *localGroup) serverCommand(ctx context.Context, port int) (cmd *exec.Cmd
 }
 
 // keepRunning starts a server again whenever it is stopped or killed, but not if it fails.
-func (g *localGroup) keepRunning(ctx context.Context, port int) error {
+func (c *localCluster) keepRunning(ctx context.Context, port int) error {
 	for ctx.Err() == nil {
-		cmd, err := g.serverCommand(ctx, port)
+		cmd, err := c.serverCommand(ctx, port)
 		if err != nil {
 			return err
 		}
@@ -115,8 +115,8 @@ func (g *localGroup) keepRunning(ctx context.Context, port int) error {
 		if err := cmd.Start(); err != nil {
 			return err
 		}
-		g.out.Printf("%s is process %d, with Sentinel on port %d", localAddress(port), cmd.Process.Pid, port+sentinelOffset)
-		if _ = cmd.Wait(); complaint.Len() > 0 { // which says more than the exit status
+		c.out.Printf("%s is process %d, with Sentinel on port %d", localAddress(port), cmd.Process.Pid, port+sentinelOffset)
+		if _ = cmd.Wait(); complaint.Len() > 0 { // the message says more than the exit status
 			return fmt.Errorf("the server on port %d failed: %s", port, strings.TrimSpace(complaint.String()))
 		}
 		select {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -38,9 +39,7 @@ func (o *targetOptions) addTargetFlags(cmd *cobra.Command) {
 
 func (o *targetOptions) completeTarget() error {
 	o.target.Address = net.JoinHostPort(o.host, strconv.Itoa(int(o.port)))
-	if o.target.Password == "" {
-		o.target.Password = os.Getenv("REDISCLI_AUTH")
-	}
+	o.target.Password = cmp.Or(o.target.Password, os.Getenv("REDISCLI_AUTH"))
 	if !o.useTLS && o.caFile == "" && o.cert == "" {
 		return nil
 	}
@@ -62,4 +61,18 @@ func (o *targetOptions) completeTarget() error {
 		o.target.TLS.Certificates = []tls.Certificate{pair}
 	}
 	return nil
+}
+
+// withServer gives a command the flags that name a server, and runs it against that.
+func withServer(cmd *cobra.Command, run func(*cobra.Command, remote.Server, []string) error) *cobra.Command {
+	var o targetOptions
+	cmd.Flags().SortFlags = false
+	o.addTargetFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := o.completeTarget(); err != nil {
+			return err
+		}
+		return run(cmd, o.target, args)
+	}
+	return cmd
 }

@@ -15,18 +15,18 @@ import (
 // An arena runs workloads on each contender in turn, all by one way.
 //
 // A run gets new servers, with two exceptions that save time. The rounds of a workload that changes
-// nothing share one filling, and a replicated group is emptied instead of being formed again. A server
+// nothing share one filling, and a cluster is emptied instead of being formed again. A server
 // that is kept comes to rest before another is measured.
 type arena struct {
 	*comparison
 	via      way
-	entrants []contender
-	kept     map[int]*deployment // by entrant
+	admitted []contender
+	kept     map[int]*deployment // by index in admitted
 }
 
 func (c *comparison) newArena(via way, contenders []contender) *arena {
-	entrants := slices.DeleteFunc(slices.Clone(contenders), func(who contender) bool { return !via.admits(who) })
-	return &arena{c, via, entrants, map[int]*deployment{}}
+	admitted := slices.DeleteFunc(slices.Clone(contenders), func(who contender) bool { return !via.admits(who) })
+	return &arena{c, via, admitted, map[int]*deployment{}}
 }
 
 // clear removes the servers that were kept.
@@ -48,29 +48,29 @@ func (a *arena) measure(ctx context.Context, w bench.Workload, rounds int) (m me
 			err = errors.Join(err, a.clear())
 		}
 	}()
-	m = measurement{w, make([]series, len(a.entrants))}
+	m = measurement{w, make([]series, len(a.admitted))}
 	for round := range rounds {
-		for turn := range a.entrants {
-			i := (round + turn) % len(a.entrants)
+		for turn := range a.admitted {
+			i := (round + turn) % len(a.admitted)
 			one, err := a.run(ctx, w, i, round)
 			if err != nil {
 				return measurement{Workload: w}, err
 			}
-			m.all[i] = series{a.entrants[i], append(m.all[i].samples, one)}
+			m.all[i] = series{a.admitted[i], append(m.all[i].samples, one)}
 			fmt.Fprintf(a.log, "%s by %s, round %d of %d, %v: %s %s/s\n",
-				w.Name, a.via.name, round+1, rounds, a.entrants[i], bench.FormatCount(one.Rate), w.Unit)
+				w.Name, a.via.name, round+1, rounds, a.admitted[i], bench.FormatCount(one.Rate), w.Unit)
 		}
 	}
 	return m, nil
 }
 
-func (a *arena) run(ctx context.Context, w bench.Workload, entrant, round int) (one sample, err error) {
-	d := a.kept[entrant]
+func (a *arena) run(ctx context.Context, w bench.Workload, index, round int) (one sample, err error) {
+	d := a.kept[index]
 	if d == nil {
-		if d, err = a.deploy(ctx, a.entrants[entrant], a.via); err != nil {
+		if d, err = a.deploy(ctx, a.admitted[index], a.via); err != nil {
 			return sample{}, err
 		}
-		a.kept[entrant] = d
+		a.kept[index] = d
 	}
 	if round == 0 || !w.ReadOnly {
 		err = d.prepare(ctx, w)

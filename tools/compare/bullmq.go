@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/internal/tool/bench"
 )
 
@@ -40,6 +41,9 @@ func selectWorkloads(names ...string) ([]bench.Workload, error) {
 	}
 	return workloads, err
 }
+
+// workload returns one that this program names itself, so a wrong name is a bug.
+func workload(name string) bench.Workload { return must.Get(bench.Select(name))[0] }
 
 // sampleBullMQ runs bullmq.mjs, which does the timing and checks that every job completes once.
 func (s *server) sampleBullMQ(ctx context.Context, w bench.Workload) (sample, error) {

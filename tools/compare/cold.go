@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -14,8 +13,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/millrace/millrace/internal/tool/bench"
@@ -45,20 +46,14 @@ func (c *comparison) compareCold(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.withServer(ctx, alone[0], func(s *server) error {
-		return (&probe{server: s, scale: c.scale, rounds: c.rounds}).coldReads(ctx, c.out)
-	})
+	return c.withProbe(ctx, alone[0], func(p *probe) error { return p.coldReads(ctx, c.out) })
 }
 
 // coldReads reads a stream that is in no cache of the server's or the kernel's, and then a file as
 // large. Rounds are short, so that little of what they read is read twice.
 func (p *probe) coldReads(ctx context.Context, out io.Writer) error {
 	size := bench.Params{Items: p.scaled(20_000_000), Pipeline: 1, Duration: time.Duration(p.scale * float64(500*time.Millisecond))}
-	filler, err := bench.Select("point-reads")
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(p.Prepare(ctx, filler[0].With(size)), p.retry(ctx, "SAVE")); err != nil {
+	if err := errors.Join(p.Prepare(ctx, workload("point-reads").With(size)), p.retry(ctx, "SAVE")); err != nil {
 		return err
 	}
 	stored, err := p.bytesAtRest(ctx)
@@ -85,13 +80,9 @@ func (p *probe) coldReads(ctx context.Context, out io.Writer) error {
 }
 
 func (p *probe) compareReads(ctx context.Context, t table, pattern readPattern, size bench.Params, file plainFile) error {
-	workloads, err := bench.Select(pattern.workload)
-	if err != nil {
-		return err
-	}
 	var ours, disks []readFigures
 	for range p.rounds {
-		served, err := p.readCold(ctx, workloads[0].With(size))
+		served, err := p.readCold(ctx, workload(pattern.workload).With(size))
 		plain, plainErr := file.readCold(pattern, size.Duration)
 		if err := errors.Join(err, plainErr); err != nil {
 			return err
@@ -128,18 +119,10 @@ func (p *probe) readCold(ctx context.Context, w bench.Workload) (readFigures, er
 // timeColdReads evicts the files under path, and has the kernel count what a process then fetches from disk.
 func timeColdReads(pid int, path string, read func() (reads, seconds float64, err error)) (readFigures, error) {
 	evictErr := evict(path)
-	before, beforeErr := bytesFromDisk(pid)
+	before, beforeErr := procNumber(pid, "io", "read_bytes")
 	reads, seconds, err := read()
-	after, afterErr := bytesFromDisk(pid)
+	after, afterErr := procNumber(pid, "io", "read_bytes")
 	return readFigures{reads / seconds, float64(after-before) / seconds}, errors.Join(evictErr, beforeErr, err, afterErr)
-}
-
-func bytesFromDisk(pid int) (int64, error) {
-	counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
-	if err != nil {
-		return 0, err
-	}
-	return numberField(string(counters), "read_bytes")
 }
 
 // evict drops the files under path, and no others, from the page cache.
@@ -180,23 +163,19 @@ func (f plainFile) readCold(pattern readPattern, duration time.Duration) (readFi
 		return readFigures{}, err
 	}
 	defer in.Close()
-	type outcome struct {
-		reads int64
-		err   error
-	}
-	return timeColdReads(os.Getpid(), f.path, func() (reads, seconds float64, err error) {
-		began, outcomes := time.Now(), make(chan outcome)
+	return timeColdReads(os.Getpid(), f.path, func() (float64, float64, error) {
+		var readers errgroup.Group
+		var reads atomic.Int64
+		began := time.Now()
 		for range pattern.readers {
-			go func() {
+			readers.Go(func() error {
 				n, err := f.readUntil(in, pattern, began.Add(duration))
-				outcomes <- outcome{n, err}
-			}()
+				reads.Add(n)
+				return err
+			})
 		}
-		for range pattern.readers {
-			o := <-outcomes
-			reads, err = reads+float64(o.reads), cmp.Or(err, o.err)
-		}
-		return reads, time.Since(began).Seconds(), err
+		err := readers.Wait()
+		return float64(reads.Load()), time.Since(began).Seconds(), err
 	})
 }
 

@@ -3,42 +3,34 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/tool/bench"
 	"github.com/millrace/millrace/internal/tool/remote"
 )
 
 const (
-	// patientPolicy has every option on, and lets nothing fall due within a trial.
-	patientPolicy = "XGROUP CONFIG @stream workers ACKWAIT 3600000 BACKOFF 2 7200000 MAXDELIVER 5 MAXPENDING 100000000 CONSUMERTTL 3600000"
-	ackWait       = time.Hour
+	// slowPolicy has every option on, and lets nothing fall due within a trial.
+	slowPolicy = "XGROUP CONFIG @stream workers ACKWAIT 3600000 BACKOFF 2 7200000 MAXDELIVER 5 MAXPENDING 100000000 CONSUMERTTL 3600000"
+	ackWait    = time.Hour
 )
 
 // policyCost runs the batched queue with and without a policy, in turns.
 func (p *probe) policyCost(ctx context.Context) error {
 	const rounds = 5
-	workloads, err := bench.Select("queue-batched")
-	if err != nil {
-		return err
-	}
-	w := workloads[0].With(bench.Params{Duration: max(time.Duration(p.scale*float64(5*time.Second)), 200*time.Millisecond)})
-	var plain, governed series
+	w := workload("queue-batched").With(bench.Params{Duration: max(time.Duration(p.scale*float64(5*time.Second)), 200*time.Millisecond)})
+	var plain, withPolicy series
 	for run := range 2 * rounds {
 		into := &plain
 		err := p.Prepare(ctx, w)
 		if (run+1)/2%2 == 1 { // so that neither always goes first
-			into, err = &governed, errors.Join(err, p.repeat(ctx, 1, patientPolicy))
+			into, err = &withPolicy, errors.Join(err, p.repeat(ctx, 1, slowPolicy))
 		}
 		result, measureErr := p.Measure(ctx, w)
 		if err := errors.Join(err, measureErr, p.Clean(ctx)); err != nil {
@@ -47,19 +39,18 @@ func (p *probe) policyCost(ctx context.Context) error {
 		into.samples = append(into.samples, sample{Result: result})
 	}
 	p.report("`queue-batched` without a policy, entries a second", bench.FormatCount(plain.rate()))
-	p.report("With a policy", fmt.Sprintf("%s (%+.1f%%)", bench.FormatCount(governed.rate()), 100*(governed.rate()/plain.rate()-1)))
+	p.report("With a policy", fmt.Sprintf("%s (%+.1f%%)", bench.FormatCount(withPolicy.rate()), 100*(withPolicy.rate()/plain.rate()-1)))
 	return nil
 }
 
 // policyIdle measures a server that has much ahead of it, and nothing to do now.
 func (p *probe) policyIdle(ctx context.Context) error {
-	const page = 100
-	reads := p.scaled(1_000_000 / page)
-	entries := reads * page
+	reads := p.scaled(1_000_000 / pageSize)
+	entries := reads * pageSize
 	if err := errors.Join(
 		p.repeat(ctx, entries, xadd),
-		p.repeat(ctx, 2, "XGROUP CREATE @stream workers 0", patientPolicy),
-		p.Repeat(ctx, reads, bench.Params{Count: page, Pipeline: 4}, "XREADGROUP GROUP workers worker COUNT {count} STREAMS @stream >"),
+		p.repeat(ctx, 2, "XGROUP CREATE @stream workers 0", slowPolicy),
+		p.deliver(ctx, reads),
 		p.repeat(ctx, entries, "XSCHEDULE @stream IN 10{number} {entry}"), // about three hours, in no order
 		p.retry(ctx, "SAVE"),
 	); err != nil {
@@ -84,55 +75,38 @@ func (p *probe) policyIdle(ctx context.Context) error {
 // the same ones again, once their time to be acknowledged has run out.
 func (p *probe) timeFallingDue(ctx context.Context) error {
 	const samples = 500
-	conn, err := remote.Server{Address: net.JoinHostPort(loopback, p.port), Timeout: patience}.Dial(ctx)
+	conn, err := remote.Server{Address: p.address(), Timeout: patience}.Dial(ctx)
 	if err != nil {
 		return err
 	}
-	socket := conn.Socket
-	defer func() { _ = socket.Close() }()
-	r := dueReader{socket: socket, in: bufio.NewReader(socket), key: p.Key("stream")}
-	ids, err := r.time(p, "a scheduled entry", samples, func(_ int, due time.Time) string {
-		return fmt.Sprintf("XSCHEDULE %s AT %d job x", r.key, due.UnixMilli())
+	defer conn.Close()
+	key := p.Key("stream")
+	ids, err := p.timeArrivals(conn, "a scheduled entry", samples, func(_ int, due time.Time) string {
+		return fmt.Sprintf("XSCHEDULE %s AT %d job x", key, due.UnixMilli())
 	})
 	if err != nil {
 		return err
 	}
-	_, err = r.time(p, "a redelivery", samples, func(i int, due time.Time) string {
-		return fmt.Sprintf("XCLAIM %s workers gone 0 %s TIME %d JUSTID", r.key, ids[i], due.Add(-ackWait).UnixMilli())
+	_, err = p.timeArrivals(conn, "a redelivery", samples, func(i int, due time.Time) string {
+		return fmt.Sprintf("XCLAIM %s workers gone 0 %s TIME %d JUSTID", key, ids[i], due.Add(-ackWait).UnixMilli())
 	})
 	return err
 }
 
-// A dueReader is one connection that arranges for entries to fall due, and waits for them.
-type dueReader struct {
-	socket net.Conn
-	in     *bufio.Reader
-	key    string
-}
-
-func (r *dueReader) do(command string) (resp.Reply, error) {
-	_, err := r.socket.Write(resp.AppendCommand(nil, strings.Fields(command)...))
-	if err := errors.Join(err, r.socket.SetReadDeadline(time.Now().Add(patience))); err != nil {
-		return resp.Reply{}, err
-	}
-	reply, err := resp.ReadReply(r.in)
-	return reply, cmp.Or(err, reply.Err())
-}
-
-// time reports how late n entries arrive, and returns their IDs. arrange gives
+// timeArrivals reports how late n entries arrive, and returns their IDs. arrange gives
 // the command that makes the i-th fall due at a time.
-func (r *dueReader) time(p *probe, what string, n int, arrange func(i int, due time.Time) string) (ids []string, err error) {
+func (p *probe) timeArrivals(conn *remote.Conn, what string, n int, arrange func(i int, due time.Time) string) (ids []string, err error) {
 	const lead, interval = 3 * time.Second, 10 * time.Millisecond
 	first := time.Now().Add(lead).Truncate(time.Millisecond)
 	dueAt := func(i int) time.Time { return first.Add(time.Duration(i) * interval) }
 	for i := range n {
-		if _, err := r.do(arrange(i, dueAt(i))); err != nil {
+		if _, err := conn.Do(strings.Fields(arrange(i, dueAt(i)))...); err != nil {
 			return nil, err
 		}
 	}
 	var delays []time.Duration
 	for len(ids) < n {
-		reply, err := r.do("XREADGROUP GROUP workers reader COUNT " + strconv.Itoa(n) + " BLOCK 0 STREAMS " + r.key + " >")
+		reply, err := conn.Do("XREADGROUP", "GROUP", "workers", "reader", "COUNT", strconv.Itoa(n), "BLOCK", "0", "STREAMS", p.Key("stream"), ">")
 		if err != nil {
 			return nil, err
 		}

@@ -23,32 +23,19 @@ func replicationTrials() []storageTrial {
 	}
 }
 
-// withCopies grows group, whose first server leads, to size, and runs f.
-func (p *probe) withCopies(ctx context.Context, group []*server, size int, f func([]*server) error) error {
-	if len(group) == size {
-		return f(group)
-	}
-	return p.withAnother(ctx, func(s *server) error {
-		if err := p.enlist(ctx, s); err != nil {
-			return err
-		}
-		return p.withCopies(ctx, append(group, s), size, f)
-	})
-}
-
-// enlist returns once recruit has all of s's data and, unless it is a peer, a vote.
-func (s *server) enlist(ctx context.Context, recruit *server) error {
+// addMember returns once member has all of s's data and, unless it is a peer, a vote.
+func (s *server) addMember(ctx context.Context, member *server) error {
 	if s.isPeer() {
-		if _, err := recruit.Do(ctx, "REPLICAOF", loopback, s.port); err != nil {
+		if _, err := member.Do(ctx, "REPLICAOF", loopback, s.port); err != nil {
 			return err
 		}
 		// A replica rewrites its AOF after the first copy.
-		return errors.Join(awaitReply(ctx, recruit.Session, "master_link_status:up", "INFO", "replication"), recruit.awaitChildren(ctx))
+		return errors.Join(awaitReply(ctx, member.Session, "master_link_status:up", "INFO", "replication"), member.awaitChildren(ctx))
 	}
-	if _, err := s.Do(ctx, "MILLRACE.GROUP", "ADD", recruit.address()); err != nil {
+	if _, err := s.Do(ctx, "MILLRACE.GROUP", "ADD", member.address()); err != nil {
 		return err
 	}
-	return awaitReply(ctx, s.Session, recruit.address()+" role follower", "MILLRACE.GROUP", "STATUS")
+	return awaitReply(ctx, s.Session, member.address()+" role follower", "MILLRACE.GROUP", "STATUS")
 }
 
 // awaitReply repeats a command until text is among the words of its reply.
@@ -83,40 +70,41 @@ func (p *probe) failover(ctx context.Context) error {
 		{"FAILOVER", func(leader *server) error { _, err := leader.Do(ctx, "FAILOVER"); return err }},
 		{"SIGTERM to the leader", (*server).stop},
 	}
-	return p.withCopies(ctx, []*server{p.server}, 3, func(group []*server) error {
-		for _, d := range disturbances {
-			var gaps []time.Duration
-			for round := range p.scaled(20) {
-				leader, followers, err := settle(ctx, group)
-				if err != nil {
-					return err
-				}
-				gap, err := followers[round%2].longestGap(ctx, func() error { return d.cause(leader) })
-				if err != nil {
-					return err
-				}
-				gaps = append(gaps, gap)
+	if err := p.replicate(ctx, 2); err != nil {
+		return err
+	}
+	for _, d := range disturbances {
+		var gaps []time.Duration
+		for round := range p.scaled(20) {
+			leader, followers, err := awaitAgreement(ctx, append([]*server{p.server}, p.copies...))
+			if err != nil {
+				return err
 			}
-			p.report(fmt.Sprintf("%s, median of %d", pauseLabel+d.label, len(gaps)), bench.FormatDuration(middle(gaps)))
-			p.report("The longest after "+d.label, bench.FormatDuration(slices.Max(gaps)))
+			gap, err := followers[round%2].longestGap(ctx, func() error { return d.cause(leader) })
+			if err != nil {
+				return err
+			}
+			gaps = append(gaps, gap)
 		}
-		return nil
-	})
+		p.report(fmt.Sprintf("%s, median of %d", pauseLabel+d.label, len(gaps)), bench.FormatDuration(middle(gaps)))
+		p.report("The longest after "+d.label, bench.FormatDuration(slices.Max(gaps)))
+	}
+	return nil
 }
 
-// settle starts the servers that are down, and waits until all three have the same log.
-func settle(ctx context.Context, group []*server) (leader *server, followers []*server, err error) {
-	for _, s := range group {
+// awaitAgreement starts the servers that are down, and waits until all three have the same log.
+func awaitAgreement(ctx context.Context, cluster []*server) (leader *server, followers []*server, err error) {
+	for _, s := range cluster {
 		if s.pid == 0 {
 			err = errors.Join(err, s.start(ctx))
 		}
 	}
-	for _, s := range group {
+	for _, s := range cluster {
 		if err == nil {
 			err = awaitReply(ctx, s.Session, "2", "WAIT", "2", "1000")
 		}
 	}
-	for _, s := range group {
+	for _, s := range cluster {
 		role, roleErr := s.Do(ctx, "ROLE")
 		if err = errors.Join(err, roleErr); strings.HasPrefix(words(role), "master") {
 			leader = s
@@ -124,7 +112,7 @@ func settle(ctx context.Context, group []*server) (leader *server, followers []*
 			followers = append(followers, s)
 		}
 	}
-	if err == nil && len(followers) != len(group)-1 {
+	if err == nil && len(followers) != len(cluster)-1 {
 		err = errors.New("the leader changed by itself")
 	}
 	return leader, followers, err
@@ -153,27 +141,21 @@ func (p *probe) replicatedQueue(ctx context.Context) error {
 	if p.isPeer() && p.mode != always {
 		return nil
 	}
-	workloads, err := bench.Select("queue-batched")
-	if err != nil {
+	if err := p.replicate(ctx, 2); err != nil {
 		return err
 	}
-	w := workloads[0].With(p.overrides)
-	return p.withCopies(ctx, []*server{p.server}, 3, func(group []*server) error {
-		err := p.reportRate(ctx, "Entries a second, three servers", group[0], w)
-		if err != nil || p.isPeer() {
-			return err
-		}
-		return p.reportRate(ctx, "The same, with every client on a follower", group[1], w)
-	})
+	w := workload("queue-batched").With(p.overrides)
+	err := p.reportRate(ctx, "Entries a second, three servers", p.server, w)
+	if err != nil || p.isPeer() {
+		return err
+	}
+	return p.reportRate(ctx, "The same, with every client on a follower", p.copies[0], w)
 }
 
 func (p *probe) reportRate(ctx context.Context, label string, s *server, w bench.Workload) error {
+	session := s.Via(bench.Target{Server: remote.Server{Address: s.address(), Timeout: remote.DefaultTimeout}, WaitAOF: 1})
 	var rates []float64
 	for range p.rounds {
-		session, err := bench.NewSession(bench.Target{Server: remote.Server{Address: s.address()}, WaitAOF: 1}, "")
-		if err != nil {
-			return err
-		}
 		result, err := session.Run(ctx, w)
 		if err = errors.Join(err, s.awaitChildren(ctx)); err != nil {
 			return err
@@ -187,8 +169,7 @@ func (p *probe) reportRate(ctx context.Context, label string, s *server, w bench
 // joining adds a third server to two that hold 5 GiB of entries and take more all the time.
 func (p *probe) joining(ctx context.Context) error {
 	entries := p.scaled((5 << 30) / entrySize)
-	workloads, err := bench.Select("xadd-paced")
-	if err = errors.Join(err, p.repeat(ctx, entries, xadd)); err != nil {
+	if err := p.repeat(ctx, entries, xadd); err != nil {
 		return err
 	}
 	stored, err := p.storedBytes()
@@ -197,26 +178,20 @@ func (p *probe) joining(ctx context.Context) error {
 	}
 	p.report("Entries held, uncompressed", formatBytes(int64(entries)*entrySize))
 	p.report("The same on disk, without the log", formatBytes(stored))
-	writer := workloads[0].With(bench.Params{Duration: patience})
-	return p.withCopies(ctx, []*server{p.server}, 2, func([]*server) error {
-		return p.withAnother(ctx, func(s *server) error { return p.joinBeside(ctx, s, writer) })
-	})
-}
-
-func (p *probe) joinBeside(ctx context.Context, s *server, writer bench.Workload) error {
-	writing, stop := context.WithCancel(ctx)
-	written := make(chan error, 1)
-	go func() {
-		_, err := p.Measure(writing, writer)
-		written <- err
-	}()
-	began := time.Now()
-	err := p.enlist(ctx, s)
-	took := time.Since(began)
-	stop()
-	if writeErr := <-written; !errors.Is(writeErr, context.Canceled) {
-		err = errors.Join(err, writeErr)
+	if err := p.replicate(ctx, 1); err != nil {
+		return err
 	}
+	s, err := p.launchCopy(ctx)
+	if err != nil {
+		return err
+	}
+	p.copies = append(p.copies, s)
+	writer := workload("xadd-paced").With(bench.Params{Duration: patience})
+	stop := inBackground(ctx, p.loadWith(writer))
+	began := time.Now()
+	err = p.addMember(ctx, s)
+	took := time.Since(began)
+	err = errors.Join(err, stop())
 	joinerPeak, memoryErr := s.memory(peakResident)
 	if err = errors.Join(err, memoryErr); err != nil {
 		return err

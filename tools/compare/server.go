@@ -6,16 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	library "github.com/millrace/millrace"
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/tool/bench"
 	"github.com/millrace/millrace/internal/tool/remote"
@@ -39,15 +42,6 @@ type server struct {
 	exited chan struct{}
 	halt   func()
 	log    *os.File
-}
-
-// withServer runs f against a new server, and removes the server and its data afterwards.
-func (c *comparison) withServer(ctx context.Context, who contender, f func(*server) error) error {
-	s, err := c.launch(ctx, who)
-	if err != nil {
-		return err
-	}
-	return errors.Join(s.explain(ctx, f(s)), s.remove(), settleDisk(c.dir))
 }
 
 // launch starts a server in a new folder. The caller removes it.
@@ -131,7 +125,7 @@ func (s *server) spawn(ctx context.Context, log *os.File) error {
 		cmd.Args = append(cmd.Args, "--advertise", s.address())
 	}
 	cmd.Stdout, cmd.Stderr = log, log
-	// A group of its own lets halt reach the children that a peer forks to save.
+	// A process group of its own lets halt reach the children that a peer forks to save.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
 		return err
@@ -145,6 +139,25 @@ func (s *server) spawn(ctx context.Context, log *os.File) error {
 	s.halt = func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may be gone already
 		<-exited
+	}
+	return nil
+}
+
+// embed starts Millrace in this process, which it then shares with the load generator as it would
+// with an application. It is the code that this program was built with, whatever --millrace names.
+func (s *server) embed(log *os.File) error {
+	directives := []library.Directive{{Name: "port", Value: s.port}}
+	for flag := range slices.Chunk(s.flags, 2) {
+		directives = append(directives, library.Directive{Name: strings.TrimPrefix(flag[0], "--"), Value: flag[len(flag)-1]})
+	}
+	running, err := library.Start(library.Options{Dir: s.dir, Directives: directives, Logger: slog.New(slog.NewTextHandler(log, nil))})
+	if err != nil {
+		return err
+	}
+	s.pid, s.exited = os.Getpid(), make(chan struct{})
+	s.halt = func() {
+		_ = running.Close() // its data is about to be removed
+		debug.FreeOSMemory()
 	}
 	return nil
 }

@@ -55,15 +55,26 @@ func selectStorage(names []string) (trials []storageTrial, rest []string) {
 	return trials, rest
 }
 
-// A probe is a server under a storage trial.
+// A probe is a server under a storage trial, with any copies that the trial adds.
 type probe struct {
-	*server
+	*deployment
 	scale     float64
 	rounds    int
 	overrides bench.Params
 	report    func(label, figure string)
-	// withAnother runs f against one more server of the same kind.
-	withAnother func(ctx context.Context, f func(*server) error) error
+}
+
+// withProbe runs f against a new server, and removes all servers and their data afterwards.
+func (c *comparison) withProbe(ctx context.Context, who contender, f func(*probe) error) error {
+	d, err := c.newDeployment(ctx, who)
+	if err != nil {
+		return err
+	}
+	err = f(&probe{deployment: d, scale: c.scale, rounds: c.rounds, overrides: c.overrides})
+	for _, s := range d.servers() {
+		err = s.explain(ctx, err)
+	}
+	return errors.Join(err, d.remove(), settleDisk(c.dir))
 }
 
 func (p *probe) scaled(n int) int { return max(int(float64(n)*p.scale), 1) }
@@ -113,12 +124,10 @@ func (c *comparison) runTrial(ctx context.Context, t table, trial storageTrial) 
 			}
 			fmt.Fprintf(c.log, "%s, %v: %s: %s\n", trial.name, who, label, figure)
 		}
-		withAnother := func(ctx context.Context, f func(*server) error) error {
-			return c.withServer(ctx, who, f)
-		}
 		fmt.Fprintf(c.log, "%s, %v: running\n", trial.name, who)
-		failures = errors.Join(failures, c.withServer(ctx, who, func(s *server) error {
-			return trial.run(&probe{s, c.scale, c.rounds, c.overrides, report, withAnother}, ctx)
+		failures = errors.Join(failures, c.withProbe(ctx, who, func(p *probe) error {
+			p.report = report
+			return trial.run(p, ctx)
 		}))
 	}
 	for _, label := range labels {

@@ -40,18 +40,22 @@ func numberField(text, name string) (int64, error) {
 	return n, nil
 }
 
-// The fields of /proc/PID/status that memory takes.
+// The fields of /proc/PID/status that describe memory.
 const (
 	resident     = "VmRSS"
 	peakResident = "VmHWM"
 )
 
 func (s *server) memory(name string) (bytes int64, err error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.pid))
+	return procNumber(s.pid, "status", name)
+}
+
+func procNumber(pid int, file, name string) (int64, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	if err != nil {
 		return 0, err
 	}
-	return numberField(string(status), name)
+	return numberField(string(text), name)
 }
 
 // cpuTime returns the user and system time of a process and of its children, ended or not.

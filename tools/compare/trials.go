@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,6 +18,7 @@ import (
 
 const (
 	entrySize = 120
+	pageSize  = 100
 	xadd      = "XADD @stream * {entry}"
 )
 
@@ -161,19 +164,16 @@ func (p *probe) smallStreams(ctx context.Context) error {
 }
 
 func (p *probe) pending(ctx context.Context) error {
-	const page = 100
-	reads := p.scaled(5_000_000 / page)
-	entries := reads * page
+	reads := p.scaled(5_000_000 / pageSize)
+	entries := reads * pageSize
 	if err := errors.Join(p.repeat(ctx, entries, xadd), p.repeat(ctx, 1, "XGROUP CREATE @stream workers 0")); err != nil {
 		return err
 	}
-	before, beforeErr := p.footprint(ctx)
-	// A few reads at a time, so that buffered replies don't pass for pending entries.
-	read := bench.Params{Count: page, Pipeline: 4}
-	if err := p.Repeat(ctx, reads, read, "XREADGROUP GROUP workers worker COUNT {count} STREAMS @stream >"); err != nil {
+	rssBefore, usedBefore, beforeErr := p.footprint(ctx)
+	if err := p.deliver(ctx, reads); err != nil {
 		return err
 	}
-	after, afterErr := p.footprint(ctx)
+	rss, used, afterErr := p.footprint(ctx)
 	summary, err := p.Do(ctx, "XPENDING", p.Key("stream"), "workers")
 	if err := errors.Join(beforeErr, afterErr, err); err != nil {
 		return err
@@ -182,28 +182,28 @@ func (p *probe) pending(ctx context.Context) error {
 		return fmt.Errorf("%d entries were delivered, but XPENDING says %v", entries, summary.Elements)
 	}
 	each := func(bytes int64) string { return fmt.Sprintf("%.1f B", float64(bytes)/float64(entries)) }
-	p.report("Resident memory for each of "+count(entries)+" pending entries", each(after.resident-before.resident))
-	p.report("The same by the server's own count (used_memory)", each(after.used-before.used))
+	p.report("Resident memory for each of "+count(entries)+" pending entries", each(rss-rssBefore))
+	p.report("The same by the server's own count (used_memory)", each(used-usedBefore))
 	return nil
 }
 
-// A footprint is a server's memory in bytes, as the kernel and as the server count it.
-type footprint struct{ resident, used int64 }
+// deliver makes pages of entries pending. It has few reads under way at a time, so that the
+// memory of buffered replies is not taken for that of pending entries.
+func (p *probe) deliver(ctx context.Context, pages int) error {
+	return p.Repeat(ctx, pages, bench.Params{Count: pageSize, Pipeline: 4}, "XREADGROUP GROUP workers worker COUNT {count} STREAMS @stream >")
+}
 
-func (p *probe) footprint(ctx context.Context) (footprint, error) {
+// footprint returns a server's memory in bytes, as the kernel and as the server count it.
+func (p *probe) footprint(ctx context.Context) (rss, used int64, err error) {
 	rss, rssErr := p.memory(resident)
 	used, usedErr := p.info(ctx, "memory", "used_memory")
-	return footprint{rss, used}, errors.Join(rssErr, usedErr)
+	return rss, used, errors.Join(rssErr, usedErr)
 }
 
 // pauses times XADD at a steady rate, on a server that holds a long stream.
 func (p *probe) pauses(ctx context.Context) error {
-	workloads, err := bench.Select("xadd-paced", "xrange")
-	if err != nil {
-		return err
-	}
 	size := bench.Params{Items: p.scaled(5_000_000), Duration: max(time.Duration(p.scale*float64(30*time.Second)), time.Second)}
-	writer, reader := workloads[0].With(size), workloads[1].With(size)
+	writer, reader := workload("xadd-paced").With(size), workload("xrange").With(size)
 	if err := p.Prepare(ctx, reader); err != nil {
 		return err
 	}
@@ -211,10 +211,28 @@ func (p *probe) pauses(ctx context.Context) error {
 	if err := p.timeBeside(ctx, writer, "during checkpoints (peers: AOF rewrites)", p.keepRewriting); err != nil {
 		return err
 	}
-	return p.timeBeside(ctx, writer, "beside a reader of history", func(ctx context.Context) error {
-		_, err := p.Measure(ctx, reader)
+	return p.timeBeside(ctx, writer, "beside a reader of history", p.loadWith(reader))
+}
+
+func (p *probe) loadWith(w bench.Workload) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := p.Measure(ctx, w)
 		return err
-	})
+	}
+}
+
+// inBackground runs work until stop, which returns its error unless stopping caused that.
+func inBackground(ctx context.Context, work func(context.Context) error) (stop func() error) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan error, 1)
+	go func() { done <- work(ctx) }()
+	return func() error {
+		cancel()
+		if err := <-done; !errors.Is(err, context.Canceled) {
+			return err
+		}
+		return nil
+	}
 }
 
 // timeBeside reports w's latency while disturb runs.
@@ -222,14 +240,9 @@ func (p *probe) timeBeside(ctx context.Context, w bench.Workload, label string, 
 	if err := p.awaitChildren(ctx); err != nil {
 		return err
 	}
-	disturbing, stop := context.WithCancel(ctx)
-	disturbed := make(chan error, 1)
-	go func() { disturbed <- disturb(disturbing) }()
+	stop := inBackground(ctx, disturb)
 	result, err := p.Measure(ctx, w)
-	stop()
-	if disturbErr := <-disturbed; !errors.Is(disturbErr, context.Canceled) {
-		err = errors.Join(err, disturbErr)
-	}
+	err = errors.Join(err, stop())
 	if err == nil {
 		p.report(fmt.Sprintf("XADD p99.9 at %s/s %s", count(w.Rate), label), bench.FormatDuration(result.Latency.P999))
 		p.report("Longest XADD "+label, bench.FormatDuration(result.Latency.Max))
@@ -245,4 +258,39 @@ func (p *probe) keepRewriting(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// importing times a first start on an RDB file, which the server has written itself.
+func (p *probe) importing(ctx context.Context) error {
+	entries := p.scaled(10_000_000)
+	if err := p.repeat(ctx, entries, xadd); err != nil {
+		return err
+	}
+	if err := p.leaveOnlyRDB(ctx); err != nil {
+		return err
+	}
+	p.flags = append(slices.Clone(p.flags), "--appendonly", "no")
+	began := time.Now()
+	if err := p.start(ctx); err != nil {
+		return err
+	}
+	if err := p.CheckLength(ctx, "stream", int64(entries)); err != nil {
+		return err
+	}
+	p.report("Serving from an RDB file of "+count(entries)+" entries", bench.FormatDuration(time.Since(began)))
+	return p.reportMemory("Peak resident memory", peakResident)
+}
+
+// leaveOnlyRDB stops the server, with dump.rdb as what it would start from.
+func (p *probe) leaveOnlyRDB(ctx context.Context) error {
+	if p.isPeer() {
+		defer p.kill()
+		return p.retry(ctx, "SAVE")
+	}
+	p.kill()
+	export := exec.CommandContext(ctx, p.binary, "export", filepath.Join(p.dir, "dump.rdb"), "--dir", p.dir)
+	if output, err := export.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return os.RemoveAll(p.dataDir())
 }

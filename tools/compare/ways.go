@@ -22,10 +22,10 @@ type way struct {
 	resp3    bool
 	wrapping bench.Wrapping
 	tls      bool
-	embedded bool // Millrace runs in this process; a peer can't, and runs as ever
+	embedded bool // Millrace runs in this process; a peer can't, and runs as usual
 
 	// In a replicated way there are three servers. Millrace's clients are on a follower. A peer's are on
-	// the primary, since a replica forwards nothing, and WAITAOF makes its writes as safe as a group's.
+	// the primary, since a replica forwards nothing, and WAITAOF makes its writes as safe as a cluster's.
 	replicated bool
 	localReads bool // the clients of both read from a copy
 }
@@ -78,10 +78,17 @@ func (via way) admits(who contender) bool {
 
 // A deployment is the servers of one contender, set up for one way.
 type deployment struct {
-	*server // the one that leads
-	copies  []*server
-	clients *bench.Session
-	used    bool
+	*server    // the one that leads
+	copies     []*server
+	clients    *bench.Session
+	used       bool
+	launchCopy func(context.Context) (*server, error)
+}
+
+func (c *comparison) newDeployment(ctx context.Context, who contender) (*deployment, error) {
+	launch := func(ctx context.Context) (*server, error) { return c.launch(ctx, who) }
+	leader, err := launch(ctx)
+	return &deployment{server: leader, launchCopy: launch}, err
 }
 
 func (c *comparison) deploy(ctx context.Context, who contender, via way) (d *deployment, err error) {
@@ -95,22 +102,21 @@ func (c *comparison) deploy(ctx context.Context, who contender, via way) (d *dep
 	if via.replicated && who.isPeer() {
 		who.flags = append(slices.Clone(who.flags), "--repl-diskless-sync-delay", "0") // or the first copy waits 5 s
 	}
-	d = &deployment{}
-	if d.server, err = c.launch(ctx, who); err != nil {
+	if d, err = c.newDeployment(ctx, who); err != nil {
 		return nil, err
 	}
-	entrance := d.server
+	endpoint := d.server
 	if via.replicated {
-		if err := c.replicate(ctx, d); err != nil {
+		if err := d.replicate(ctx, 2); err != nil {
 			return nil, errors.Join(d.explain(ctx, err), d.remove())
 		}
 		target.WaitAOF, target.ReadOnly = 1, via.localReads && !who.isPeer()
 		if via.localReads || !who.isPeer() {
-			entrance = d.copies[0]
+			endpoint = d.copies[0]
 		}
 	}
 	if !via.tls {
-		target.Address = entrance.address()
+		target.Address = endpoint.address()
 	}
 	target.Timeout = remote.DefaultTimeout
 	d.clients = d.Via(target)
@@ -123,22 +129,22 @@ func (c *comparison) addTLS(ctx context.Context, who *contender, target *bench.T
 	if err != nil {
 		return err
 	}
-	identity, err := newIdentity(c.dir)
+	file, trust, err := newCertificate(c.dir)
 	who.flags = append(slices.Clone(who.flags),
-		"--tls-port", port, "--tls-cert-file", identity.file, "--tls-key-file", identity.file, "--tls-auth-clients", "no")
-	target.Address, target.TLS = net.JoinHostPort(loopback, port), identity.trust
+		"--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
+	target.Address, target.TLS = net.JoinHostPort(loopback, port), trust
 	return err
 }
 
-func (c *comparison) replicate(ctx context.Context, d *deployment) error {
-	const copies = 2
+// replicate adds servers that copy the first.
+func (d *deployment) replicate(ctx context.Context, copies int) error {
 	for range copies {
-		s, err := c.launch(ctx, d.contender)
+		s, err := d.launchCopy(ctx)
 		if err != nil {
 			return err
 		}
 		d.copies = append(d.copies, s)
-		if err := d.enlist(ctx, s); err != nil {
+		if err := d.addMember(ctx, s); err != nil {
 			return err
 		}
 	}
@@ -172,7 +178,7 @@ func (d *deployment) prepare(ctx context.Context, w bench.Workload) error {
 	mark := strconv.FormatInt(time.Now().UnixNano(), 10)
 	_, err := d.Do(ctx, "SET", d.Key("prepared"), mark)
 	for _, s := range d.copies {
-		local := s.Via(bench.Target{Server: remote.Server{Address: s.address()}, ReadOnly: !s.isPeer()})
+		local := s.Via(bench.Target{Server: remote.Server{Address: s.address(), ReadOnly: !s.isPeer()}})
 		if err == nil {
 			err = awaitReply(ctx, local, mark, "GET", d.Key("prepared"))
 		}

@@ -13,10 +13,8 @@ import (
 
 	"github.com/millrace/millrace/internal/network/poll"
 	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/testkit/must"
 )
-
-// spinFor is how long the loop polls before it sleeps, since waking costs a round trip dearly.
-const spinFor = 50 * time.Microsecond
 
 type loop struct {
 	poller   *poll.Poller[*client]
@@ -27,11 +25,10 @@ type loop struct {
 }
 
 func newLoop(listener net.Listener) *loop {
-	l := &loop{poller: must(poll.New[*client]()), accepted: make(chan net.Conn, 1), commit: func() {}}
-	l.poller.DisableSpinning() // the loop spins by itself, and never backs off
+	l := &loop{poller: must.Get(poll.New[*client]()), accepted: make(chan net.Conn, 1), commit: func() {}}
 	go func() {
 		for socket, err := listener.Accept(); !errors.Is(err, net.ErrClosed); socket, err = listener.Accept() {
-			l.accepted <- must(socket, err)
+			l.accepted <- must.Get(socket, err)
 			l.poller.Wake()
 		}
 	}()
@@ -40,9 +37,7 @@ func newLoop(listener net.Listener) *loop {
 
 func (l *loop) run() {
 	for {
-		if !l.spin() {
-			l.poll(time.Hour)
-		}
+		l.poll(time.Hour)
 		if l.wrote {
 			l.poll(0) // what came meanwhile shares the sync
 			l.commit()
@@ -61,30 +56,19 @@ func (l *loop) run() {
 	}
 }
 
-// spin polls until there was something to do, and reports whether that came soon.
-func (l *loop) spin() bool {
-	for began := time.Now(); time.Since(began) < spinFor; {
-		if l.poll(0) {
-			return true
-		}
-	}
-	return false
-}
-
-// poll answers every request that is ready, and reports whether there was anything to do.
-func (l *loop) poll(timeout time.Duration) bool {
+// poll answers every request that is ready within timeout.
+func (l *loop) poll(timeout time.Duration) {
 	events, woken, err := l.poller.Wait(l.events[:0], timeout)
-	check(err)
+	must.Do(err)
 	l.events = events
 	for woken && len(l.accepted) > 0 {
 		c := &client{}
-		c.link = must(l.poller.Adopt(<-l.accepted, c))
+		c.link = must.Get(l.poller.Adopt(<-l.accepted, c))
 	}
 	for _, event := range events {
 		l.read(event.Owner)
 	}
 	l.deliver()
-	return woken || len(events) > 0
 }
 
 func (l *loop) read(c *client) {
@@ -99,7 +83,8 @@ func (l *loop) read(c *client) {
 	rest := c.in[:len(c.in)+n]
 	for {
 		args, length, err := c.parser.Parse(rest, resp.Limits{ArgBytes: math.MaxInt32, CommandBytes: math.MaxInt32})
-		if check(err); length == 0 {
+		must.Do(err)
+		if length == 0 {
 			break
 		}
 		l.answer(c, args)

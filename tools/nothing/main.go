@@ -8,11 +8,12 @@ package main
 
 import (
 	"flag"
-	"log"
 	"net"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/millrace/millrace/internal/testkit/must"
 )
 
 func main() {
@@ -22,7 +23,7 @@ func main() {
 	sync := flag.Bool("sync", false, "sync before replying to writes")
 	flag.Parse()
 
-	l := newLoop(must(net.Listen("tcp", net.JoinHostPort(*bind, *port))))
+	l := newLoop(must.Get(net.Listen("tcp", net.JoinHostPort(*bind, *port))))
 	if *sync {
 		l.commit = syncer(filepath.Join(*dir, "block"))
 	}
@@ -32,18 +33,7 @@ func main() {
 // syncer returns the cheapest durable write that there is: one block over another, past the page cache.
 func syncer(path string) func() {
 	const blockSize = 4096
-	fd := must(unix.Open(path, unix.O_CREAT|unix.O_WRONLY|unix.O_DSYNC|unix.O_DIRECT, 0o600))
-	aligned := must(unix.Mmap(-1, 0, blockSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE))
-	return func() { must(unix.Pwrite(fd, aligned, 0)) }
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
+	fd := must.Get(unix.Open(path, unix.O_CREAT|unix.O_WRONLY|unix.O_DSYNC|unix.O_DIRECT, 0o600))
+	aligned := must.Get(unix.Mmap(-1, 0, blockSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE))
+	return func() { must.Get(unix.Pwrite(fd, aligned, 0)) }
 }

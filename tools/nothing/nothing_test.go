@@ -8,13 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/internal/tool/bench"
 	"github.com/millrace/millrace/internal/tool/remote"
 )
 
 func TestItPassesTheWorkloadsChecksAndSyncsForWrites(t *testing.T) {
-	for _, w := range must(bench.Select("streams", "streams-more", "pubsub", "set", "get", "blmove-queue")) {
-		listener := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	for _, w := range must.Get(bench.Select("streams", "streams-more", "pubsub", "set", "get", "blmove-queue")) {
+		listener := must.Get(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 		defer listener.Close()
 		var syncs atomic.Int64
 		l := newLoop(listener)
@@ -22,7 +23,7 @@ func TestItPassesTheWorkloadsChecksAndSyncsForWrites(t *testing.T) {
 		go l.run()
 
 		w = w.With(bench.Params{Clients: 2, Items: 250, Duration: 20 * time.Millisecond})
-		session := must(bench.NewSession(bench.Target{Server: remote.Server{Address: listener.Addr().String()}}, ""))
+		session := must.Get(bench.NewSession(bench.Target{Server: remote.Server{Address: listener.Addr().String()}}, ""))
 		if err := session.Prepare(t.Context(), w); err != nil {
 			t.Fatalf("%s: %v", w.Name, err)
 		}

@@ -6,8 +6,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"log"
 	"os"
@@ -17,6 +15,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/millrace/millrace"
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/internal/tool/bench"
 	"github.com/millrace/millrace/internal/tool/remote"
 )
@@ -32,53 +31,31 @@ var shares = map[string]time.Duration{
 
 func main() {
 	var recorded bytes.Buffer
-	if err := record(&recorded); err != nil {
-		log.Fatal(err)
-	}
-	if err := writePortable(os.Stdout, &recorded); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func record(to io.Writer) (err error) {
-	dir, err := os.MkdirTemp("", "millrace-profile-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	server, err := millrace.Start(millrace.Options{Dir: dir})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, server.Close()) }()
-	session, err := bench.NewSession(bench.Target{Server: remote.Server{Address: server.Addr().String()}}, "profile:")
-	if err != nil {
-		return err
-	}
-	if err := pprof.StartCPUProfile(to); err != nil {
-		return err
-	}
-	defer pprof.StopCPUProfile()
-	for _, w := range bench.Workloads() {
-		if w.Duration = shares[w.Suite]; w.Duration == 0 {
-			continue
-		}
-		if _, err := session.Run(context.Background(), w); err != nil {
-			return fmt.Errorf("%s: %w", w.Name, err)
-		}
-	}
-	return nil
-}
-
-// writePortable leaves out the executable's path and addresses, which the compiler does not use.
-func writePortable(to io.Writer, recorded io.Reader) error {
-	p, err := profile.Parse(recorded)
-	if err != nil {
-		return err
-	}
+	record(&recorded)
+	p := must.Get(profile.Parse(&recorded))
+	// The compiler does not use the executable's path and addresses, which differ between machines.
 	p.Mapping = nil
 	for _, location := range p.Location {
 		location.Mapping, location.Address = nil, 0
 	}
-	return p.Compact().Write(to)
+	must.Do(p.Compact().Write(os.Stdout))
+}
+
+func record(to io.Writer) {
+	dir := must.Get(os.MkdirTemp("", "millrace-profile-"))
+	defer func() { must.Do(os.RemoveAll(dir)) }()
+	server := must.Get(millrace.Start(millrace.Options{Dir: dir}))
+	defer func() { must.Do(server.Close()) }()
+	session := must.Get(bench.NewSession(bench.Target{Server: remote.Server{Address: server.Addr().String()}}, "profile:"))
+	must.Do(pprof.StartCPUProfile(to))
+	defer pprof.StopCPUProfile()
+	for _, w := range bench.Workloads() {
+		w.Duration = shares[w.Suite]
+		if w.Duration == 0 {
+			continue
+		}
+		if _, err := session.Run(context.Background(), w); err != nil {
+			log.Panicf("%s: %v", w.Name, err)
+		}
+	}
 }

@@ -68,13 +68,13 @@ func Replace(path string, perm fs.FileMode, write func(*os.File) error) error {
 		return err
 	}
 	defer os.Remove(temporary.Name())
-	if err = write(temporary); err == nil && perm != Private { // which it has already, if the file system has modes
+	if err = write(temporary); err == nil && perm != Private { // a temporary file is private already
 		err = temporary.Chmod(perm)
 	}
 	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(temporary.Name(), path); err != nil || runtime.GOOS == "windows" { // which can't sync a folder
+	if err := os.Rename(temporary.Name(), path); err != nil || runtime.GOOS == "windows" { // Windows can't sync a folder
 		return err
 	}
 	folder, err := os.Open(filepath.Dir(path))

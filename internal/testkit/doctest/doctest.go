@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/millrace/millrace/internal/testkit/must"
 )
 
 var update = flag.Bool("update-docs", false, "rewrite the generated parts of the documentation")
@@ -16,9 +18,7 @@ var update = flag.Bool("update-docs", false, "rewrite the generated parts of the
 func Check(t *testing.T, page, name, want string) {
 	t.Helper()
 	content, err := os.ReadFile(page)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	begin, end := "<!-- generated: "+name+" -->\n", "<!-- end -->\n"
 	before, rest, _ := strings.Cut(string(content), begin)
 	got, after, found := strings.Cut(rest, end)
@@ -27,9 +27,7 @@ func Check(t *testing.T, page, name, want string) {
 		t.Fatalf("%s has no generated part called %q", page, name)
 	case got == want:
 	case *update:
-		if err := os.WriteFile(page, []byte(before+begin+want+end+after), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(page, []byte(before+begin+want+end+after), 0o644))
 	default:
 		t.Errorf("%s is out of date (%s): run go test -run %s -update-docs in this package", page, name, t.Name())
 	}

@@ -108,7 +108,7 @@ func (d *Disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{TotalBytes: uint64(d.capacity), UsedBytes: uint64(used), AvailBytes: uint64(max(d.capacity-used, 0))}, nil
 }
 
-// attempt gives the hook its say, then runs the operation with the verdict.
+// attempt calls the hook, then runs the operation with the error that the hook injected, if any.
 func (d *Disk) attempt(op Op, run func(injected error) error) error {
 	d.turn.Lock()
 	defer d.turn.Unlock()

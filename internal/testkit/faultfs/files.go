@@ -18,7 +18,7 @@ func ReadFile(fsys vfs.FS, name string) ([]byte, error) {
 	return content, errors.Join(err, f.Close())
 }
 
-// WriteFile replaces a file, and may scribble on content.
+// WriteFile replaces a file and syncs it.
 func WriteFile(fsys vfs.FS, name string, content []byte) error {
 	f, err := fsys.Create(name, vfs.WriteCategoryUnspecified)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package must ends a test at an error that it does not expect. Only tests import it.
+// Package must ends a test at an error that it does not expect. Only tests and benchmarks import it.
 package must
 
 import "testing"

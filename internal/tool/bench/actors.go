@@ -21,7 +21,7 @@ type actor interface {
 type role struct {
 	clients  func(Params) int // if nil, Params.Clients
 	greeting string           // a command that is answered before the clock starts
-	settles  bool             // its first requests block, and reach the server before the clock starts
+	blocks   bool             // its first requests block, and reach the server before the clock starts
 	cast     func(*client) actor
 }
 
@@ -79,9 +79,7 @@ func produce(r request) role {
 
 // publish is the role of clients whose every command gives each consumer a message.
 func publish(command string) role {
-	return role{cast: func(c *client) actor {
-		return newSender(c, []request{{command, reachedAll}}, c.load.Clients)
-	}}
+	return role{cast: func(c *client) actor { return newSender(c, []request{{command, reachedAll}}, c.load.Clients) }}
 }
 
 func newSender(c *client, requests []request, receivers int) *sender {
@@ -140,7 +138,7 @@ func (c *client) confirm() {
 	c.out, c.confirming = append(c.out, c.load.waitAOF...), len(c.load.waitAOF) > 0
 }
 
-// confirmed takes the reply to that, and starts the next round.
+// confirmed takes the reply to WAITAOF, and starts the next round.
 func (c *client) confirmed(r *reply, next actor) error {
 	switch {
 	case !c.confirming:

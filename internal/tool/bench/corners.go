@@ -27,18 +27,11 @@ func addingCorners() []Workload {
 			setup:  []step{perItem(xadd)},
 			roles:  []role{send(request{"XADD @stream MAXLEN {items} * {entry}", entryID})}, audit: streamHoldsItems,
 		},
-		{
-			Name: "xadd-explicit-ids", Summary: "XADD with IDs of the client's, to a stream for each", Unit: "entries",
-			Params: pipelined,
-			roles:  []role{send(request{"XADD @stream:{client} {id} {entry}", entryID})},
-		},
-		{
-			Name: "xadd-changing-fields", Summary: "XADD with field names that no other entry has", Unit: "entries",
-			Params: pipelined,
-			roles:  []role{send(request{"XADD @stream * {unique} {event} {unique} {number} {unique} {trace} {unique} {payload}", entryID})},
-			audit:  streamHoldsAll,
-		},
-		adding("xadd-1m", "XADD of very large entries", Params{Clients: 4, Pipeline: 1, Size: 1 << 20}),
+		addingWith("xadd-explicit-ids", "XADD with IDs of the client's, to a stream for each", pipelined,
+			"XADD @stream:{client} {id} {entry}"),
+		adding("xadd-changing-fields", "XADD with field names that no other entry has", pipelined,
+			"XADD @stream * {unique} {event} {unique} {number} {unique} {trace} {unique} {payload}"),
+		adding("xadd-1m", "XADD of very large entries", Params{Clients: 4, Pipeline: 1, Size: 1 << 20}, xadd),
 	}
 }
 
@@ -53,12 +46,7 @@ func pointReads(name, summary string, items int) Workload {
 
 func readingCorners() []Workload {
 	return []Workload{
-		{
-			Name: "xrevrange", Summary: "XREVRANGE through a stream", Unit: "entries", ReadOnly: true,
-			Params: Params{Clients: 1, Size: entrySize, Count: 1000, Items: 500_000},
-			setup:  []step{perItem(xadd)},
-			roles:  []role{walk("XREVRANGE @stream {cursor} - COUNT {count}")},
-		},
+		paging("xrevrange", "XREVRANGE through a stream", 500_000, "XREVRANGE @stream {cursor} - COUNT {count}"),
 		pointReads("point-reads-cached", "XRANGE of one entry, chosen at random, from a stream that fits the cache", 20_000),
 		pointReads("point-reads", "the same from a stream that does not", 500_000),
 		{
@@ -126,10 +114,10 @@ func crowdCorners() []Workload {
 
 func keyCorners() []Workload {
 	return []Workload{
-		commandsIn("lrem-long", "RPUSH of a copy of an element of a long list, and LREM of the first",
+		commands("lrem-long", "RPUSH of a copy of an element of a long list, and LREM of the first",
 			Params{Clients: 4, Pipeline: 16, Items: 100_000}, "RPUSH @list job:{each}",
 			request{"RPUSH @list job:{item}", integer}, request{"LREM @list 1 job:{same-item}", one}),
-		commandsIn("expiring-keys", "SET of keys that last 100 ms, and PEXPIRE, among keys that all expire",
+		commands("expiring-keys", "SET of keys that last 100 ms, and PEXPIRE, among keys that all expire",
 			Params{Clients: 16, Pipeline: 64, Items: 1_000_000}, "SET @session:{each} {trace} PX {number}",
 			request{"SET @lock:{unique} {trace} PX 100", status}, request{"PEXPIRE @session:{item} {number}", integer}),
 	}
@@ -144,11 +132,11 @@ return sum`
 // computingCorners spend their time on one large value, or in Lua.
 func computingCorners() []Workload {
 	large := func(name, summary string, requests ...request) Workload {
-		w := commandsIn(name, summary, Params{Clients: 4, Pipeline: 4, Size: 200_000}, "", requests...)
+		w := commands(name, summary, Params{Clients: 4, Pipeline: 4, Size: 200_000}, "", requests...)
 		w.setup = []step{once("SET @a {value}"), once("SET @b {value}")}
 		return w
 	}
-	sum := commandsIn("lua-compute", "a script that only counts", Params{Clients: 4, Pipeline: 4, Items: 1000}, "",
+	sum := commands("lua-compute", "a script that only counts", Params{Clients: 4, Pipeline: 4, Items: 1000}, "",
 		request{evalsha(sumScript, "0 {items}"), integer})
 	sum.scripts = []string{sumScript}
 	return []Workload{
@@ -157,12 +145,6 @@ func computingCorners() []Workload {
 		large("copy-large", "COPY of a large string", request{"COPY @a @copy REPLACE", one}),
 		sum,
 	}
-}
-
-func commandsIn(name, summary string, p Params, fill string, requests ...request) Workload {
-	w := commands(name, summary, p, fill, requests...)
-	w.Unit = "commands"
-	return w
 }
 
 func streamHoldsItems(ctx context.Context, s *Session, l *load) error {

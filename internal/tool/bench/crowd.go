@@ -12,17 +12,8 @@ func crowdSize(p Params) int { return p.Items }
 
 // crowd gives a role a client for each item. Their arrival is not timed, since it could fill a short run.
 func crowd(r role) role {
-	r.clients, r.settles = crowdSize, true
+	r.clients, r.blocks = crowdSize, true
 	return r
-}
-
-// settle starts a client whose first requests block. They share a write with a PING, whose
-// reply thus shows that the server has read them.
-func (c *client) settle() error {
-	c.start()
-	_, err := c.conn.Exchange(append(resp.AppendCommand(nil, "PING"), c.out...))
-	c.out = c.out[:0]
-	return err
 }
 
 // broadcast is the role of one producer whose every entry goes to each of a crowd.

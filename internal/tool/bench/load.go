@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/network/poll"
+	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/tool/remote"
 )
 
@@ -129,6 +130,25 @@ type client struct {
 
 func (l *load) newClient() *client {
 	return &client{load: l, number: len(l.clients), skimmer: skimmer{pickDepth: pickNothing}}
+}
+
+func (l *load) addClient(conn *remote.Conn, r role) error {
+	c := l.newClient()
+	c.conn, c.actor = conn, r.cast(c)
+	l.clients = append(l.clients, c)
+	if r.greeting != "" {
+		if _, err := conn.Do(c.words(r.greeting)...); err != nil {
+			return err
+		}
+	}
+	if !r.blocks {
+		return nil
+	}
+	// The first requests share a write with a PING, whose reply shows that the server has read them.
+	c.start()
+	_, err := conn.Exchange(append(resp.AppendCommand(nil, "PING"), c.out...))
+	c.out = c.out[:0]
+	return err
 }
 
 func (c *client) start() {

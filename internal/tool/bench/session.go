@@ -21,6 +21,13 @@ import (
 	"github.com/millrace/millrace/internal/tool/remote"
 )
 
+// A Target is a server and the way in which a load uses it. Its Timeout also limits the wait for progress.
+type Target struct {
+	remote.Server
+	Wrapping Wrapping
+	WaitAOF  int // replicas that must have synced each batch of writes
+}
+
 // A Result describes the measured part of a run.
 type Result struct {
 	Workload   string  `json:"workload"`
@@ -151,18 +158,13 @@ func (s *Session) runRoles(ctx context.Context, l *load, roles []role) error {
 			clients = role.clients(l.Params)
 		}
 		for range clients {
-			c := l.newClient()
-			var err error
-			if c.conn, err = s.target.dial(ctx, c.words(role.greeting)); err != nil {
+			conn, err := s.target.Dial(ctx)
+			if err != nil {
 				return err
 			}
-			defer c.conn.Close()
-			c.actor = role.cast(c)
-			l.clients = append(l.clients, c)
-			if role.settles {
-				if err := c.settle(); err != nil {
-					return err
-				}
+			defer conn.Close()
+			if err := l.addClient(conn, role); err != nil {
+				return err
 			}
 		}
 	}
@@ -171,7 +173,7 @@ func (s *Session) runRoles(ctx context.Context, l *load, roles []role) error {
 
 // Clean deletes the session's keys.
 func (s *Session) Clean(ctx context.Context) error {
-	conn, err := s.target.dial(ctx, nil)
+	conn, err := s.target.Dial(ctx)
 	if err != nil {
 		return err
 	}
@@ -203,12 +205,7 @@ func (s *Session) Clean(ctx context.Context) error {
 
 // Do sends one command on a new connection. An error reply is an error.
 func (s *Session) Do(ctx context.Context, args ...string) (resp.Reply, error) {
-	conn, err := s.target.dial(ctx, nil)
-	if err != nil {
-		return resp.Reply{}, err
-	}
-	defer conn.Close()
-	return conn.Do(args...)
+	return s.target.Do(ctx, args...)
 }
 
 // CheckLength returns an error unless the stream @name holds exactly the given number of entries.

@@ -49,10 +49,24 @@ func readGroup(options string) job {
 	}
 }
 
-func adding(name, summary string, p Params) Workload {
+// addingWith makes a workload of clients that each repeat one XADD.
+func addingWith(name, summary string, p Params, command string) Workload {
+	return Workload{Name: name, Summary: summary, Unit: "entries", Params: p, roles: []role{send(request{command, entryID})}}
+}
+
+// adding is addingWith for a command that keeps every entry in one stream, which can thus be audited.
+func adding(name, summary string, p Params, command string) Workload {
+	w := addingWith(name, summary, p, command)
+	w.audit = streamHoldsAll
+	return w
+}
+
+// paging makes a workload of one client that reads a stream again and again.
+func paging(name, summary string, items int, command string) Workload {
 	return Workload{
-		Name: name, Summary: summary, Unit: "entries", Params: p,
-		roles: []role{send(request{xadd, entryID})}, audit: streamHoldsAll,
+		Name: name, Summary: summary, Unit: "entries", ReadOnly: true,
+		Params: Params{Clients: 1, Size: entrySize, Count: 1000, Items: items},
+		setup:  []step{perItem(xadd)}, roles: []role{walk(command)},
 	}
 }
 
@@ -66,7 +80,7 @@ func queueing(name string, p Params) Workload {
 
 func coreStreamWorkloads() []Workload {
 	return []Workload{
-		adding("xadd-pipelined", "XADD to one stream", Params{Clients: 16, Pipeline: 64, Size: entrySize}),
+		adding("xadd-pipelined", "XADD to one stream", Params{Clients: 16, Pipeline: 64, Size: entrySize}, xadd),
 		queueing("queue-batched", Params{Clients: 8, Pipeline: 64, Size: entrySize, Count: 100}),
 		{
 			Name: "drain", Summary: "workers empty a backlog: XREADGROUP, then XACK", Unit: "entries",
@@ -74,7 +88,7 @@ func coreStreamWorkloads() []Workload {
 			setup:  []step{once(createGroup), perItem(xadd)},
 			roles:  []role{drain(readGroup(""))}, audit: backlogDrained,
 		},
-		adding("xadd", "XADD to one stream", Params{Clients: 50, Pipeline: 1, Size: entrySize}),
+		adding("xadd", "XADD to one stream", Params{Clients: 50, Pipeline: 1, Size: entrySize}, xadd),
 	}
 }
 
@@ -84,31 +98,20 @@ func deliverAll() step {
 
 func furtherStreamWorkloads() []Workload {
 	return []Workload{
-		{
-			Name: "xadd-maxlen", Summary: "XADD with MAXLEN ~ 100000", Unit: "entries",
-			Params: Params{Clients: 16, Pipeline: 64, Size: entrySize},
-			roles:  []role{send(request{"XADD @stream MAXLEN ~ 100000 * {entry}", entryID})},
-		},
+		addingWith("xadd-maxlen", "XADD with MAXLEN ~ 100000", Params{Clients: 16, Pipeline: 64, Size: entrySize},
+			"XADD @stream MAXLEN ~ 100000 * {entry}"),
 		{
 			Name: "xautoclaim", Summary: "XAUTOCLAIM through the pending entries", Unit: "entries",
 			Params: Params{Clients: 1, Size: entrySize, Count: 100, Items: 500_000},
 			setup:  []step{once(createGroup), perItem(xadd), deliverAll()},
 			roles:  []role{walk("XAUTOCLAIM @stream workers heir-{client} 0 {cursor} COUNT {count}")},
 		},
-		{
-			Name: "xrange", Summary: "XRANGE through a stream", Unit: "entries", ReadOnly: true,
-			Params: Params{Clients: 1, Size: entrySize, Count: 1000, Items: 1_500_000},
-			setup:  []step{perItem(xadd)},
-			roles:  []role{walk("XRANGE @stream {cursor} + COUNT {count}")},
-		},
-		{
-			Name: "xadd-many-streams", Summary: "XADD to streams chosen at random", Unit: "entries",
-			Params: Params{Clients: 16, Pipeline: 64, Size: entrySize, Items: 10_000},
-			roles:  []role{send(request{"XADD @stream:{item} * {entry}", entryID})},
-		},
-		adding("xadd-4k", "XADD of large entries", Params{Clients: 16, Pipeline: 64, Size: 4 << 10}),
+		paging("xrange", "XRANGE through a stream", 1_500_000, "XRANGE @stream {cursor} + COUNT {count}"),
+		addingWith("xadd-many-streams", "XADD to streams chosen at random", Params{Clients: 16, Pipeline: 64, Size: entrySize, Items: 10_000},
+			"XADD @stream:{item} * {entry}"),
+		adding("xadd-4k", "XADD of large entries", Params{Clients: 16, Pipeline: 64, Size: 4 << 10}, xadd),
 		queueing("queue-single", Params{Clients: 25, Pipeline: 1, Size: entrySize, Count: 1}),
-		adding("xadd-one-client", "XADD to one stream", Params{Clients: 1, Pipeline: 1, Size: entrySize}),
+		adding("xadd-one-client", "XADD to one stream", Params{Clients: 1, Pipeline: 1, Size: entrySize}, xadd),
 		{
 			Name: "xadd-paced", Summary: "XADD at a steady rate", Unit: "entries",
 			Params: Params{Size: entrySize, Rate: 20_000},
@@ -124,7 +127,7 @@ func furtherStreamWorkloads() []Workload {
 
 // commands makes a workload of requests sent in rotation, after fill has run once for each item.
 func commands(name, summary string, p Params, fill string, requests ...request) Workload {
-	w := Workload{Name: name, Summary: summary, Params: p, roles: []role{send(requests...)}}
+	w := Workload{Name: name, Summary: summary, Unit: "commands", Params: p, roles: []role{send(requests...)}}
 	if fill != "" {
 		w.setup = []step{perItem(fill)}
 	}

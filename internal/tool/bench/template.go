@@ -16,50 +16,16 @@ import (
 //	{items}   Params.Items
 //	{entry}   four fields and their values, Params.Size bytes in all
 //
-// and these, at the end of a word, for each request:
-//
-//	{item}    one of Params.Items names, at random
-//	{each}    those names in rotation
-//	{unique}  a name that this stage has not used
-//	{number}  a random number of six digits
-//	{trace}   16 random hexadecimal digits
-//	{event}   one of a few event types
-//	{value}   Params.Size bytes of text
-//	{payload} as much text as makes up an entry
-//
-// and these, for stream IDs and to name a thing twice:
-//
-//	{id}          an ID above those that this stage has used
-//	{any-id}      one of the first Params.Items of those, at random
-//	{shuffled-id} each of those once, out of order
-//	{same-id}     the last {any-id} again
-//	{same-item}   the last {item} again
+// The others are filled in for each request, and must end their word: see placeholders.
 type template struct {
 	encoded []byte
 	slots   []slot
 }
 
 type slot struct {
-	kind       slotKind
+	fill       func(*values, []byte)
 	start, end int
 }
-
-type slotKind uint8
-
-const (
-	slotItem slotKind = iota
-	slotEach
-	slotUnique
-	slotNumber
-	slotTrace
-	slotEventType
-	slotText
-	slotID
-	slotAnyID
-	slotShuffledID
-	slotSameID
-	slotSameItem
-)
 
 const (
 	entryWords = "type {event} user {number} trace {trace} payload {payload}"
@@ -81,51 +47,19 @@ func (c *client) words(command string) []string {
 
 func compile(words []string, size int) template {
 	t := template{encoded: resp.AppendHeader(nil, '*', len(words))}
+	known := placeholders(size)
 	for _, word := range words {
-		fixed, placeholder, found := strings.Cut(word, "{")
-		kind, width := slotFor("{"+placeholder, size)
-		if !found || width == 0 {
+		fixed, name, _ := strings.Cut(word, "{")
+		p, found := known["{"+name]
+		if !found {
 			t.encoded = resp.AppendBulk(t.encoded, word)
 			continue
 		}
-		t.encoded = resp.AppendBulk(t.encoded, fixed+strings.Repeat(" ", width))
+		t.encoded = resp.AppendBulk(t.encoded, fixed+strings.Repeat(" ", p.width))
 		end := len(t.encoded) - len("\r\n")
-		t.slots = append(t.slots, slot{kind, end - width, end})
+		t.slots = append(t.slots, slot{p.fill, end - p.width, end})
 	}
 	return t
-}
-
-// slotFor returns a width of 0 for text that is no placeholder.
-func slotFor(placeholder string, size int) (kind slotKind, width int) {
-	switch placeholder {
-	case "{item}":
-		return slotItem, hexWidth
-	case "{each}":
-		return slotEach, hexWidth
-	case "{unique}":
-		return slotUnique, hexWidth
-	case "{number}":
-		return slotNumber, numberWidth
-	case "{trace}":
-		return slotTrace, 2 * hexWidth
-	case "{event}":
-		return slotEventType, len(eventTypes[0])
-	case "{value}":
-		return slotText, max(size, 1)
-	case "{payload}":
-		return slotText, max(size-entryOverhead, 1)
-	case "{id}":
-		return slotID, idWidth
-	case "{any-id}":
-		return slotAnyID, idWidth
-	case "{shuffled-id}":
-		return slotShuffledID, idWidth
-	case "{same-id}":
-		return slotSameID, idWidth
-	case "{same-item}":
-		return slotSameItem, hexWidth
-	}
-	return 0, 0
 }
 
 // stamp appends a request to dst.
@@ -133,7 +67,7 @@ func (t *template) stamp(dst []byte, v *values) []byte {
 	base := len(dst)
 	dst = append(dst, t.encoded...)
 	for _, s := range t.slots {
-		v.fill(s.kind, dst[base+s.start:base+s.end])
+		s.fill(v, dst[base+s.start:base+s.end])
 	}
 	return dst
 }

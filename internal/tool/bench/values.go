@@ -36,45 +36,68 @@ type values struct {
 	text     []byte // what is left of the corpus
 }
 
-func (v *values) fill(kind slotKind, dst []byte) {
-	switch kind {
-	case slotItem:
-		putHex(dst, v.choose())
-	case slotSameItem:
-		putHex(dst, v.chosen)
-	case slotID:
-		putDecimal(dst, lowestID+v.sequence)
-		v.sequence++
-	case slotAnyID:
-		putDecimal(dst, lowestID+v.choose())
-	case slotSameID:
-		putDecimal(dst, lowestID+v.chosen)
-	case slotShuffledID:
-		putDecimal(dst, lowestID+uint32(uint64(v.sequence)*shuffleStride%v.items))
-		v.sequence++
-	case slotEach:
-		putHex(dst, v.sequence%uint32(v.items))
-		v.sequence++
-	case slotUnique:
-		putHex(dst, v.sequence)
-		v.sequence++
-	case slotNumber:
-		putDecimal(dst, uint32(v.random.Uint64()>>32*900_000>>32)+100_000)
-	case slotTrace:
-		n := v.random.Uint64()
-		putHex(dst, uint32(n))
-		putHex(dst[hexWidth:], uint32(n>>32))
-	case slotEventType:
-		copy(dst, eventTypes[v.random.Uint64()%uint64(len(eventTypes))])
-	case slotText:
-		for len(dst) > 0 {
-			if len(v.text) == 0 {
-				v.text = corpus()
-			}
-			n := copy(dst, v.text)
-			dst, v.text = dst[n:], v.text[n:]
-		}
+// A placeholder stands for a fixed number of bytes that differ from request to request.
+type placeholder struct {
+	width int
+	fill  func(v *values, dst []byte)
+}
+
+// placeholders returns them by name, for entries and values of the given size.
+func placeholders(size int) map[string]placeholder {
+	return map[string]placeholder{
+		// Names: one of Params.Items at random, that one again, each in rotation, and one never used.
+		"{item}":      {hexWidth, func(v *values, dst []byte) { putHex(dst, v.choose()) }},
+		"{same-item}": {hexWidth, func(v *values, dst []byte) { putHex(dst, v.chosen) }},
+		"{each}":      {hexWidth, func(v *values, dst []byte) { putHex(dst, v.next()%uint32(v.items)) }},
+		"{unique}":    {hexWidth, func(v *values, dst []byte) { putHex(dst, v.next()) }},
+
+		// Stream IDs: one above all that this stage has used, one of the first Params.Items of those
+		// at random, that one again, and each of them once but out of order.
+		"{id}":          {idWidth, func(v *values, dst []byte) { putDecimal(dst, lowestID+v.next()) }},
+		"{any-id}":      {idWidth, func(v *values, dst []byte) { putDecimal(dst, lowestID+v.choose()) }},
+		"{same-id}":     {idWidth, func(v *values, dst []byte) { putDecimal(dst, lowestID+v.chosen) }},
+		"{shuffled-id}": {idWidth, (*values).putShuffledID},
+
+		// Random content. A payload is as much text as brings an entry to its size.
+		"{number}":  {numberWidth, (*values).putNumber},
+		"{trace}":   {2 * hexWidth, (*values).putTrace},
+		"{event}":   {len(eventTypes[0]), (*values).putEventType},
+		"{value}":   {max(size, 1), (*values).putText},
+		"{payload}": {max(size-entryOverhead, 1), (*values).putText},
 	}
+}
+
+func (v *values) putShuffledID(dst []byte) {
+	putDecimal(dst, lowestID+uint32(uint64(v.next())*shuffleStride%v.items))
+}
+
+func (v *values) putNumber(dst []byte) {
+	putDecimal(dst, uint32(v.random.Uint64()>>32*900_000>>32)+100_000)
+}
+
+func (v *values) putEventType(dst []byte) {
+	copy(dst, eventTypes[v.random.Uint64()%uint64(len(eventTypes))])
+}
+
+func (v *values) putTrace(dst []byte) {
+	n := v.random.Uint64()
+	putHex(dst, uint32(n))
+	putHex(dst[hexWidth:], uint32(n>>32))
+}
+
+func (v *values) putText(dst []byte) {
+	for len(dst) > 0 {
+		if len(v.text) == 0 {
+			v.text = corpus()
+		}
+		n := copy(dst, v.text)
+		dst, v.text = dst[n:], v.text[n:]
+	}
+}
+
+func (v *values) next() uint32 {
+	v.sequence++
+	return v.sequence - 1
 }
 
 func (v *values) choose() uint32 {

@@ -4,20 +4,17 @@
 package demo
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"net"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/tool/remote"
 )
 
 const (
@@ -44,7 +41,7 @@ func Run(ctx context.Context, address string) error {
 	c, err := dial(ctx, address)
 	for _, command := range setUp {
 		if err == nil {
-			_, err = c.do(command...)
+			_, err = c.Do(command...)
 		}
 	}
 	if err == nil {
@@ -57,7 +54,7 @@ func Run(ctx context.Context, address string) error {
 }
 
 // An actor takes its nth step.
-type actor func(c *client, n int) error
+type actor func(c *remote.Conn, n int) error
 
 func runActors(ctx context.Context, address string) error {
 	actors, ctx := errgroup.WithContext(ctx)
@@ -79,10 +76,10 @@ func runActors(ctx context.Context, address string) error {
 	return actors.Wait()
 }
 
-func produce(c *client, n int) (err error) {
+func produce(c *remote.Conn, n int) (err error) {
 	add := func(key string, fields ...string) {
 		if err == nil {
-			_, err = c.do(append([]string{"XADD", key, "*"}, fields...)...)
+			_, err = c.Do(append([]string{"XADD", key, "*"}, fields...)...)
 		}
 	}
 	customers := []string{"ada", "grace", "edsger", "barbara", "leslie"}
@@ -103,14 +100,14 @@ func produce(c *client, n int) (err error) {
 // worker acknowledges at each step what it read at the one before.
 func worker(key, group, name string, batch int) actor {
 	var done []string
-	return func(c *client, _ int) error {
+	return func(c *remote.Conn, _ int) error {
 		if len(done) > 0 {
-			if _, err := c.do(append([]string{"XACK", key, group}, done...)...); err != nil {
+			if _, err := c.Do(append([]string{"XACK", key, group}, done...)...); err != nil {
 				return err
 			}
 		}
 		done = done[:0]
-		reply, err := c.do("XREADGROUP", "GROUP", group, name, "COUNT", strconv.Itoa(batch), "STREAMS", key, ">")
+		reply, err := c.Do("XREADGROUP", "GROUP", group, name, "COUNT", strconv.Itoa(batch), "STREAMS", key, ">")
 		if err != nil || reply.Null {
 			return err
 		}
@@ -124,27 +121,11 @@ func worker(key, group, name string, batch int) actor {
 	}
 }
 
-// A client is a connection that closes when its context ends.
-type client struct {
-	socket net.Conn
-	in     *bufio.Reader
-}
-
-func dial(ctx context.Context, address string) (*client, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return nil, err
+// dial returns a connection that closes when ctx ends.
+func dial(ctx context.Context, address string) (*remote.Conn, error) {
+	c, err := remote.Server{Address: address}.Dial(ctx)
+	if err == nil {
+		context.AfterFunc(ctx, c.Close)
 	}
-	context.AfterFunc(ctx, func() { _ = socket.Close() })
-	return &client{socket, bufio.NewReader(socket)}, nil
-}
-
-func (c *client) do(args ...string) (reply resp.Reply, err error) {
-	if _, err = c.socket.Write(resp.AppendCommand(nil, args...)); err == nil {
-		reply, err = resp.ReadReply(c.in)
-	}
-	if err = cmp.Or(err, reply.Err()); err != nil {
-		return reply, fmt.Errorf("%s: %w", args[0], err)
-	}
-	return reply, nil
+	return c, err
 }

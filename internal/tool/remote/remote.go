@@ -24,6 +24,7 @@ type Server struct {
 	User     string
 	Password string
 	RESP3    bool
+	ReadOnly bool          // send READONLY, so that a follower answers reads itself
 	TLS      *tls.Config   // nil for plain TCP
 	Timeout  time.Duration // the longest wait for a connection or a reply
 }
@@ -45,7 +46,11 @@ func (s Server) Dial(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	c := &Conn{Socket: socket, in: bufio.NewReader(socket), timeout: timeout}
-	if _, err := c.Do(s.greeting()...); err != nil {
+	_, err = c.Do(s.greeting()...)
+	if err == nil && s.ReadOnly {
+		_, err = c.Do("READONLY")
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}

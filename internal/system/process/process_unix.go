@@ -4,6 +4,7 @@ package process
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"runtime"
 	"syscall"
@@ -24,4 +25,14 @@ func addUsage(info *Info) {
 		_, _ = fmt.Sscan(string(statm), &virtualPages, &residentPages)
 		info.Resident = residentPages * int64(os.Getpagesize())
 	}
+}
+
+// OpenFileLimit returns how many descriptors the process may hold. The Go runtime
+// has already raised that as far as it may.
+func OpenFileLimit() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return 0
+	}
+	return int(min(limit.Cur, math.MaxInt32))
 }

@@ -4,3 +4,5 @@ package process
 
 // OpenFileLimit returns how many descriptors the process may hold.
 func OpenFileLimit() int { return 0 }
+
+func addUsage(*Info) {}
