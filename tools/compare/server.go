@@ -180,8 +180,7 @@ func (s *server) retry(ctx context.Context, args ...string) error {
 }
 
 func isTransient(err error) bool {
-	var refusal resp.Error
-	if errors.As(err, &refusal) {
+	if refusal, ok := errors.AsType[resp.Error](err); ok {
 		return strings.HasPrefix(string(refusal), "LOADING") || strings.Contains(string(refusal), "in progress")
 	}
 	return err != nil
