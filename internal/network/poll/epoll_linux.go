@@ -55,7 +55,7 @@ func New[T any]() (*Poller[T], error) {
 		err = p.control(unix.EPOLL_CTL_ADD, p.bell, unix.EPOLLIN|unix.EPOLLET)
 	}
 	if err != nil {
-		return nil, errors.Join(err, p.close())
+		return nil, errors.Join(err, p.Close())
 	}
 	return &Poller[T]{backend: p}, nil
 }
@@ -64,7 +64,7 @@ func (p *epollSet) control(op, fd int, events uint32) error {
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
 }
 
-func (p *epoller[T]) close() error {
+func (p *epoller[T]) Close() error {
 	err := errors.Join(unix.Close(p.bell), unix.Close(p.epoll))
 	if p.timer >= 0 {
 		err = errors.Join(err, unix.Close(p.timer))
@@ -72,7 +72,7 @@ func (p *epoller[T]) close() error {
 	return err
 }
 
-func (p *epoller[T]) tick(interval time.Duration, owner T) error {
+func (p *epoller[T]) Tick(interval time.Duration, owner T) error {
 	timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return os.NewSyscallError("timerfd_create", err)
@@ -85,9 +85,9 @@ func (p *epoller[T]) tick(interval time.Duration, owner T) error {
 	return os.NewSyscallError("timerfd_settime", unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Interval: every, Value: every}, nil))
 }
 
-func (p *epoller[T]) disableSpinning() { p.spins = false }
+func (p *epoller[T]) DisableSpinning() { p.spins = false }
 
-func (p *epoller[T]) ring() {
+func (p *epoller[T]) Ring() {
 	_, _ = unix.Write(p.bell, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // fails only after 2^64 wakes
 }
 
@@ -135,7 +135,7 @@ func (p *epoller[T]) fill(timeout time.Duration) (int, error) {
 	return unix.EpollWait(p.epoll, p.ready, int(ms))
 }
 
-func (p *epoller[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error) {
+func (p *epoller[T]) Wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error) {
 	n, err := p.fill(timeout)
 	if errors.Is(err, unix.EINTR) {
 		return events, false, nil
@@ -164,8 +164,8 @@ func (p *epoller[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[T
 	return events, rang, nil
 }
 
-// adopt moves a socket that is plain, or TLS on a carrier, from Go's poller to this one.
-func (p *epoller[T]) adopt(socket net.Conn, owner T) (Link, error) {
+// Adopt moves a socket that is plain, or TLS on a carrier, from Go's poller to this one.
+func (p *epoller[T]) Adopt(socket net.Conn, owner T) (Link, error) {
 	secured, beneath := carrierOf(socket)
 	if beneath != nil {
 		socket = beneath.Conn

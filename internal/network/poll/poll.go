@@ -58,15 +58,15 @@ func (i *interest) change(read, write bool) bool {
 
 // A backend is what a Poller sleeps in.
 type backend[T any] interface {
-	// wait appends to events what is ready within timeout, and reports whether the bell rang.
-	wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error)
-	// ring ends the current or the next wait. Any goroutine may call it.
-	ring()
-	// adopt returns no link and no error for a socket that has to be pumped.
-	adopt(socket net.Conn, owner T) (Link, error)
-	tick(interval time.Duration, owner T) error
-	disableSpinning()
-	close() error
+	// Wait appends to events what is ready within timeout, and reports whether the bell rang.
+	Wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error)
+	// Ring ends the current or the next wait. Any goroutine may call it.
+	Ring()
+	// Adopt returns no link and no error for a socket that has to be pumped.
+	Adopt(socket net.Conn, owner T) (Link, error)
+	Tick(interval time.Duration, owner T) error
+	DisableSpinning()
+	Close() error
 }
 
 // A Poller waits for links. Each has an owner of type T, which its events carry.
@@ -89,7 +89,7 @@ func NewPortable[T any]() *Poller[T] {
 // Wait appends to events what is ready within timeout. It may return early with nothing.
 // woken is true if Wake was called since the last Wait that reported it.
 func (p *Poller[T]) Wait(events []Event[T], timeout time.Duration) (_ []Event[T], woken bool, err error) {
-	events, rang, err := p.backend.wait(events, timeout)
+	events, rang, err := p.backend.Wait(events, timeout)
 	if !rang {
 		return events, false, err
 	}
@@ -123,13 +123,13 @@ func (p *Poller[T]) post(link *pumpedLink[T]) {
 func (p *Poller[T]) ring() {
 	if !p.rung && !p.closed {
 		p.rung = true
-		p.backend.ring()
+		p.backend.Ring()
 	}
 }
 
 // Adopt takes a socket over. If it fails, the socket is closed.
 func (p *Poller[T]) Adopt(socket net.Conn, owner T) (Link, error) {
-	if link, err := p.backend.adopt(socket, owner); link != nil || err != nil {
+	if link, err := p.backend.Adopt(socket, owner); link != nil || err != nil {
 		return link, err
 	}
 	return newPumpedLink(p, socket, owner), nil
@@ -138,12 +138,12 @@ func (p *Poller[T]) Adopt(socket net.Conn, owner T) (Link, error) {
 // Tick has Wait report an event for owner, with no flag set, at every interval. Unlike
 // Wait's timeout, it is finer than a millisecond. It may be called once.
 func (p *Poller[T]) Tick(interval time.Duration, owner T) error {
-	return p.backend.tick(interval, owner)
+	return p.backend.Tick(interval, owner)
 }
 
 // DisableSpinning has Wait sleep at once when nothing is ready, which saves processor time
 // and costs latency.
-func (p *Poller[T]) DisableSpinning() { p.backend.disableSpinning() }
+func (p *Poller[T]) DisableSpinning() { p.backend.DisableSpinning() }
 
 // Close waits for the goroutines of closed links. The caller closes the links first.
 func (p *Poller[T]) Close() error {
@@ -151,5 +151,5 @@ func (p *Poller[T]) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
-	return p.backend.close()
+	return p.backend.Close()
 }

@@ -10,11 +10,11 @@ type portable[T any] struct {
 	bell  chan struct{}
 	timer *time.Timer
 
-	ticks     <-chan time.Time // nil until tick is called
+	ticks     <-chan time.Time // nil until Tick is called
 	tickOwner T
 }
 
-func (p *portable[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error) {
+func (p *portable[T]) Wait(events []Event[T], timeout time.Duration) (_ []Event[T], rang bool, err error) {
 	if len(p.bell) == 0 {
 		p.timer.Reset(timeout)
 	} else {
@@ -30,23 +30,23 @@ func (p *portable[T]) wait(events []Event[T], timeout time.Duration) (_ []Event[
 	}
 }
 
-func (p *portable[T]) ring() {
+func (p *portable[T]) Ring() {
 	select {
 	case p.bell <- struct{}{}:
 	default:
 	}
 }
 
-func (*portable[T]) adopt(net.Conn, T) (Link, error) { return nil, nil }
+func (*portable[T]) Adopt(net.Conn, T) (Link, error) { return nil, nil }
 
-func (p *portable[T]) tick(interval time.Duration, owner T) error {
+func (p *portable[T]) Tick(interval time.Duration, owner T) error {
 	p.ticks, p.tickOwner = time.Tick(interval), owner
 	return nil
 }
 
-func (*portable[T]) disableSpinning() {}
+func (*portable[T]) DisableSpinning() {}
 
-func (p *portable[T]) close() error {
+func (p *portable[T]) Close() error {
 	p.timer.Stop()
 	return nil
 }
