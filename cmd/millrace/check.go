@@ -50,10 +50,10 @@ func check(folder string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	for _, damage := range report.Findings {
+	for _, damage := range report.Problems {
 		fmt.Fprintln(out, "damage:", damage)
 	}
-	if len(report.Findings) > 0 {
+	if len(report.Problems) > 0 {
 		return fmt.Errorf("%s is damaged: restore a backup, or see --salvage-to", folder)
 	}
 	_, err = fmt.Fprintf(out, "%s is sound: %d keys, %d log entries after the checkpoint\n", folder, report.Keys, report.LogEntries)
@@ -67,10 +67,10 @@ func salvage(folder, dir string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	for _, loss := range report.Findings {
+	for _, loss := range report.Problems {
 		fmt.Fprintln(out, "lost:", loss)
 	}
-	if len(report.Findings) == 0 {
+	if len(report.Problems) == 0 {
 		fmt.Fprintln(out, "nothing was lost")
 	}
 	_, err = fmt.Fprintf(out, "salvaged %d keys into %s\n", report.Keys, to)

@@ -111,11 +111,8 @@ func (v View) Get(patterns ...string) []Setting {
 	return found
 }
 
-// Set answers CONFIG SET: it changes all of the settings or none. Its errors are
-// worded as Redis's.
-func (c *Config) Set(settings ...Setting) error { return c.SetOn(false, settings...) }
-
-// SetOn is Set for a server that may have peers, which rule some settings out.
+// SetOn answers CONFIG SET: it changes all of the settings or none. Having peers rules
+// some settings out. Its errors are worded as Redis's.
 func (c *Config) SetOn(hasPeers bool, settings ...Setting) error {
 	trial := *c
 	if err := trial.set(settings); err != nil {

@@ -145,3 +145,6 @@ func TestEventLetters(t *testing.T) {
 		t.Error("A must cover the ordinary classes only, and needs K or E")
 	}
 }
+
+// Set is CONFIG SET on a lone server.
+func (c *Config) Set(settings ...Setting) error { return c.SetOn(false, settings...) }

@@ -14,7 +14,7 @@ type Description struct {
 	Live    bool // CONFIG SET can change it
 }
 
-// A Topic is a titled group of directives.
+// A Topic is a titled list of directives.
 type Topic struct {
 	Title      string
 	Directives []Description

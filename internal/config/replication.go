@@ -13,8 +13,8 @@ import (
 // Replication is the settings of a server that is one of several.
 type Replication struct {
 	Advertise  string   // the address at which the others reach this server
-	Peers      []string // the group to form or join
-	ReplicaOf  string   // a server of the group to copy
+	Peers      []string // the cluster to form or join
+	ReplicaOf  string   // a server of the cluster to copy
 	MasterUser string
 	MasterAuth string
 	TLS        bool // the server that ReplicaOf names is reached over TLS

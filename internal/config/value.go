@@ -192,15 +192,15 @@ func outputLimits(p *OutputLimits) value {
 			classes := map[string]*OutputLimit{
 				"normal": &next.Normal, "replica": &next.Replica, "slave": &next.Replica, "pubsub": &next.PubSub,
 			}
-			for group := range slices.Chunk(words, 4) {
-				limit := classes[strings.ToLower(group[0])]
+			for fields := range slices.Chunk(words, 4) {
+				limit := classes[strings.ToLower(fields[0])]
 				if limit == nil {
 					return errors.New("Invalid client class specified in buffer limit configuration.")
 				}
 				if errors.Join(
-					size(&limit.Hard, 0, math.MaxInt).set(group[1:]),
-					size(&limit.Soft, 0, math.MaxInt).set(group[2:]),
-					integer(&limit.SoftSeconds, 0, math.MaxInt32).set(group[3:]),
+					size(&limit.Hard, 0, math.MaxInt).set(fields[1:]),
+					size(&limit.Soft, 0, math.MaxInt).set(fields[2:]),
+					integer(&limit.SoftSeconds, 0, math.MaxInt32).set(fields[3:]),
 				) != nil {
 					return errors.New("Error in hard, soft or soft_seconds setting in buffer limit configuration.")
 				}

@@ -8,17 +8,17 @@ import (
 	"go.etcd.io/raft/v3"
 )
 
-// A barrier stands between a leader's output and its clients. It falls when the
-// entries that the output reflects have committed, and a majority has accepted
-// this leader at some time after the output was made. The commit of a later
-// entry shows both. Output without one needs a ReadIndex round for the second.
+// A barrier holds back a leader's output. It is released when the entries that the
+// output reflects have committed, and a majority has accepted this leader at some
+// time after the output was made. The commit of a later entry shows both. Without
+// such an entry, a ReadIndex round must show the second.
 type barrier struct {
 	ticket    uint64
 	index     uint64
 	confirmed bool // the commit of index is all that it waits for
 }
 
-// barriers are numbered in order. One that falls takes all earlier ones along.
+// barriers are numbered in order. Releasing one releases all earlier ones.
 type barriers struct {
 	waiting  []barrier
 	last     uint64
@@ -30,8 +30,6 @@ func (b *barriers) add(index uint64, confirmed bool) {
 	b.last++
 	b.waiting = append(b.waiting, barrier{b.last, index, confirmed})
 }
-
-func (b *barriers) addEntry(index uint64) { b.add(index, true) }
 
 // addOnce adds a barrier, unless the latest will do as well.
 func (b *barriers) addOnce(index uint64) {
@@ -61,8 +59,8 @@ func (b *barriers) release(rounds []raft.ReadState, committed uint64, serving bo
 	}
 }
 
-// abandon leaves the tickets that still wait unreleased, until a later term's
-// fall. Their holders must be gone by then.
+// abandon forgets the waiting barriers. A later term releases their tickets, so the
+// clients that hold them must be disconnected before then.
 func (b *barriers) abandon() { b.waiting, b.asked = nil, 0 }
 
 // askLeadership starts a ReadIndex round, for all the output since the last.

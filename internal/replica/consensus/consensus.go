@@ -1,5 +1,5 @@
 // Package consensus drives etcd's raft over the write-ahead log. A lone server
-// is a group of one voter, so it writes and recovers as a group does. It has no
+// is a cluster of one voter, so it writes and recovers as a cluster does. It has no
 // socket, clock or goroutine: messages and ticks are handed to it.
 //
 // Its invariants:
@@ -49,7 +49,7 @@ type Options struct {
 	SegmentBytes int    // zero means wal.DefaultSegmentBytes
 	Logger       *slog.Logger
 
-	// ID is this server's in its group. Zero means a lone server.
+	// ID is this server's in its cluster. Zero means a lone server.
 	ID uint64
 	// Checkpoint is where the state machine stands. Without members (a new
 	// server or a backup) there need be no log.
@@ -68,7 +68,7 @@ type Options struct {
 	Install func() error
 }
 
-// A Node is one member of a Raft group. It is not safe for concurrent use.
+// A Node is one member of a cluster. It is not safe for concurrent use.
 type Node struct {
 	id      uint64
 	raft    *raft.RawNode
@@ -88,7 +88,7 @@ type Node struct {
 	servingTerm uint64 // the term in which it leads with a complete state machine, or 0
 	silentTicks int    // since it heard from the leader
 	lastChange  uint64 // the index of the last change of members, proposed here or committed
-	foreignUpTo uint64 // changes up to this index belong to a group that it has left
+	foreignUpTo uint64 // changes up to this index belong to a cluster that it has left
 	handover    handover
 	barriers    barriers
 
@@ -169,7 +169,7 @@ func (n *Node) start(opts Options) error {
 	return n.Drive()
 }
 
-// campaignIfSoleVoter spares a node without a rival the election timeout.
+// campaignIfSoleVoter spares the only voter the election timeout.
 func (n *Node) campaignIfSoleVoter() error {
 	if voters := n.Members().confState().GetVoters(); len(voters) != 1 || voters[0] != n.id {
 		return nil
@@ -186,9 +186,7 @@ func (n *Node) Resign() (err error) {
 	if !leading {
 		return nil
 	}
-	// Raft has no call for stepping down, but a leader does so on hearing of a later term.
-	news := &raftpb.Message{Type: new(raftpb.MsgHeartbeatResp), From: &n.id, To: &n.id, Term: new(n.raft.BasicStatus().GetTerm() + 1)}
-	if err := n.raft.Step(news); err != nil {
+	if err := stepDown(n.raft); err != nil {
 		return err
 	}
 	return n.campaignIfSoleVoter()
@@ -206,32 +204,13 @@ func (n *Node) Propose(data []byte) (index uint64, err error) {
 	if n.failure != nil {
 		return 0, n.failure
 	}
-	// Raft copies what it is given, and needs it only to send it to peers. With
-	// none, the data goes straight from the caller's buffer to the log.
-	alone, forPeers := n.Alone(), data
-	if alone {
-		forPeers = nil
-	}
-	if !n.Serving() || n.raft.Propose(forPeers) != nil {
+	if !n.Serving() || n.proposeWithoutCopy(data) != nil {
 		n.stale = true
 		return 0, ErrDeposed
 	}
-	if alone {
-		n.storage.withheld = append(n.storage.withheld, data)
-	}
 	n.applied.Index++
-	n.barriers.addEntry(n.applied.Index)
+	n.barriers.add(n.applied.Index, true)
 	return n.applied.Index, nil
-}
-
-// catchReadFailure is deferred around raft, whose only answer to a failed read
-// of the log is to panic.
-func (n *Node) catchReadFailure(err *error) {
-	if n.storage.readFailure != nil {
-		_ = recover()
-		n.failure = n.storage.readFailure
-		*err = n.failure
-	}
 }
 
 // Drive does all that raft has ready: it stores, syncs, sends and applies. With
@@ -269,9 +248,8 @@ func (n *Node) handle(ready raft.Ready) error {
 	if ready.SoftState != nil {
 		n.leader, n.silentTicks = ready.Lead, 0
 		n.noteDeposed()
-		// A heartbeat at once, so that there is one to repeat if the first command is long.
-		for i := 0; i < heartbeatTicks && ready.Lead == n.id; i++ {
-			n.raft.Tick()
+		if ready.Lead == n.id {
+			heartbeatNow(n.raft)
 		}
 	}
 	return nil
@@ -379,7 +357,7 @@ func (n *Node) Replaying() bool { return n.applied.Index < n.replayTo }
 // PauseApplying says whether committed entries must wait.
 func (n *Node) PauseApplying(paused bool) { n.paused = paused }
 
-// ID returns this node's.
+// ID returns this member's ID.
 func (n *Node) ID() uint64 { return n.id }
 
 // Term returns the current term.
@@ -402,7 +380,7 @@ func (n *Node) CanCut() bool {
 	return !n.stale && n.lastChange <= min(n.applied.Index, n.committed.Index)
 }
 
-// HasCommitted reports whether the entry at a position has committed.
+// HasCommitted reports whether the last entry of a checkpoint has committed.
 func (n *Node) HasCommitted(p Metadata) bool {
 	term, _ := n.log.Term(p.Index)
 	return p.Index <= n.committed.Index && term == p.Term
@@ -412,35 +390,15 @@ func (n *Node) HasCommitted(p Metadata) bool {
 // It does not wait for the disk.
 func (n *Node) Compact(index uint64) { n.log.Drop(min(index, n.committed.Index)) }
 
-// LogBase returns the index of the entry before the first that the log holds.
-func (n *Node) LogBase() uint64 { return n.log.Base().Index }
-
 // SetLazySync chooses whether a lone node's entries commit as soon as the
-// operating system has them. The caller then bounds the loss with StartSync.
+// operating system has them. The caller then bounds the loss by syncing the Log.
 func (n *Node) SetLazySync(lazy bool) { n.lazySync = lazy }
 
-// Sync returns once every committed entry is on disk.
-func (n *Node) Sync() error { return n.log.Sync() }
-
-// StartSync is Sync in the background. Err reports its failure.
-func (n *Node) StartSync() { n.log.StartSync() }
-
-// Unsynced reports whether a power cut could lose a committed entry.
-func (n *Node) Unsynced() bool { return n.log.Unsynced() }
-
-// SyncPoint returns a function that reports whether every entry written before
-// this call is on disk.
-func (n *Node) SyncPoint() (reached func() bool) { return n.log.SyncPoint() }
+// Log returns the log, for its owner to sync and measure. Only the Node may change its entries.
+func (n *Node) Log() *wal.Log { return n.log }
 
 // Writing reports whether Drive is waiting for the disk. Any goroutine may ask.
 func (n *Node) Writing() bool { return n.writing.Load() }
-
-// Err returns the log's first failure, in the background too. It is final.
-func (n *Node) Err() error { return n.log.Err() }
-
-// LogBytes counts the disk space that the log has used, from what Open found
-// on. It only grows: the difference of two readings is the log between them.
-func (n *Node) LogBytes() int64 { return n.log.Written() }
 
 // Close syncs and closes the log.
 func (n *Node) Close() error { return n.log.Close() }

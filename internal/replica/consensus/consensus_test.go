@@ -174,7 +174,7 @@ func TestCheckpointMayBeAheadOfLazyLog(t *testing.T) {
 	must.Succeed(t, again.Close())
 	wantReplay(t, after, n.Metadata(), "c")
 
-	must.Succeed(t, n.Sync())
+	must.Succeed(t, n.Log().Sync())
 	wantReplay(t, disk.Crash(faultfs.Dropped, nil), Metadata{}, "a", "b")
 }
 
@@ -230,7 +230,7 @@ func TestFailedSyncIsFinal(t *testing.T) {
 	first := n.Drive()
 	disk.Intercept(nil)
 	_, proposal := n.Propose([]byte("b"))
-	for i, err := range []error{first, proposal, n.Drive(), n.Sync(), n.Close()} {
+	for i, err := range []error{first, proposal, n.Drive(), n.Log().Sync(), n.Close()} {
 		if !errors.Is(err, syscall.EIO) {
 			t.Errorf("call %d returned %v", i, err)
 		}
@@ -279,7 +279,7 @@ func TestCrashAtEveryOperationKeepsCommittedEntries(t *testing.T) {
 	}
 }
 
-func TestPositionEncoding(t *testing.T) {
+func TestMetadataEncoding(t *testing.T) {
 	p := Metadata{Index: 1 << 40, Term: 3, Membership: Membership{
 		Cluster: "g", Members: []Member{{ID: 1, Address: "a:1"}, {ID: 1 << 60, Address: "b:2", Learner: true, Replica: true}},
 	}}

@@ -11,7 +11,7 @@ import (
 )
 
 // Verify checks the whole log in dir and applies what follows the checkpoint, as
-// Open would, but changes no file. It returns the position reached, without members.
+// Open would, but changes no file. It returns the last entry's index and term.
 func Verify(fsys vfs.FS, dir string, checkpoint Metadata, apply func(data []byte) error) (Metadata, error) {
 	reached := Metadata{Index: checkpoint.Index, Term: checkpoint.Term}
 	if _, err := fsys.Stat(dir); errors.Is(err, fs.ErrNotExist) && len(checkpoint.Members) == 0 {
@@ -28,7 +28,7 @@ func Verify(fsys vfs.FS, dir string, checkpoint Metadata, apply func(data []byte
 }
 
 // Salvage applies the entries that follow the checkpoint up to the first that is
-// damaged, and changes no file. It returns the position reached, without members.
+// damaged, and changes no file. It returns the last entry's index and term.
 // Damage to the log is no error here: Verify names it.
 func Salvage(fsys vfs.FS, dir string, checkpoint Metadata, apply func(data []byte) error) (Metadata, error) {
 	reached := Metadata{Index: checkpoint.Index, Term: checkpoint.Term}

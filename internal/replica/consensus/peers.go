@@ -17,10 +17,10 @@ import (
 // them, must not wait, and must not keep the slice.
 func (n *Node) Connect(send func([]*raftpb.Message)) { n.send = send }
 
-// Members returns the group, as of the last committed entry.
+// Members returns the cluster, as of the last committed entry.
 func (n *Node) Members() Membership { return n.storage.members }
 
-// Alone reports whether this node is all of its group, and about to stay so.
+// Alone reports whether this node is all of its cluster, and about to stay so.
 func (n *Node) Alone() bool {
 	members := n.storage.members.Members
 	return len(members) == 1 && members[0].ID == n.id && n.lastChange <= n.committed.Index
@@ -38,9 +38,6 @@ const (
 // sendSome sends either the messages that promise that something is on disk, or
 // all the others.
 func (n *Node) sendSome(ready raft.Ready, promises bool) {
-	if len(ready.Messages) == 0 {
-		return
-	}
 	for _, m := range ready.Messages {
 		kind := m.GetType()
 		isPromise := kind == raftpb.MsgAppResp || kind == raftpb.MsgVoteResp || kind == raftpb.MsgPreVoteResp
@@ -48,7 +45,7 @@ func (n *Node) sendSome(ready raft.Ready, promises bool) {
 			n.outbox = append(n.outbox, m)
 		}
 		if kind == raftpb.MsgSnap && promises {
-			// Raft then keeps asking, which makes a lost request harmless.
+			// Tick reports the snapshot as failed. Raft then asks again, so a lost request is harmless.
 			n.storage.hinted = append(n.storage.hinted, m.GetTo())
 		}
 	}
@@ -84,15 +81,12 @@ func (n *Node) Tick() {
 // nothing: the others refuse a pre-vote while they hear from the leader.
 func (n *Node) Suspect(id uint64) {
 	if id == n.leader && id != n.id {
-		_ = n.raft.ForgetLeader() // as in Tick
-		for range electionTicks - 1 {
-			n.raft.Tick()
-		}
+		expireLeader(n.raft)
 	}
 }
 
 // Step takes a peer's message. It reports whether that asks this node to fetch
-// a snapshot from the sender, and hand its position to Restore.
+// a snapshot from the sender, and hand its metadata to Restore.
 func (n *Node) Step(m *raftpb.Message) (needsSnapshot bool) {
 	var err error
 	defer n.catchReadFailure(&err)
@@ -102,10 +96,10 @@ func (n *Node) Step(m *raftpb.Message) (needsSnapshot bool) {
 	if m.GetFrom() == n.leader {
 		n.silentTicks = 0
 	}
-	switch kind := m.GetType(); {
-	case kind == raftpb.MsgSnap && m.GetSnapshot().GetMetadata().GetIndex() > n.committed.Index:
+	switch {
+	case m.GetType() == raftpb.MsgSnap && m.GetSnapshot().GetMetadata().GetIndex() > n.committed.Index:
 		return m.GetTerm() >= n.Term()
-	case kind == raftpb.MsgHeartbeat && m.GetTerm() >= n.Term() && m.GetCommit() > n.log.Last().Index:
+	case n.commitsPastLog(m):
 		n.failure = fmt.Errorf("this server confirmed log entry %d, but its log ends at %d: its disk has lost data. "+
 			"Empty its data folder, and it will join its group anew", m.GetCommit(), n.log.Last().Index)
 	default:
@@ -114,46 +108,25 @@ func (n *Node) Step(m *raftpb.Message) (needsSnapshot bool) {
 	return false
 }
 
-// isBetweenPeers leaves out what raft would take and no member sends. A proposal,
-// for one, would enter a leader's log without its state machine.
-func isBetweenPeers(kind raftpb.MessageType) bool {
-	switch kind {
-	case raftpb.MsgApp, raftpb.MsgAppResp, raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp, raftpb.MsgSnap,
-		raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgTimeoutNow:
-		return true
-	default:
-		return false
-	}
-}
-
 // Restore offers a snapshot that is ready for Options.Install. The next Drive
 // installs it, unless the log has got there meanwhile or no leader is known.
 func (n *Node) Restore(snapshot Metadata) {
-	status := n.raft.BasicStatus()
-	if status.Lead == raft.None || status.Lead == n.id {
-		return
+	if leader := n.raft.BasicStatus().Lead; leader != raft.None && leader != n.id {
+		offerSnapshot(n.raft, snapshot)
 	}
-	// A snapshot holds only what has committed, so any leader will do as its sender.
-	_ = n.raft.Step(&raftpb.Message{
-		Type: raftpb.MsgSnap.Enum(), From: &status.Lead, To: &n.id, Term: new(status.GetTerm()),
-		Snapshot: &raftpb.Snapshot{
-			Data:     snapshot.Encode(),
-			Metadata: &raftpb.SnapshotMetadata{Index: &snapshot.Index, Term: &snapshot.Term, ConfState: snapshot.confState()},
-		},
-	})
 }
 
 func (n *Node) installSnapshot(ready raft.Ready) error {
-	position, err := DecodeMetadata(ready.Snapshot.GetData())
+	metadata, err := DecodeMetadata(ready.Snapshot.GetData())
 	if err != nil {
 		return err
 	}
 	if err := n.install(); err != nil {
 		return err
 	}
-	n.committed, n.lastChange = position.id(), 0
-	n.Rewind(position)
-	return n.storage.restore(ready, position)
+	n.committed, n.lastChange = metadata.id(), 0
+	n.Rewind(metadata)
+	return n.storage.restore(ready, metadata)
 }
 
 // CanChange reports whether ChangeMembers may be called. Changes go one at a time.

@@ -74,11 +74,8 @@ func (s *storage) save(ready raft.Ready, sync bool) error {
 	for _, e := range ready.Entries {
 		s.scratch = append(s.scratch, fromRaft(e))
 	}
-	for i, data := range s.withheld {
-		s.scratch[len(s.scratch)-len(s.withheld)+i].Data = data
-	}
+	s.restoreWithheld(s.scratch)
 	err := s.log.Append(s.state, s.scratch, sync)
-	s.withheld = slices.Delete(s.withheld, 0, len(s.withheld))
 	s.scratch = slices.Delete(s.scratch, 0, len(s.scratch))
 	if len(ready.Entries) > 0 {
 		kept := s.recentBefore(ready.Entries[0].GetIndex())

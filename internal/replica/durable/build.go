@@ -76,35 +76,6 @@ func (t Transit) NewBuilder(name string, cfg *config.Config) (*Builder, error) {
 	if err := makeDir(t.FS, opts.Dir); err != nil {
 		return nil, err
 	}
-	return newBuilder(opts, cfg)
-}
-
-// Replace makes b's data a lone server's, as the checkpoint of all that it has
-// committed. Effects that are not yet committed go with the old keyspace.
-func (s *State) Replace(b *Builder) error {
-	if err := s.fail(s.node.Sync()); err != nil {
-		return err
-	}
-	position := s.node.Metadata()
-	if err := b.seal(position); err != nil {
-		return err
-	}
-	b.finished, s.arrived = true, s.folder.fs.PathJoin(transitName, s.folder.fs.PathBase(b.opts.Dir))
-	if err := s.fail(s.install()); err != nil {
-		return err
-	}
-	s.node.Compact(position.Index)
-	s.replaced = false // the caller knows
-	return nil
-}
-
-// Unused reports whether dir has never been a complete data folder.
-func Unused(fsys vfs.FS, dir string) bool {
-	unused, err := (&folder{fs: fsys, dir: dir}).unused()
-	return unused || errors.Is(err, fs.ErrNotExist)
-}
-
-func newBuilder(opts store.Options, cfg *config.Config) (*Builder, error) {
 	created, err := store.Create(opts)
 	if err != nil {
 		return nil, err
@@ -113,6 +84,31 @@ func newBuilder(opts store.Options, cfg *config.Config) (*Builder, error) {
 	b := &Builder{keyspace: newKeyspace(created, cfg), store: created, opts: opts}
 	b.keyspace.Upgrade()
 	return b, nil
+}
+
+// Replace makes b's data a lone server's, as the checkpoint of all that it has
+// committed. Effects that are not yet committed go with the old keyspace.
+func (s *State) Replace(b *Builder) error {
+	if err := s.fail(s.node.Log().Sync()); err != nil {
+		return err
+	}
+	metadata := s.node.Metadata()
+	if err := b.seal(metadata); err != nil {
+		return err
+	}
+	b.finished, s.arrived = true, s.folder.fs.PathJoin(transitName, s.folder.fs.PathBase(b.opts.Dir))
+	if err := s.fail(s.install()); err != nil {
+		return err
+	}
+	s.node.Compact(metadata.Index)
+	s.replaced = false // The caller asked for the new keyspace, so Step need not report it.
+	return nil
+}
+
+// Unused reports whether dir has never been a complete data folder.
+func Unused(fsys vfs.FS, dir string) bool {
+	unused, err := (&folder{fs: fsys, dir: dir}).unused()
+	return unused || errors.Is(err, fs.ErrNotExist)
 }
 
 // Keyspace returns the data so far.
@@ -127,9 +123,9 @@ func (b *Builder) Pause() error {
 	return b.write(nil)
 }
 
-// write has the changes stored while the next are made. With no position the
+// write has the changes stored while the next are made. With no metadata the
 // store counts as incomplete.
-func (b *Builder) write(position []byte) error {
+func (b *Builder) write(metadata []byte) error {
 	if err := b.wait(); err != nil {
 		return err
 	}
@@ -139,7 +135,7 @@ func (b *Builder) write(position []byte) error {
 	}
 	b.changed, b.stored = 0, stored
 	go func() {
-		err := b.store.Apply(batch, position)
+		err := b.store.Apply(batch, metadata)
 		if err == nil {
 			err = b.store.Flush()
 		}
@@ -162,8 +158,8 @@ func (b *Builder) wait() error {
 // Flush stores all that there is so far, which makes finishing quick.
 func (b *Builder) Flush() error { return cmp.Or(b.write(nil), b.wait()) }
 
-func (b *Builder) seal(position consensus.Metadata) error {
-	return cmp.Or(b.write(position.Encode()), b.wait(), b.store.Close())
+func (b *Builder) seal(metadata consensus.Metadata) error {
+	return cmp.Or(b.write(metadata.Encode()), b.wait(), b.store.Close())
 }
 
 // Finish makes the data folder of NewBuilder complete and durable. A crash leaves

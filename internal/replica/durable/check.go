@@ -18,18 +18,18 @@ import (
 type Report struct {
 	Keys       int
 	LogEntries int // replayed after the checkpoint
-	// Findings are what is damaged, for Check, and what was lost, for Salvage.
-	Findings []error
+	// Problems are what is damaged, for Check, and what was lost, for Salvage.
+	Problems []error
 }
 
-// find adds err, or each error that it joins, unless that is nil or known.
-func (r *Report) find(err error) {
+// add adds err, or each error that it joins, unless that is nil or known.
+func (r *Report) add(err error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, each := range joined.Unwrap() {
-			r.find(each)
+			r.add(each)
 		}
-	} else if err != nil && (len(r.Findings) == 0 || r.Findings[len(r.Findings)-1].Error() != err.Error()) {
-		r.Findings = append(r.Findings, err)
+	} else if err != nil && (len(r.Problems) == 0 || r.Problems[len(r.Problems)-1].Error() != err.Error()) {
+		r.Problems = append(r.Problems, err)
 	}
 }
 
@@ -63,20 +63,20 @@ func Check(fsys vfs.FS, dir string, progress Progress) (report Report, _ error) 
 		return report, err
 	}
 	_, formatErr := folder.readFormat()
-	report.find(formatErr)
+	report.add(formatErr)
 	stored, err := store.Inspect(folder.offlineStoreOptions())
 	if err != nil {
-		report.find(err)
+		report.add(err)
 		return report, folder.unlock()
 	}
-	report.find(errors.Join(stored.VerifyFiles(func(done, total int64) { progress("files", done, total) })...))
-	report.find(report.checkData(folder, stored, progress))
+	report.add(errors.Join(stored.VerifyFiles(func(done, total int64) { progress("files", done, total) })...))
+	report.add(report.checkData(folder, stored, progress))
 	return report, errors.Join(stored.Close(), folder.unlock())
 }
 
 // checkData recovers as a server would, and then reads every stream entry.
 func (r *Report) checkData(folder *folder, stored *store.Store, progress Progress) error {
-	position, err := storedMetadata(stored)
+	metadata, err := storedMetadata(stored)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (r *Report) checkData(folder *folder, stored *store.Store, progress Progres
 	if loadErr != nil {
 		replay = ignoreEffects // the log's checksums can still be checked
 	}
-	_, err = consensus.Verify(folder.fs, folder.path(logName), position, replay)
+	_, err = consensus.Verify(folder.fs, folder.path(logName), metadata, replay)
 	if err != nil {
 		err = fmt.Errorf("recover from %s: %w", stored.Manifest(), err)
 	}

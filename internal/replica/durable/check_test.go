@@ -49,7 +49,7 @@ func TestCheckPassesASoundFolderAndChangesNothing(t *testing.T) {
 		}
 		return nil
 	})
-	if report := must.Get(Check(disk, testDir, noProgress)); len(report.Findings) > 0 || report.Keys != filledKeys || report.LogEntries != 1 {
+	if report := must.Get(Check(disk, testDir, noProgress)); len(report.Problems) > 0 || report.Keys != filledKeys || report.LogEntries != 1 {
 		t.Errorf("%+v", report)
 	}
 }
@@ -59,16 +59,16 @@ func TestCheckPassesASoundFolderAndChangesNothing(t *testing.T) {
 func salvaged(t *testing.T, disk *faultfs.Disk, want map[string]string) (map[string]string, Report) {
 	t.Helper()
 	report := must.Get(Salvage(disk, testDir, copyDir, noProgress))
-	if checked := must.Get(Check(disk, copyDir, noProgress)); len(checked.Findings) > 0 || checked.Keys != report.Keys {
+	if checked := must.Get(Check(disk, copyDir, noProgress)); len(checked.Problems) > 0 || checked.Keys != report.Keys {
 		t.Fatalf("salvage said %+v, and a check of its copy %+v", report, checked)
 	}
 	got := open(t, disk, copyDir).contents()
-	if !maps.Equal(got, want) && len(report.Findings) == 0 {
+	if !maps.Equal(got, want) && len(report.Problems) == 0 {
 		t.Error("data is missing, and no loss was reported")
 	}
 	for key, value := range got {
 		// fill writes key:0 twice.
-		if value != want[key] && (key != "key:0" || len(report.Findings) == 0) {
+		if value != want[key] && (key != "key:0" || len(report.Problems) == 0) {
 			t.Errorf("%s has a value that was never written", key)
 		}
 	}
@@ -98,7 +98,7 @@ func TestCheckNamesAndSalvageSurvivesDamageToEachFile(t *testing.T) {
 				} else {
 					must.Do(faultfs.Edit(disk, name, spoil))
 				}
-				findings := errors.Join(must.Get(Check(disk, testDir, noProgress)).Findings...)
+				findings := errors.Join(must.Get(Check(disk, testDir, noProgress)).Problems...)
 				switch {
 				case findings == nil:
 					if open(t, disk, testDir).digest() != r.digest() {
@@ -132,8 +132,8 @@ func TestSalvageLosesOnlyTheDamagedBlock(t *testing.T) {
 	got, report := salvaged(t, disk, want)
 	lost := len(want) - len(got)
 	said := fmt.Sprintf(`stream "orders" in database 0: %d entries with IDs after 4`, lost)
-	if _, kept := got["orders 500-0"]; kept || lost > 40 || len(report.Findings) != 1 || !strings.HasPrefix(report.Findings[0].Error(), said) {
-		t.Errorf("lost %d entries, and said %v", lost, report.Findings)
+	if _, kept := got["orders 500-0"]; kept || lost > 40 || len(report.Problems) != 1 || !strings.HasPrefix(report.Problems[0].Error(), said) {
+		t.Errorf("lost %d entries, and said %v", lost, report.Problems)
 	}
 }
 
@@ -147,8 +147,8 @@ func TestSalvageLosesOnlyTheKeysNearADamagedRecord(t *testing.T) {
 	flipIn(t, disk, ".sst", stored[50:100])
 	got, report := salvaged(t, disk, want)
 	_, hasLate := got["late 1-0"]
-	if lost := len(want) - len(got); lost == 0 || lost > 30 || !hasLate || len(report.Findings) != 2 {
-		t.Errorf("lost %d keys, and said %v", lost, report.Findings)
+	if lost := len(want) - len(got); lost == 0 || lost > 30 || !hasLate || len(report.Problems) != 2 {
+		t.Errorf("lost %d keys, and said %v", lost, report.Problems)
 	}
 }
 
@@ -158,8 +158,8 @@ func TestSalvageRebuildsAYoungFolderFromItsLog(t *testing.T) {
 	r.turn()
 	disk := r.crash()
 	must.Do(disk.RemoveAll(testDir + "/store"))
-	if _, report := salvaged(t, disk, r.contents()); len(report.Findings) > 0 {
-		t.Errorf("lost %v", report.Findings)
+	if _, report := salvaged(t, disk, r.contents()); len(report.Problems) > 0 {
+		t.Errorf("lost %v", report.Problems)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/replica/consensus"
 	"github.com/millrace/millrace/internal/storage/store"
+	"github.com/millrace/millrace/internal/system/clock"
 )
 
 const (
@@ -29,8 +30,8 @@ const (
 
 // checkpoints is the part of a State that takes them.
 type checkpoints struct {
-	cut, flushed     mark   // of the last checkpoint begun, and the last on disk
-	kept             []mark // of the checkpoints on disk whose log is still there
+	cut, flushed     watermark   // of the last checkpoint begun, and the last on disk
+	kept             []watermark // of the checkpoints on disk whose log is still there
 	cutDue, flushDue timer
 	running          *checkpointRun
 	unflushed        bool // the store has a checkpoint in memory only
@@ -38,34 +39,27 @@ type checkpoints struct {
 	stalled          error // why the running checkpoint cannot be written
 
 	saves   []func(error) // waiting for the next checkpoint
-	answers []saveAnswer
+	answers []func()      // tell the saves that have ended, at the end of Maintain
 
-	flushes          int64
-	lastSave         time.Time
-	lastSaveDuration time.Duration
+	flushes  int64
+	lastSave time.Time
 }
 
-// A mark is a place in the log.
-type mark struct {
+// A watermark records how much had been logged when a checkpoint was cut.
+type watermark struct {
 	index    uint64
 	logBytes int64
 	effects  int64
-}
-
-type saveAnswer struct {
-	done func(error)
-	err  error
 }
 
 // A checkpointRun is one checkpoint under way.
 type checkpointRun struct {
 	phase    phase
 	batch    *store.Batch
-	position consensus.Metadata
-	synced   func() bool // whether the log is on disk up to the position
+	metadata consensus.Metadata
+	synced   func() bool // whether the log is on disk up to the cut
 	flush    bool
 	saves    []func(error)
-	began    time.Time
 	results  chan error // the outcome of each background phase
 }
 
@@ -90,17 +84,15 @@ func (s *State) Save(done func(error)) { s.saves = append(s.saves, done) }
 // the running one. It returns how long there is nothing to do, up to limit.
 func (s *State) advanceCheckpoint(now time.Time, limit time.Duration) (next time.Duration, err error) {
 	if s.running == nil {
-		if s.keyspace.HasEffects() {
-			return limit, nil // a script is half done, and a cut would split it
-		}
-		if !s.node.CanCut() {
+		// Effects that are left after a commit belong to a running script, which a cut would split.
+		if s.keyspace.HasEffects() || !s.node.CanCut() {
 			return limit, nil
 		}
 		wait, flush := s.checkpointDue(now)
 		if wait > 0 {
 			return min(wait, limit), nil
 		}
-		s.beginCheckpoint(now, flush)
+		s.beginCheckpoint(flush)
 	}
 	wasBehind := s.behind
 	if next, err = s.stepCheckpoint(now); err != nil {
@@ -131,12 +123,12 @@ func (s *State) checkpointDue(now time.Time) (wait time.Duration, flush bool) {
 	return min(untilFlush, s.cutDue.left(now, changed, cutDelay)), s.DiskLow()
 }
 
-// growth returns how much has changed since a mark, in checkpoints of the given
+// growth returns how much has changed since a watermark, in checkpoints of the given
 // size, by whichever measure says most.
-func (s *State) growth(since mark, checkpointBytes int) float64 {
+func (s *State) growth(since watermark, checkpointBytes int) float64 {
 	objects, bytes := s.keyspace.Unsaved()
 	return max(
-		float64(max(int64(bytes), s.node.LogBytes()-since.logBytes))/float64(max(1, checkpointBytes)),
+		float64(max(int64(bytes), s.node.Log().Written()-since.logBytes))/float64(max(1, checkpointBytes)),
 		float64(objects)/float64(s.objectsDue()),
 		float64(s.keyspace.Stats.Effects-since.effects)/maxUnsavedEffects,
 	)
@@ -149,20 +141,19 @@ func (s *State) objectsDue() int {
 	return min(max(maxUnsavedObjects, s.keyspace.Keys()/factor), factor*maxUnsavedObjects)
 }
 
-func (s *State) beginCheckpoint(now time.Time, flush bool) {
+func (s *State) beginCheckpoint(flush bool) {
 	s.running = &checkpointRun{
 		batch:    s.store.NewBatch(),
-		position: s.node.Metadata(),
-		synced:   s.node.SyncPoint(),
+		metadata: s.node.Metadata(),
+		synced:   s.node.Log().SyncPoint(),
 		flush:    flush,
 		saves:    s.saves,
-		began:    now,
 		results:  make(chan error, 2),
 	}
 	if s.saves = nil; s.overdue() {
 		s.running.batch.Hurry()
 	}
-	s.cut = mark{s.running.position.Index, s.node.LogBytes(), s.keyspace.Stats.Effects}
+	s.cut = watermark{s.running.metadata.Index, s.node.Log().Written(), s.keyspace.Stats.Effects}
 	s.cutDue.reset()
 	if s.unflushed = !flush; flush {
 		s.flushDue.reset()
@@ -180,11 +171,11 @@ func (s *State) stepCheckpoint(now time.Time) (next time.Duration, err error) {
 		run.phase = syncing
 	}
 	if run.phase == syncing {
-		if !s.node.HasCommitted(run.position) {
-			return never, nil // a commit comes with a turn
+		if !s.node.HasCommitted(run.metadata) {
+			return clock.Never, nil // The turn that commits it calls Maintain.
 		}
 		if !run.synced() {
-			s.node.StartSync()
+			s.node.Log().StartSync()
 			return time.Millisecond, nil
 		}
 		run.phase = applying
@@ -194,13 +185,13 @@ func (s *State) stepCheckpoint(now time.Time) (next time.Duration, err error) {
 	case err := <-run.results:
 		return 0, s.finishPhase(now, err)
 	default:
-		return never, nil
+		return clock.Never, nil
 	}
 }
 
 // write is the background half of a checkpoint.
 func (run *checkpointRun) write(to *store.Store, wake func()) {
-	err := to.Apply(run.batch, run.position.Encode())
+	err := to.Apply(run.batch, run.metadata.Encode())
 	wakeAfter := func(err error) {
 		run.results <- err
 		wake()
@@ -214,7 +205,7 @@ func (run *checkpointRun) write(to *store.Store, wake func()) {
 func (s *State) finishPhase(now time.Time, err error) error {
 	run := s.running
 	if err != nil {
-		err = fmt.Errorf("checkpoint at entry %d: %w", run.position.Index, err)
+		err = fmt.Errorf("checkpoint at entry %d: %w", run.metadata.Index, err)
 		s.endCheckpoint(err)
 		return err
 	}
@@ -227,7 +218,7 @@ func (s *State) finishPhase(now time.Time, err error) error {
 		s.flushed, s.kept = s.cut, append(s.kept, s.cut)
 		s.trimLog()
 		s.flushes++
-		s.lastSave, s.lastSaveDuration = now, max(0, now.Sub(run.began))
+		s.lastSave = now
 		s.measureDisk()
 	}
 	s.endCheckpoint(nil)
@@ -252,7 +243,7 @@ func (s *State) noteStall() {
 
 func (s *State) settleSaves(saves *[]func(error), outcome error) {
 	for _, done := range *saves {
-		s.answers = append(s.answers, saveAnswer{done, outcome})
+		s.answers = append(s.answers, func() { done(outcome) })
 	}
 	*saves = nil
 }
@@ -261,7 +252,7 @@ func (s *State) answerSaves() (answered bool) {
 	answers := s.answers
 	s.answers = nil
 	for _, answer := range answers {
-		answer.done(answer.err)
+		answer()
 	}
 	return len(answers) > 0
 }
@@ -272,7 +263,7 @@ func (s *State) saveNow() error {
 	// A start or a stop must report a full disk, where a running server would wait.
 	s.store.StopWaiting()
 	defer s.store.ResumeWaiting()
-	if err := s.node.Sync(); err != nil {
+	if err := s.node.Log().Sync(); err != nil {
 		return err
 	}
 	if !s.node.CanCut() || s.node.Applied() > s.node.Committed() {
@@ -286,7 +277,7 @@ func (s *State) saveNow() error {
 		s.settleSaves(&s.saves, errors.New("the server stopped in the middle of a script"))
 		return nil
 	}
-	s.beginCheckpoint(time.Now(), true)
+	s.beginCheckpoint(true)
 	return s.awaitCheckpoint()
 }
 

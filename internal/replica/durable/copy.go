@@ -14,7 +14,7 @@ import (
 // copyBatchBytes is how much of a copy is held in memory at a time.
 const copyBatchBytes = 16 << 20
 
-// firstEntry is the position of data that no log has led to. It stands in for a
+// firstEntry is the metadata of data that no log has led to. It stands in for a
 // first entry, so that no peer could take the log for the whole history.
 var firstEntry = consensus.Metadata{Index: 1, Term: 1}
 
@@ -65,10 +65,10 @@ func (c *Copy) added(bytes int) {
 	}
 }
 
-// write stores the batch. With no position the store counts as incomplete.
-func (c *Copy) write(position []byte) {
+// write stores the batch. With no metadata the store counts as incomplete.
+func (c *Copy) write(metadata []byte) {
 	if c.err == nil {
-		c.err = c.store.Apply(c.batch, position)
+		c.err = c.store.Apply(c.batch, metadata)
 	}
 	if c.err == nil {
 		c.err = c.store.Flush()
@@ -82,7 +82,7 @@ func (c *Copy) Finish() error {
 	if err := cmp.Or(c.err, c.store.Close()); err != nil {
 		return err
 	}
-	if err := c.folder.writeFormat(formatName); err != nil {
+	if err := c.folder.writeFile(formatName, formatLine()); err != nil {
 		return err
 	}
 	folder := c.folder

@@ -28,7 +28,7 @@ func (s *State) DiskLow() bool {
 
 func (s *State) watchDisk(now time.Time) (next time.Duration) {
 	next = s.disk.due.left(now, true, diskCheckInterval)
-	if next > 0 && s.node.LogBytes()-s.disk.logBytes < diskCheckLogBytes {
+	if next > 0 && s.node.Log().Written()-s.disk.logBytes < diskCheckLogBytes {
 		return next
 	}
 	s.measureDisk()
@@ -37,7 +37,7 @@ func (s *State) watchDisk(now time.Time) (next time.Duration) {
 }
 
 func (s *State) measureDisk() {
-	s.disk.freeBytes, s.disk.logBytes = -1, s.node.LogBytes()
+	s.disk.freeBytes, s.disk.logBytes = -1, s.node.Log().Written()
 	if free, known := store.FreeBytes(s.folder.fs, s.folder.dir); known {
 		s.disk.freeBytes = int64(min(free, math.MaxInt64))
 	}

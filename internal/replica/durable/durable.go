@@ -83,7 +83,7 @@ func (s *State) Commit() error {
 	}
 	if err == nil && s.mustSync {
 		// What asked for it may be in a script whose effects are still to come.
-		err, s.mustSync = s.node.Sync(), s.keyspace.HasEffects()
+		err, s.mustSync = s.node.Log().Sync(), s.keyspace.HasEffects()
 	}
 	return s.fail(err)
 }
@@ -143,7 +143,7 @@ func (s *State) RequireSync() { s.mustSync = true }
 // Maintain does a bounded share of the background work. It must follow Commit
 // with no command in between, and be called again within next, or on Wake.
 func (s *State) Maintain(now time.Time) (next time.Duration, err error) {
-	if err := s.fail(cmp.Or(s.node.Err(), s.store.Err())); err != nil {
+	if err := s.fail(cmp.Or(s.node.Log().Err(), s.store.Err())); err != nil {
 		return 0, err
 	}
 	next = min(s.syncLog(now), s.watchDisk(now))
@@ -158,10 +158,10 @@ func (s *State) Maintain(now time.Time) (next time.Duration, err error) {
 }
 
 func (s *State) syncLog(now time.Time) (next time.Duration) {
-	if next = s.syncDue.left(now, s.node.Unsynced(), syncInterval); next > 0 {
+	if next = s.syncDue.left(now, s.node.Log().Unsynced(), syncInterval); next > 0 {
 		return next
 	}
-	s.node.StartSync()
+	s.node.Log().StartSync()
 	s.syncDue.reset()
 	return syncInterval
 }
@@ -202,46 +202,35 @@ type Stats struct {
 	CheckpointIndex uint64 // of the last checkpoint on disk
 	Commits         int64  // since the start
 	LogBytes        int64  // written since the last checkpoint on disk: what a recovery would replay
-	LogWrittenBytes int64  // since the start
 	Unsynced        bool   // a power cut could lose commits
 
-	Checkpoints        int64 // put on disk since the start
-	Checkpointing      bool
-	Saving             bool          // a Save is waiting
-	LastSave           time.Time     // when the last checkpoint reached the disk, or the start
-	LastSaveDuration   time.Duration // from its cut until then
-	CheckpointsStalled bool          // by a full disk or the like
+	Checkpoints        int64     // put on disk since the start
+	Saving             bool      // a Save is waiting
+	LastSave           time.Time // when the last checkpoint reached the disk, or the start
+	CheckpointsStalled bool      // by a full disk or the like
 
 	StoreBytes    int64
-	StoreFiles    int64
 	DiskFreeBytes int64 // negative if the file system does not say
-	DiskLow       bool
 }
 
 // Stats returns the current figures. It does no I/O.
 func (s *State) Stats() Stats {
-	stored := s.store.Stats()
 	return Stats{
 		CommittedIndex:  s.node.Committed(),
 		CheckpointIndex: s.flushed.index,
 		Commits:         s.commits,
-		LogBytes:        s.node.LogBytes() - s.flushed.logBytes,
-		LogWrittenBytes: s.node.LogBytes(),
-		Unsynced:        s.node.Unsynced(),
+		LogBytes:        s.node.Log().Written() - s.flushed.logBytes,
+		Unsynced:        s.node.Log().Unsynced(),
 
 		Checkpoints:        s.flushes,
-		Checkpointing:      s.running != nil,
 		Saving:             len(s.saves) > 0 || s.running != nil && len(s.running.saves) > 0,
 		LastSave:           s.lastSave,
-		LastSaveDuration:   s.lastSaveDuration,
 		CheckpointsStalled: s.stalled != nil,
 
-		StoreBytes:    stored.DiskBytes,
-		StoreFiles:    stored.Files,
+		StoreBytes:    s.store.Stats().DiskBytes,
 		DiskFreeBytes: s.disk.freeBytes,
-		DiskLow:       s.DiskLow(),
 	}
 }
 
 // SyncLatency returns how long the log's syncs took.
-func (s *State) SyncLatency() latency.Histogram { return s.node.SyncLatency() }
+func (s *State) SyncLatency() latency.Histogram { return s.node.Log().SyncLatency() }

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,8 +15,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/storage/files"
 	"github.com/millrace/millrace/internal/storage/store"
-	"github.com/millrace/millrace/internal/storage/wal"
 )
 
 // FormatVersion is the format of the data folders that this build writes.
@@ -111,14 +112,14 @@ func (f *folder) beginCreating() error {
 			return err
 		}
 	}
-	if err := wal.SyncDir(f.fs, f.dir); err != nil {
+	if err := files.SyncDir(f.fs, f.dir); err != nil {
 		return err
 	}
-	return f.writeFormat(creatingName)
+	return f.writeFile(creatingName, formatLine())
 }
 
 func (f *folder) finishCreating() error {
-	if err := wal.SyncDir(f.fs, f.dir); err != nil {
+	if err := files.SyncDir(f.fs, f.dir); err != nil {
 		return err
 	}
 	return f.rename(creatingName, formatName)
@@ -128,18 +129,33 @@ func (f *folder) rename(from, to string) error {
 	if err := f.fs.Rename(f.path(from), f.path(to)); err != nil {
 		return err
 	}
-	return wal.SyncDir(f.fs, f.dir)
+	return files.SyncDir(f.fs, f.dir)
 }
 
 func (f *folder) remove(name string) error {
 	if err := f.fs.RemoveAll(f.path(name)); err != nil {
 		return err
 	}
-	return wal.SyncDir(f.fs, f.dir)
+	return files.SyncDir(f.fs, f.dir)
 }
 
-func (f *folder) writeFormat(name string) error {
-	return f.writeFile(name, fmt.Appendf(nil, "%s%d\n", formatPrefix, FormatVersion))
+func formatLine() []byte { return fmt.Appendf(nil, "%s%d\n", formatPrefix, FormatVersion) }
+
+// replaceFile leaves either the old content or the new, whenever the power is cut.
+func (f *folder) replaceFile(name string, content []byte) error {
+	if err := f.writeFile(name+".new", content); err != nil {
+		return err
+	}
+	return f.rename(name+".new", name)
+}
+
+func (f *folder) readFile(name string) ([]byte, error) {
+	file, err := f.fs.Open(f.path(name))
+	if err != nil {
+		return nil, err
+	}
+	content, err := io.ReadAll(file)
+	return content, errors.Join(err, file.Close())
 }
 
 func (f *folder) writeFile(name string, content []byte) error {
@@ -147,13 +163,10 @@ func (f *folder) writeFile(name string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(content); err == nil {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
+	if err := files.WriteAndClose(file, bytes.NewReader(content)); err != nil {
 		return fmt.Errorf("write %s: %w", f.path(name), err)
 	}
-	return wal.SyncDir(f.fs, f.dir)
+	return files.SyncDir(f.fs, f.dir)
 }
 
 // errNewerFormat marks a folder that is not damaged, but not ours to read.
@@ -197,7 +210,7 @@ func makeDir(fsys vfs.FS, dir string) error {
 		return err
 	}
 	// A parent that may not be read is not one that this process has changed.
-	if err := wal.SyncDir(fsys, parent); !errors.Is(err, fs.ErrPermission) {
+	if err := files.SyncDir(fsys, parent); !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	return nil

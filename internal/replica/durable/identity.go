@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"io/fs"
 
 	"github.com/millrace/millrace/internal/replica/consensus"
@@ -17,41 +16,33 @@ import (
 type Identity struct {
 	// ID is chosen, and on disk, before any peer hears of it.
 	ID uint64
-	// Membership is the group as this server found it when it joined, which tells
-	// it whom to dial until it has a snapshot. Group is empty until then.
+	// Membership is the cluster as this server found it when it joined, which tells
+	// it whom to dial until it has a snapshot. Cluster is empty until then.
 	consensus.Membership
 	// Founder marks the one server that starts from Membership, not from a snapshot.
 	Founder bool
 
-	detaching bool // it is on its way to the zero value
+	detaching bool // the server is leaving its cluster, and the identity is about to be removed
 }
 
-// Waiting reports whether the server is empty and has yet to join a group.
+// Waiting reports whether the server is empty and has yet to join a cluster.
 func (i Identity) Waiting() bool { return i.ID != 0 && i.Cluster == "" }
 
 func (f *folder) writeIdentity(identity Identity) error {
-	// A member's data comes from its group, so no import may replace it.
+	// A member's data comes from its cluster, so no import may replace it.
 	if err := f.remove(provisionalName); err != nil {
 		return err
 	}
 	var w codec.Writer
 	identity.Write(w.Uint(identity.ID).Bool(identity.Founder).Bool(identity.detaching))
-	const temporary = identityName + ".new"
-	if err := f.writeFile(temporary, binary.BigEndian.AppendUint32(w.Buf, crc32.ChecksumIEEE(w.Buf))); err != nil {
-		return err
-	}
-	return f.rename(temporary, identityName)
+	return f.replaceFile(identityName, binary.BigEndian.AppendUint32(w.Buf, crc32.ChecksumIEEE(w.Buf)))
 }
 
 func (f *folder) readIdentity() (Identity, error) {
-	file, err := f.fs.Open(f.path(identityName))
+	content, err := f.readFile(identityName)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Identity{}, nil
 	} else if err != nil {
-		return Identity{}, err
-	}
-	content, err := io.ReadAll(file)
-	if err := errors.Join(err, file.Close()); err != nil {
 		return Identity{}, err
 	}
 	body := content[:max(0, len(content)-crc32.Size)]
@@ -66,16 +57,16 @@ func (f *folder) readIdentity() (Identity, error) {
 // Identity returns who this server is.
 func (s *State) Identity() Identity { return s.identity }
 
-// SetCluster records the group that a lone or waiting server is now part of.
-func (s *State) SetCluster(group consensus.Membership) error {
-	s.identity.ID, s.identity.Membership = s.node.ID(), group
+// SetCluster records the cluster that a lone or waiting server is now part of.
+func (s *State) SetCluster(cluster consensus.Membership) error {
+	s.identity.ID, s.identity.Membership = s.node.ID(), cluster
 	return s.fail(s.folder.writeIdentity(s.identity))
 }
 
-// Found makes a waiting server the first of a new group. Like Vacate and Detach
+// Found makes a waiting server the first of a new cluster. Like Vacate and Detach
 // it replaces the keyspace and the node, so no script may be running.
-func (s *State) Found(group consensus.Membership) error {
-	s.identity.Membership, s.identity.Founder = group, true
+func (s *State) Found(cluster consensus.Membership) error {
+	s.identity.Membership, s.identity.Founder = cluster, true
 	return s.reopen(s.recover)
 }
 
@@ -113,7 +104,7 @@ func (s *State) reopen(open func() error) error {
 	return s.fail(err)
 }
 
-// finishDetaching forgets the group, once a checkpoint without it is on disk.
+// finishDetaching forgets the cluster, once a checkpoint without it is on disk.
 func (s *State) finishDetaching() error {
 	if err := s.saveNow(); err != nil {
 		return err

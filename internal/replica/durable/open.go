@@ -43,9 +43,7 @@ type Options struct {
 // Open locks the data folder and recovers everything that was committed in it.
 // If any of that is damaged it returns an error that names the file.
 func Open(opts Options) (*State, error) {
-	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.DiscardHandler)
-	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.Wake == nil {
 		opts.Wake = func() {}
 	}
@@ -121,45 +119,48 @@ func (s *State) recover() (err error) {
 	if err := s.openStore(); err != nil {
 		return err
 	}
-	position, err := storedMetadata(s.store)
+	metadata, err := storedMetadata(s.store)
 	if err != nil {
 		return err
 	}
-	if position.Cluster != "" && position.Cluster != s.identity.Cluster {
-		return fmt.Errorf("%s is missing, or is not this server's: the data belongs to group %s", s.folder.path(identityName), position.Cluster)
+	if metadata.Cluster != "" && metadata.Cluster != s.identity.Cluster {
+		return fmt.Errorf("%s is missing, or is not this server's: the data belongs to group %s", s.folder.path(identityName), metadata.Cluster)
 	}
-	if s.identity.Founder && position.Index == 0 {
-		position.Index, position.Term = firstEntry.Index, firstEntry.Term
+	if s.identity.Founder && metadata.Index == 0 {
+		metadata.Index, metadata.Term = firstEntry.Index, firstEntry.Term
 	}
-	if err := s.load(position); err != nil {
+	if err := s.load(metadata); err != nil {
 		return fmt.Errorf("recover from %s: %w", s.store.Manifest(), err)
 	}
-	// The log has vouched for the checkpoint, so the store may now tidy up.
+	// The log continues from the checkpoint, so the store may now remove unlisted files.
 	if err := s.store.BeginWriting(); err != nil {
 		return err
 	}
-	if err := s.folder.upgradeFolder(format); err != nil {
-		return err
+	// Earlier builds must not open what this one is about to write.
+	if format != FormatVersion {
+		if err := s.folder.replaceFile(formatName, formatLine()); err != nil {
+			return err
+		}
 	}
 	if err := s.upgradeAlone(); err != nil {
 		return err
 	}
 	// A peer with an empty log must get a snapshot, which tells it the members.
-	s.node.Compact(min(1, position.Index))
-	s.kept = []mark{{index: position.Index, logBytes: s.node.LogBytes()}}
+	s.node.Compact(min(1, metadata.Index))
+	s.kept = []watermark{{index: metadata.Index, logBytes: s.node.Log().Written()}}
 	s.trimLog()
 	if s.identity.detaching {
 		return s.finishDetaching()
 	}
-	if len(position.Members) == 0 {
+	if len(metadata.Members) == 0 {
 		// A backup has no log. From here on, a missing one must be noticed.
 		return s.saveNow()
 	}
 	return nil
 }
 
-// load builds the keyspace from the checkpoint at position, and the log after it.
-func (s *State) load(position consensus.Metadata) (err error) {
+// load builds the keyspace from the store's checkpoint, and the log after it.
+func (s *State) load(metadata consensus.Metadata) (err error) {
 	s.keyspace, s.replaced = newKeyspace(s.store, s.config), true
 	if err := loadRecords(s.keyspace, s.store); err != nil {
 		return err
@@ -169,7 +170,7 @@ func (s *State) load(position consensus.Metadata) (err error) {
 		Dir:          s.folder.path(logName),
 		SegmentBytes: segmentBytes(s.config),
 		Logger:       s.logger,
-		Checkpoint:   position,
+		Checkpoint:   metadata,
 		Detach:       s.identity.detaching,
 		Apply:        func(effects []byte) error { return s.keyspace.Apply(effects) },
 		Install:      s.install,
@@ -185,7 +186,7 @@ func (s *State) load(position consensus.Metadata) (err error) {
 		return err
 	}
 	s.node = node
-	s.cut.index, s.flushed.index = position.Index, position.Index
+	s.cut.index, s.flushed.index = metadata.Index, metadata.Index
 	return nil
 }
 
@@ -194,11 +195,11 @@ func segmentBytes(cfg *config.Config) int {
 	if cfg.Ephemeral {
 		largest = ephemeralSegmentBytes
 	}
-	for size := smallestSegmentBytes; ; size *= 2 {
-		if size >= min(largest, cfg.CheckpointSize/2) {
-			return size
-		}
+	size := smallestSegmentBytes
+	for size < min(largest, cfg.CheckpointSize/2) {
+		size *= 2
 	}
+	return size
 }
 
 func newKeyspace(archive checkpoint.Archive, cfg *config.Config) *keyspace.Keyspace {
@@ -213,18 +214,27 @@ func loadRecords(k *keyspace.Keyspace, from *store.Store) error {
 	return loader.Finish()
 }
 
-// storedMetadata reads where the store stands. A complete folder always says.
+// storedMetadata reads the metadata of the last checkpoint. Its absence is damage.
 func storedMetadata(s *store.Store) (consensus.Metadata, error) {
 	encoded, err := s.Metadata()
 	if err != nil {
 		return consensus.Metadata{}, err
 	}
-	position, err := consensus.DecodeMetadata(encoded)
+	metadata, err := consensus.DecodeMetadata(encoded)
 	if len(encoded) == 0 {
 		err = errors.New("it lists no complete checkpoint")
 	}
 	if err != nil {
-		return position, &store.DamageError{Path: s.Manifest(), Cause: err}
+		return metadata, &store.DamageError{Path: s.Manifest(), Cause: err}
 	}
-	return position, nil
+	return metadata, nil
+}
+
+// upgradeAlone turns the newest effects on, if no other member has to apply them.
+func (s *State) upgradeAlone() error {
+	if !s.node.Alone() || !s.node.Serving() {
+		return nil
+	}
+	s.keyspace.Upgrade()
+	return s.Commit()
 }

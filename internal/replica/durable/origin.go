@@ -3,7 +3,6 @@ package durable
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"time"
 
@@ -57,25 +56,20 @@ func LoadOrigin(fsys vfs.FS, dir string, knownAt func(made time.Time) []string) 
 }
 
 func (f *folder) readOrigin() (origin Origin, _ error) {
-	file, err := f.fs.Open(f.path(originName))
+	content, err := f.readFile(originName)
 	if err != nil {
 		return origin, err
 	}
-	content, err := io.ReadAll(file)
 	origin.Provisional = f.provisional()
-	return origin, errors.Join(err, file.Close(), json.Unmarshal(content, &origin))
+	return origin, json.Unmarshal(content, &origin)
 }
 
 func (f *folder) writeOrigin(origin Origin) error {
-	const temporary = originName + ".new"
 	content, err := json.Marshal(origin)
 	if err != nil {
 		return err
 	}
-	if err := f.writeFile(temporary, append(content, '\n')); err != nil {
-		return err
-	}
-	return f.rename(temporary, originName)
+	return f.replaceFile(originName, append(content, '\n'))
 }
 
 // beginOrigin is writeOrigin for a new record, which also settles whether the folder is provisional.

@@ -32,11 +32,11 @@ func Salvage(fsys vfs.FS, dir, to string, progress Progress) (report Report, err
 	stored, err := store.Inspect(folder.offlineStoreOptions())
 	if err == nil {
 		defer stored.Close()
-		s.position, s.positionErr = storedMetadata(stored)
+		s.metadata, s.metadataErr = storedMetadata(stored)
 	}
 	switch {
-	case history.Index > 0 && history.Index >= s.position.Index:
-		s.position, s.positionErr = consensus.Metadata{}, nil
+	case history.Index > 0 && history.Index >= s.metadata.Index:
+		s.metadata, s.metadataErr = consensus.Metadata{}, nil
 	case err != nil:
 		return report, fmt.Errorf("nothing can be salvaged: %w", err)
 	default:
@@ -53,8 +53,8 @@ type salvage struct {
 	source *store.Store // nil if the log alone is used
 	copy   *Copy
 
-	position    consensus.Metadata // of source
-	positionErr error
+	metadata    consensus.Metadata // of source
+	metadataErr error
 
 	keyspace *keyspace.Keyspace
 	report   Report
@@ -62,14 +62,14 @@ type salvage struct {
 
 func (s *salvage) run(progress Progress) error {
 	s.load()
-	if misfit := s.replay(math.MaxInt); misfit != nil {
+	if applyErr := s.replay(math.MaxInt); applyErr != nil {
 		// That entry may be half applied, so begin again and stop before it.
 		fitting := s.report.LogEntries
 		s.load()
 		if err := s.replay(fitting); err != nil {
 			return err
 		}
-		s.report.find(fmt.Errorf("every change from the first to a lost key on: %w", misfit))
+		s.report.add(fmt.Errorf("every change from the first to a lost key on: %w", applyErr))
 	}
 	if s.source != nil {
 		s.copyBlocks(progress)
@@ -77,7 +77,7 @@ func (s *salvage) run(progress Progress) error {
 	if s.copy.write(nil); s.copy.err != nil {
 		return s.copy.err
 	}
-	s.keyspace.DeleteUnreadable(s.report.find)
+	s.keyspace.DeleteUnreadable(s.report.add)
 	s.report.Keys = s.keyspace.Keys()
 	s.keyspace.BeginCheckpoint(s.copy.batch)
 	for !s.keyspace.ContinueCheckpoint() {
@@ -94,34 +94,34 @@ func (s *salvage) load() {
 	salvager := s.keyspace.Salvager(func(key, record []byte) {
 		s.copy.batch.Put(key, record)
 		s.copy.added(len(key) + len(record))
-	}, s.report.find)
+	}, s.report.add)
 	s.source.SalvageRecords(salvager.Load, func(cause error) {
-		s.report.find(fmt.Errorf("an unknown number of keys: %w", cause))
+		s.report.add(fmt.Errorf("an unknown number of keys: %w", cause))
 	})
 	salvager.Finish()
 }
 
 // replay applies up to limit entries of the log. It returns the error of one
 // that does not fit the keyspace, and only reports any other.
-func (s *salvage) replay(limit int) (misfit error) {
-	if s.positionErr != nil {
-		s.report.find(fmt.Errorf("every change after the last checkpoint: %w", s.positionErr))
+func (s *salvage) replay(limit int) (applyErr error) {
+	if s.metadataErr != nil {
+		s.report.add(fmt.Errorf("every change after the last checkpoint: %w", s.metadataErr))
 		return nil
 	}
 	logDir := s.folder.path(logName)
-	reached, err := consensus.Salvage(s.folder.fs, logDir, s.position, func(effects []byte) error {
+	reached, err := consensus.Salvage(s.folder.fs, logDir, s.metadata, func(effects []byte) error {
 		if s.report.LogEntries < limit {
-			if misfit = s.keyspace.Apply(effects); misfit == nil {
+			if applyErr = s.keyspace.Apply(effects); applyErr == nil {
 				s.report.LogEntries++
 			}
 		}
-		return misfit
+		return applyErr
 	})
-	if misfit != nil {
+	if applyErr != nil {
 		return err
 	}
-	if _, err := consensus.Verify(s.folder.fs, logDir, s.position, ignoreEffects); err != nil {
-		s.report.find(fmt.Errorf("any change after log entry %d: %w", reached.Index, err))
+	if _, err := consensus.Verify(s.folder.fs, logDir, s.metadata, ignoreEffects); err != nil {
+		s.report.add(fmt.Errorf("any change after log entry %d: %w", reached.Index, err))
 	}
 	return nil
 }

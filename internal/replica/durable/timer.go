@@ -1,12 +1,10 @@
 package durable
 
 import (
-	"math"
 	"time"
-)
 
-// never is a wait with no end.
-const never = time.Duration(math.MaxInt64)
+	"github.com/millrace/millrace/internal/system/clock"
+)
 
 // A timer measures how long a condition has held. Its zero value is stopped.
 type timer struct {
@@ -18,7 +16,7 @@ type timer struct {
 func (t *timer) left(now time.Time, holds bool, delay time.Duration) time.Duration {
 	if !holds {
 		t.reset()
-		return never
+		return clock.Never
 	}
 	if t.since.IsZero() {
 		t.since = now

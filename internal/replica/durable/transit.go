@@ -5,9 +5,10 @@ import (
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/millrace/millrace/internal/replica/consensus"
+	"github.com/millrace/millrace/internal/storage/files"
 	"github.com/millrace/millrace/internal/storage/store"
-	"github.com/millrace/millrace/internal/storage/wal"
 )
 
 // Transit is where snapshots lie on their way out or in. Any goroutine may use it.
@@ -31,7 +32,7 @@ func (t Transit) Stage(name string) error { return t.store.LinkFiles(t.Dir(name)
 // Verify checks every checksum of a snapshot that has arrived and been synced,
 // and returns where it stands.
 func (t Transit) Verify(name string) (consensus.Metadata, error) {
-	if err := wal.SyncDir(t.FS, t.Dir(name)); err != nil {
+	if err := files.SyncDir(t.FS, t.Dir(name)); err != nil {
 		return consensus.Metadata{}, err
 	}
 	opts := t.folder.offlineStoreOptions()
@@ -40,15 +41,15 @@ func (t Transit) Verify(name string) (consensus.Metadata, error) {
 	if err != nil {
 		return consensus.Metadata{}, err
 	}
-	position, err := storedMetadata(arrived)
-	return position, errors.Join(err, errors.Join(arrived.VerifyFiles(func(_, _ int64) {})...), arrived.Close())
+	metadata, err := storedMetadata(arrived)
+	return metadata, errors.Join(err, errors.Join(arrived.VerifyFiles(func(_, _ int64) {})...), arrived.Close())
 }
 
 // Restore has the next Commit install a verified snapshot, if it is still of use.
 // No script may be running.
-func (s *State) Restore(name string, position consensus.Metadata) {
+func (s *State) Restore(name string, metadata consensus.Metadata) {
 	s.arrived = s.folder.fs.PathJoin(transitName, name)
-	s.node.Restore(position)
+	s.node.Restore(metadata)
 }
 
 // retireStore ends all use of a store that is about to be replaced.
@@ -73,13 +74,13 @@ func (s *State) install() (err error) {
 	if err := s.store.BeginWriting(); err != nil {
 		return err
 	}
-	position, err := s.loadCheckpoint()
+	metadata, err := s.loadCheckpoint()
 	if err != nil {
 		return fmt.Errorf("load a snapshot: %w", err)
 	}
-	s.cut = mark{index: position.Index, logBytes: s.node.LogBytes()}
+	s.cut = watermark{index: metadata.Index, logBytes: s.node.Log().Written()}
 	s.flushed = s.cut
-	s.logger.Info("installed a snapshot", "index", position.Index)
+	s.logger.Info("installed a snapshot", "index", metadata.Index)
 	return nil
 }
 

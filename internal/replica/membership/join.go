@@ -26,7 +26,7 @@ const (
 
 var errNotListed = errors.New("none of the servers named belongs to a group, and only one that peers lists can form one")
 
-// A search is a server's quest for its group.
+// A search is a server's repeated attempt to join or form a cluster.
 type search struct {
 	digest  string // of the server's data; empty if it has none
 	seeds   []string
@@ -42,7 +42,7 @@ const (
 	asReplica = true
 )
 
-// idBits is what JSON and Lua, too, can hold exactly.
+// idBits is the size of a member's ID, chosen so that JSON and Lua hold it exactly.
 const idBits = 53
 
 func newID() uint64 {
@@ -58,123 +58,144 @@ func newClusterID() string {
 	return hex.EncodeToString(random[:])
 }
 
-// becomeCluster gives a lone server a group that others can join.
-func (g *Manager) becomeCluster(id string) error {
-	if g.links != nil {
+// becomeCluster gives a lone server a cluster that others can join.
+func (m *Manager) becomeCluster(id string) error {
+	if m.links != nil {
 		return nil
 	}
-	err := g.state.SetCluster(consensus.Membership{Cluster: id})
-	g.enter()
+	err := m.state.SetCluster(consensus.Membership{Cluster: id})
+	m.enter()
 	return err
 }
 
-// beginSearch empties the server, which then looks for its group among seeds.
-func (g *Manager) beginSearch(seeds []string, replica bool) error {
-	g.leave()
-	if !g.state.Identity().Waiting() {
-		if err := g.state.Vacate(newID()); err != nil {
+// beginSearch empties the server, which then looks for its cluster among seeds.
+func (m *Manager) beginSearch(seeds []string, replica bool) error {
+	m.leave()
+	if !m.state.Identity().Waiting() {
+		if err := m.state.Vacate(newID()); err != nil {
 			return err
 		}
 	}
-	g.search = g.newSearch(seeds)
-	g.search.replica = replica
-	g.log.Info("this server is empty, and is looking for its group", "among", g.search.seeds)
+	m.search = m.newSearch(seeds)
+	m.search.replica = replica
+	m.log.Info("this server is empty, and is looking for its group", "among", m.search.seeds)
 	return nil
 }
 
-func (g *Manager) newSearch(seeds []string) *search {
+func (m *Manager) newSearch(seeds []string) *search {
 	s := &search{seeds: slices.Sorted(slices.Values(seeds))}
-	s.ctx, s.cancel = context.WithCancel(g.ctx)
+	s.ctx, s.cancel = context.WithCancel(m.ctx)
 	return s
 }
 
-// A finding is how one round of a search ends, if it ends well.
-type finding struct {
-	cluster consensus.Membership
-	founder bool
+// A decision is the outcome of one round of a search. The zero value is to keep waiting.
+type decision struct {
+	action  action
+	cluster consensus.Membership // to join or found
 }
 
-func (g *Manager) continueSearch(now time.Duration) {
-	s := g.search
+type action uint8
+
+const (
+	keepWaiting action = iota
+	joinCluster
+	foundCluster // of empty servers
+	keepData     // and start the cluster with it
+	dropData     // and search again as an empty server
+)
+
+func (m *Manager) continueSearch(now time.Duration) {
+	s := m.search
 	if now < s.nextAt {
 		return
 	}
 	s.nextAt = clock.Never
-	hello, dialer := g.hello(peer.ToProbe), g.loop.Dialer()
+	hello, dialer := m.hello(peer.ToProbe), m.loop.Dialer()
 	hello.Replica = s.replica
-	var found finding
-	var decided verdict
+	var decided decision
 	var err error
-	g.spawn(func() {
+	m.spawn(func() {
+		answers, failures := probe(s.ctx, dialer, s.seeds, hello)
 		if s.digest == "" {
-			found, err = s.round(dialer, hello)
+			decided, err = s.joinOrForm(dialer, hello, answers, failures)
 		} else {
-			decided, err = s.compareData(dialer, hello)
+			decided.action, err = s.compareData(hello.Address, answers, failures)
 		}
 	}, func() {
-		s.nextAt = g.loop.Elapsed() + searchInterval
+		s.nextAt = m.loop.Elapsed() + searchInterval
 		switch {
-		case g.search != s || g.midScript():
+		case m.search != s || m.midScript():
 		case errors.Is(err, errConflict):
-			g.warn("this server refuses to serve, because its data conflicts with a peer's", err)
+			m.warn("this server refuses to serve, because its data conflicts with a peer's", err)
 		case err != nil:
-			g.warn("this server is not in its group yet", err)
-		case found.cluster.Cluster != "":
-			g.settle(found)
+			m.warn("this server is not in its group yet", err)
 		default:
-			g.obey(s, decided)
+			m.carryOut(s, decided)
 		}
 	})
 }
 
-func (g *Manager) settle(found finding) {
-	g.leave()
-	record, message := g.state.SetCluster, "joined a group"
-	if found.founder {
-		record, message = g.state.Found, "formed a group"
-	}
-	if !g.fail(record(found.cluster)) {
-		g.log.Info(message, "group", found.cluster.Cluster, "id", g.state.Node().ID())
-		g.enter()
+func (m *Manager) carryOut(s *search, d decision) {
+	switch d.action {
+	case keepWaiting:
+	case joinCluster:
+		m.endSearch(m.state.SetCluster, d.cluster, "joined a group")
+	case foundCluster:
+		m.endSearch(m.state.Found, d.cluster, "formed a group")
+	case keepData:
+		m.log.Info("no peer has other data, so this server starts the group with its own")
+		m.leave()
+		m.fail(m.becomeCluster(s.digest + newClusterID()[len(s.digest):]))
+	case dropData:
+		m.log.Info("the group began with the same data that this server has, so it drops its copy and joins")
+		m.fail(m.beginSearch(s.seeds, asVoter))
 	}
 }
 
-// round asks every seed who it is. It joins the group if there is one, and forms
-// one only if all of them answer and none has any. It finds nothing, without an
-// error, while others are at work on this server's behalf.
-func (s *search) round(dialer peer.Dialer, hello peer.Hello) (finding, error) {
-	answers, failures := s.probe(dialer, hello)
+func (m *Manager) endSearch(record func(consensus.Membership) error, cluster consensus.Membership, message string) {
+	m.leave()
+	if !m.fail(record(cluster)) {
+		m.log.Info(message, "group", cluster.Cluster, "id", m.state.Node().ID())
+		m.enter()
+	}
+}
+
+// joinOrForm decides for an empty server. It joins the cluster if there is one, and
+// forms one only if every seed has answered and none has any. It keeps waiting, without
+// an error, while another server is to take the next step.
+func (s *search) joinOrForm(dialer peer.Dialer, hello peer.Hello, answers []peer.Answer, failures []error) (decision, error) {
 	var member *peer.Answer
 	var contact string
-	undecided := false // a seed has data, and will start the group or drop that
+	undecided := false // a seed has data, and will start the cluster or drop that
 	for i, answer := range answers {
 		switch {
 		case answer.Digest != "":
 			undecided = true
 		case failures[i] != nil || answer.Waiting:
 		case member != nil && (member.Cluster != answer.Cluster || answer.Cluster == ""):
-			return finding{}, fmt.Errorf("%s and %s belong to different groups", contact, s.seeds[i])
+			return decision{}, fmt.Errorf("%s and %s belong to different groups", contact, s.seeds[i])
 		case member == nil || answer.Members != nil || member.Members == nil && answer.Leader != "":
 			member, contact = &answers[i], s.seeds[i]
 		}
 	}
 	if member == nil {
 		if err := errors.Join(failures...); err != nil || undecided {
-			return finding{}, err
+			return decision{}, err
 		}
 		return s.form(answers, hello)
 	}
 	return s.join(dialer, hello, contact, *member)
 }
 
-func (s *search) probe(dialer peer.Dialer, hello peer.Hello) ([]peer.Answer, []error) {
-	ctx, cancel := context.WithTimeout(s.ctx, probeTimeout)
+// probe asks all the seeds at once who they are.
+func probe(ctx context.Context, dialer peer.Dialer, seeds []string, hello peer.Hello) ([]peer.Answer, []error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	answers, failures := make([]peer.Answer, len(s.seeds)), make([]error, len(s.seeds))
+	answers, failures := make([]peer.Answer, len(seeds)), make([]error, len(seeds))
 	var asking sync.WaitGroup
-	for i, seed := range s.seeds {
+	for i, seed := range seeds {
 		if seed == hello.Address {
-			answers[i] = peer.Answer{ID: hello.ID, Waiting: true, Peers: s.seeds}
+			answers[i] = peer.Answer{ID: hello.ID, Waiting: true, Peers: seeds}
 			continue
 		}
 		asking.Go(func() { answers[i], failures[i] = dialer.Ask(ctx, seed, hello) })
@@ -184,28 +205,28 @@ func (s *search) probe(dialer peer.Dialer, hello peer.Hello) ([]peer.Answer, []e
 }
 
 // form leaves it to the first of the seeds, so that there is only one founder.
-func (s *search) form(answers []peer.Answer, hello peer.Hello) (finding, error) {
+func (s *search) form(answers []peer.Answer, hello peer.Hello) (decision, error) {
 	if s.replica || !slices.Contains(s.seeds, hello.Address) {
-		return finding{}, errNotListed
+		return decision{}, errNotListed
 	}
-	group := consensus.Membership{Cluster: newClusterID()}
+	cluster := consensus.Membership{Cluster: newClusterID()}
 	for i, answer := range answers {
 		if !slices.Equal(answer.Peers, s.seeds) {
-			return finding{}, fmt.Errorf("%s has other peers: %q", s.seeds[i], answer.Peers)
+			return decision{}, fmt.Errorf("%s has other peers: %q", s.seeds[i], answer.Peers)
 		}
-		if twin, found := group.Find(answer.ID); found {
-			return finding{}, fmt.Errorf("%s and %s are the same server", twin.Address, s.seeds[i])
+		if same, found := cluster.Find(answer.ID); found {
+			return decision{}, fmt.Errorf("%s and %s are the same server", same.Address, s.seeds[i])
 		}
-		group = group.With(consensus.Member{ID: answer.ID, Address: s.seeds[i]})
+		cluster = cluster.With(consensus.Member{ID: answer.ID, Address: s.seeds[i]})
 	}
 	if s.seeds[0] != hello.Address {
-		return finding{}, nil
+		return decision{}, nil
 	}
-	return finding{group, true}, nil
+	return decision{foundCluster, cluster}, nil
 }
 
 // join asks the leader for a place, unless the contact knows of one already.
-func (s *search) join(dialer peer.Dialer, hello peer.Hello, contact string, answer peer.Answer) (_ finding, err error) {
+func (s *search) join(dialer peer.Dialer, hello peer.Hello, contact string, answer peer.Answer) (_ decision, err error) {
 	hello.Purpose = peer.ToJoin
 	if answer.Members == nil {
 		answer, err = dialer.Ask(s.ctx, contact, hello)
@@ -214,9 +235,12 @@ func (s *search) join(dialer peer.Dialer, hello peer.Hello, contact string, answ
 		answer, err = dialer.Ask(s.ctx, answer.Leader, hello)
 	}
 	if err != nil || answer.Members == nil {
-		return finding{}, err
+		return decision{}, err
 	}
 	r := codec.NewReader(answer.Members)
-	group := consensus.ReadMembership(r)
-	return finding{cluster: group}, r.End()
+	cluster := consensus.ReadMembership(r)
+	if err := r.End(); err != nil || cluster.Cluster == "" {
+		return decision{}, err
+	}
+	return decision{joinCluster, cluster}, nil
 }

@@ -1,13 +1,13 @@
-// Package membership makes a durable state one member of a replicated group. It finds
-// or forms the group, keeps links to the peers, changes the membership and moves
-// snapshots. Raft decides all that must be agreed; this only brings it about.
+// Package membership makes a durable state one member of a replicated cluster. It finds
+// or forms the cluster, keeps links to the peers, changes the membership and moves
+// snapshots. Whatever the members must agree on is decided by Raft.
 //
 // Its invariants:
-//   - A Group belongs to the server's loop. Its goroutines only wait for sockets
+//   - A Manager belongs to the server's loop. Its goroutines only wait for sockets
 //     and disks, and hand their results to the loop.
 //   - A server's ID is on disk before any peer hears it, and goes with its data.
 //     So a wiped server is a stranger, which cannot vote in its old name.
-//   - Raft's messages pass only between servers of the same group.
+//   - Raft's messages pass only between servers of the same cluster.
 //   - A lone server has no goroutine or timer here.
 package membership
 
@@ -32,7 +32,7 @@ import (
 	"github.com/millrace/millrace/internal/system/clock"
 )
 
-// A Loop is the goroutine that owns a Group.
+// A Loop is the goroutine that owns a Manager.
 type Loop interface {
 	// Elapsed returns the time since some start.
 	Elapsed() time.Duration
@@ -54,7 +54,7 @@ type Manager struct {
 	log    *slog.Logger
 
 	// ctx ends all goroutines when the server stops.
-	ctx     context.Context // a lifetime, not a request
+	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
@@ -74,7 +74,7 @@ type Manager struct {
 	warned   map[string]time.Duration // when each warning was last logged
 }
 
-// A links is what a server needs as a member of one group.
+// links is the state that lasts while the server is a member of one cluster.
 type links struct {
 	mesh     *peer.Mesh
 	ctx      context.Context // ends with the membership
@@ -87,92 +87,93 @@ type links struct {
 	snapshots
 }
 
-// Start takes up the place that the data folder and the settings call for.
+// Start makes the server a lone one, a member or a candidate for joining, as the data
+// folder and the settings say.
 func Start(loop Loop, state *durable.State, cfg *config.Config, log *slog.Logger) (*Manager, error) {
-	g := &Manager{loop: loop, state: state, config: cfg, log: log, upgraded: map[uint64]bool{}, warned: map[string]time.Duration{}}
-	g.ctx, g.cancel = context.WithCancel(context.Background())
-	if err := g.takePlace(); err != nil {
-		g.Close()
+	m := &Manager{loop: loop, state: state, config: cfg, log: log, upgraded: map[uint64]bool{}, warned: map[string]time.Duration{}}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	if err := m.resume(); err != nil {
+		m.Close()
 		return nil, err
 	}
-	g.status = g.findStatus()
-	state.TakeKeyspace() // the caller has yet to look at any
-	return g, nil
+	m.status = m.currentStatus()
+	state.TakeKeyspace() // The caller starts with this keyspace, so the first Ready need not report it.
+	return m, nil
 }
 
-func (g *Manager) takePlace() error {
-	r, identity := &g.config.Replication, g.state.Identity()
+func (m *Manager) resume() error {
+	r, identity := &m.config.Replication, m.state.Identity()
 	switch {
-	case identity.Cluster != "" && !g.state.Node().Alone() && g.config.AppendFsync != config.FsyncAlways:
+	case identity.Cluster != "" && !m.state.Node().Alone() && m.config.AppendFsync != config.FsyncAlways:
 		return fmt.Errorf("this server belongs to a group: %w", config.ErrLazySync)
-	case identity.Cluster != "" && g.state.Node().Alone():
-		g.enter()
-		return g.checkPeersGroups(identity.Cluster)
+	case identity.Cluster != "" && m.state.Node().Alone():
+		m.enter()
+		return m.checkPeersClusters(identity.Cluster)
 	case identity.Cluster != "":
-		g.enter()
-	case len(r.Peers) > 0 && g.isEmpty():
-		return g.beginSearch(r.Peers, asVoter)
+		m.enter()
+	case len(r.Peers) > 0 && m.isEmpty():
+		return m.beginSearch(r.Peers, asVoter)
 	case len(r.Peers) > 0:
-		return g.startWithData(r.Peers)
+		return m.startWithData(r.Peers)
 	case r.ReplicaOf != "" && identity.Waiting(): // at first, the server finds out whether that is a Redis
-		return g.beginSearch([]string{r.ReplicaOf}, asReplica)
+		return m.beginSearch([]string{r.ReplicaOf}, asReplica)
 	case identity.Waiting():
-		return g.state.Detach()
+		return m.state.Detach()
 	}
 	return nil
 }
 
 var errNotEmpty = errors.New("this server has data or peers of its own, and only an empty one can join a group")
 
-// isEmpty reports whether the server has nothing to lose by joining a group.
-func (g *Manager) isEmpty() bool {
-	return g.state.Keyspace().Keys() == 0 && (g.state.Node().Alone() || g.state.Identity().Waiting())
+// isEmpty reports whether the server has nothing to lose by joining a cluster.
+func (m *Manager) isEmpty() bool {
+	return m.state.Keyspace().Keys() == 0 && (m.state.Node().Alone() || m.state.Identity().Waiting())
 }
 
 // enter starts work as a member.
-func (g *Manager) enter() {
-	node := g.state.Node()
-	f := &links{mesh: peer.NewMesh(node.ID(), g.loop.Wake, node.Writing), dialAt: map[uint64]time.Duration{}}
-	f.ctx, f.cancel = context.WithCancel(g.ctx)
-	f.pins = map[uint64]uint64{}
-	node.Connect(f.mesh.Send)
-	g.links, g.tickAt = f, 0
+func (m *Manager) enter() {
+	node := m.state.Node()
+	l := &links{mesh: peer.NewMesh(node.ID(), m.loop.Wake, node.Writing), dialAt: map[uint64]time.Duration{}}
+	l.ctx, l.cancel = context.WithCancel(m.ctx)
+	l.pins = map[uint64]uint64{}
+	node.Connect(l.mesh.Send)
+	m.links, m.tickAt = l, 0
 }
 
 // leave ends the search or the membership, as far as this process is concerned.
-func (g *Manager) leave() {
-	if g.search != nil {
-		g.search.cancel()
+func (m *Manager) leave() {
+	if m.search != nil {
+		m.search.cancel()
 	}
-	if f := g.links; f != nil {
-		f.cancel()
-		f.mesh.Close()
+	if l := m.links; l != nil {
+		l.cancel()
+		l.mesh.Close()
 	}
-	g.search, g.links = nil, nil
+	m.search, m.links = nil, nil
 }
 
 // Close ends every goroutine and operation. The tasks that they have posted must
 // still be run.
-func (g *Manager) Close() {
-	g.cancel()
-	g.leave()
-	for g.running.Wait(); g.spawned > 0; g.running.Wait() {
-		g.takeResults()
+func (m *Manager) Close() {
+	m.cancel()
+	m.leave()
+	for m.running.Wait(); m.spawned > 0; m.running.Wait() {
+		m.takeResults()
 	}
-	operations := g.operations
-	g.operations = nil
+	operations := m.operations
+	m.operations = nil
 	for _, op := range operations {
 		op.done(errStopping)
 	}
 }
 
-// Idle reports whether the server is alone, and has no wish to be otherwise.
-func (g *Manager) Idle() bool {
-	return g.links == nil && g.search == nil && len(g.operations) == 0 && g.failure == nil &&
-		g.status.Role == replica.Leader && !g.state.Oversized() // refusing an entry changes the status
+// Idle reports whether the server is alone, with no search or operation under way.
+func (m *Manager) Idle() bool {
+	return m.links == nil && m.search == nil && len(m.operations) == 0 && m.failure == nil &&
+		m.status.Role == replica.Leader && !m.state.Oversized() // refusing an entry changes the status
 }
 
-func (g *Manager) midScript() bool { return g.state.Keyspace().Holding() }
+func (m *Manager) midScript() bool { return m.state.Keyspace().Holding() }
 
 // A Ready is what a Step has brought about. The shard must act on it before it runs another command.
 type Ready struct {
@@ -185,55 +186,55 @@ type Ready struct {
 
 // Step commits the effects so far, and attends to the peers, the timers and the
 // operations. The status and the keyspace change at no other time.
-func (g *Manager) Step() (Ready, error) {
+func (m *Manager) Step() (Ready, error) {
 	var err error
-	if g.Idle() && g.spawned == 0 {
-		err = g.state.Commit()
+	if m.Idle() && m.spawned == 0 {
+		err = m.state.Commit()
 	} else {
-		err = g.stepWithPeers()
+		err = m.stepWithPeers()
 	}
-	node := g.state.Node()
-	return Ready{Ticket: node.Ticket(), Released: node.Released(), Status: g.status, Keyspace: g.state.TakeKeyspace()}, err
+	node := m.state.Node()
+	return Ready{Ticket: node.Ticket(), Released: node.Released(), Status: m.status, Keyspace: m.state.TakeKeyspace()}, err
 }
 
-func (g *Manager) stepWithPeers() error {
-	now := g.loop.Elapsed()
+func (m *Manager) stepWithPeers() error {
+	now := m.loop.Elapsed()
 	// After a stall the missed ticks are dropped: the peers were not to blame.
-	ticked := now >= g.tickAt
+	ticked := now >= m.tickAt
 	if ticked {
-		g.tickAt = now + consensus.TickInterval
+		m.tickAt = now + consensus.TickInterval
 	}
-	if g.links != nil {
-		g.receive(ticked)
+	if m.links != nil {
+		m.receive(ticked)
 	}
-	if err := g.state.Commit(); err != nil {
+	if err := m.state.Commit(); err != nil {
 		return err
 	}
-	g.takeResults()
-	if g.links != nil {
-		g.settleSnapshot()
+	m.takeResults()
+	if m.links != nil {
+		m.settleSnapshot()
 	}
-	if ticked && g.links != nil {
-		g.dialPeers(now)
-		g.keepLog()
-		g.tendMembers()
-		g.seekRoom(now)
-	} else if ticked && g.search != nil {
-		g.continueSearch(now)
+	if ticked && m.links != nil {
+		m.dialPeers(now)
+		m.keepLog()
+		m.updateMembers()
+		m.seekRoom(now)
+	} else if ticked && m.search != nil {
+		m.continueSearch(now)
 	}
-	g.advanceOperations(now)
-	g.upgradeFormat()
-	g.updateStatus()
-	return g.failure
+	m.advanceOperations(now)
+	m.upgradeFormat()
+	m.updateStatus()
+	return m.failure
 }
 
-func (g *Manager) receive(tick bool) {
-	f, node := g.links, g.state.Node()
+func (m *Manager) receive(tick bool) {
+	l, node := m.links, m.state.Node()
 	var lost []uint64
-	f.messages, lost = f.mesh.Take(f.messages)
-	for _, m := range f.messages {
-		if node.Step(m) {
-			g.fetchSnapshot(m.GetFrom())
+	l.messages, lost = l.mesh.Take(l.messages)
+	for _, message := range l.messages {
+		if node.Step(message) {
+			m.fetchSnapshot(message.GetFrom())
 		}
 	}
 	for _, id := range lost {
@@ -242,44 +243,44 @@ func (g *Manager) receive(tick bool) {
 	if tick {
 		node.Tick()
 	}
-	g.offerSnapshot()
+	m.offerSnapshot()
 }
 
-// NextTimer returns how long Commit can be left uncalled.
-func (g *Manager) NextTimer() time.Duration {
-	if g.Idle() {
+// NextTimer returns how long Step can be left uncalled.
+func (m *Manager) NextTimer() time.Duration {
+	if m.Idle() {
 		return clock.Never
 	}
-	return max(0, g.tickAt-g.loop.Elapsed())
+	return max(0, m.tickAt-m.loop.Elapsed())
 }
 
-// fail makes the next Commit stop the server. It reports whether there is an error.
-func (g *Manager) fail(err error) bool {
+// fail makes the next Step stop the server. It reports whether there is an error.
+func (m *Manager) fail(err error) bool {
 	if err != nil {
-		g.failure = errors.Join(g.failure, err)
+		m.failure = errors.Join(m.failure, err)
 	}
 	return err != nil
 }
 
 // spawn runs work on another goroutine, and then done in a Step.
-func (g *Manager) spawn(work, done func()) {
-	g.spawned++
-	g.running.Go(func() {
+func (m *Manager) spawn(work, done func()) {
+	m.spawned++
+	m.running.Go(func() {
 		work()
-		g.results.Lock()
-		g.results.list = append(g.results.list, done)
-		g.results.Unlock()
-		g.loop.Wake()
+		m.results.Lock()
+		m.results.list = append(m.results.list, done)
+		m.results.Unlock()
+		m.loop.Wake()
 	})
 }
 
-func (g *Manager) takeResults() {
-	g.results.Lock()
-	list := g.results.list
-	g.results.list = nil
-	g.results.Unlock()
+func (m *Manager) takeResults() {
+	m.results.Lock()
+	list := m.results.list
+	m.results.list = nil
+	m.results.Unlock()
 	for _, done := range list {
-		g.spawned--
+		m.spawned--
 		done()
 	}
 }
@@ -289,33 +290,33 @@ const (
 	maxWarnings     = 256
 )
 
-// warn logs what is retried all the time, now and then.
-func (g *Manager) warn(message string, err error) {
-	now, key := g.loop.Elapsed(), message
+// warn logs a failure at most once in warningInterval, since the attempt is repeated often.
+func (m *Manager) warn(message string, err error) {
+	now, key := m.loop.Elapsed(), message
 	if refusal, ok := errors.AsType[*peer.RefusedError](err); ok {
 		key += refusal.Error()
 	}
-	if last, seen := g.warned[key]; seen && now-last < warningInterval || g.ctx.Err() != nil {
+	if last, seen := m.warned[key]; seen && now-last < warningInterval || m.ctx.Err() != nil {
 		return
 	}
-	if len(g.warned) >= maxWarnings {
-		clear(g.warned)
+	if len(m.warned) >= maxWarnings {
+		clear(m.warned)
 	}
-	g.warned[key] = now
-	g.log.Warn(message, "reason", err)
+	m.warned[key] = now
+	m.log.Warn(message, "reason", err)
 }
 
 // hello introduces this server.
-func (g *Manager) hello(purpose peer.Purpose) peer.Hello {
-	address := g.address()
+func (m *Manager) hello(purpose peer.Purpose) peer.Hello {
+	address := m.address()
 	if address == "" {
-		port := g.config.Port
-		if g.config.PeersUseTLS() {
-			port = g.config.TLS.Port
+		port := m.config.Port
+		if m.config.PeersUseTLS() {
+			port = m.config.TLS.Port
 		}
 		address = net.JoinHostPort("", strconv.Itoa(port))
 	}
-	return peer.Hello{Format: durable.FormatVersion, Purpose: purpose, Cluster: g.state.Identity().Cluster, ID: g.state.Node().ID(), Address: address}
+	return peer.Hello{Format: durable.FormatVersion, Purpose: purpose, Cluster: m.state.Identity().Cluster, ID: m.state.Node().ID(), Address: address}
 }
 
 // redialInterval is the pause between attempts to link to a peer.
@@ -323,28 +324,28 @@ const redialInterval = 200 * time.Millisecond
 
 // dialPeers links to every voter, and the leader to everyone. A replica thus
 // works even where its primary cannot reach it or sign in to it.
-func (g *Manager) dialPeers(now time.Duration) {
-	f, node := g.links, g.state.Node()
-	for _, member := range g.members().Members {
-		if member.ID == node.ID() || member.Learner && !node.Serving() || f.mesh.Linked(member.ID) || now < f.dialAt[member.ID] {
+func (m *Manager) dialPeers(now time.Duration) {
+	l, node := m.links, m.state.Node()
+	for _, member := range m.members().Members {
+		if member.ID == node.ID() || member.Learner && !node.Serving() || l.mesh.Linked(member.ID) || now < l.dialAt[member.ID] {
 			continue
 		}
-		f.dialAt[member.ID] = clock.Never
-		hello, dialer := g.hello(peer.ToLink), g.loop.Dialer()
+		l.dialAt[member.ID] = clock.Never
+		hello, dialer := m.hello(peer.ToLink), m.loop.Dialer()
 		hello.To = member.ID
 		var conn *peer.Conn
 		var answer peer.Answer
 		var err error
-		g.spawn(func() { conn, answer, err = dialer.Open(f.ctx, member.Address, hello) }, func() {
-			g.noteFormat(answer.ID, answer.Format)
-			f.dialAt[member.ID] = g.loop.Elapsed() + redialInterval
+		m.spawn(func() { conn, answer, err = dialer.Open(l.ctx, member.Address, hello) }, func() {
+			m.noteFormat(answer.ID, answer.Format)
+			l.dialAt[member.ID] = m.loop.Elapsed() + redialInterval
 			switch {
 			case err != nil:
-				g.warn("cannot reach the peer "+member.Address, err)
-			case g.links != f:
+				m.warn("cannot reach the peer "+member.Address, err)
+			case m.links != l:
 				conn.Drop()
 			default:
-				f.mesh.Add(conn, member.ID, member.Address, peer.Dialed)
+				l.mesh.Add(conn, member.ID, member.Address, peer.Dialed)
 			}
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/replica"
 	"github.com/millrace/millrace/internal/replica/consensus"
 	"github.com/millrace/millrace/internal/replica/peer"
 )
@@ -16,85 +17,85 @@ var errNotLeader = errors.New("this server is not the leader")
 
 // change proposes a membership that differs in one member, if it is its turn.
 // Whoever wants the change asks again until it sees it.
-func (g *Manager) change(next consensus.Membership, id uint64) {
-	if node := g.state.Node(); node.CanChange() {
-		next.Cluster = g.state.Identity().Cluster
+func (m *Manager) change(next consensus.Membership, id uint64) {
+	if node := m.state.Node(); node.CanChange() {
+		next.Cluster = m.state.Identity().Cluster
 		node.ChangeMembers(next, id)
-		g.loop.Wake()
+		m.loop.Wake()
 	}
 }
 
 // admit takes the next step towards making a member of an empty server. Everyone
 // starts without a vote, so that a newcomer never holds up a commit.
-func (g *Manager) admit(hello peer.Hello) error {
-	node := g.state.Node()
+func (m *Manager) admit(hello peer.Hello) error {
+	node := m.state.Node()
 	members := node.Members()
 	if _, found := members.Find(hello.ID); found {
 		return nil
 	}
-	if !node.Serving() || g.search != nil {
+	if !node.Serving() || m.search != nil {
 		return errNotLeader
 	}
-	if g.config.AppendFsync != config.FsyncAlways {
+	if m.config.AppendFsync != config.FsyncAlways {
 		return config.ErrLazySync
 	}
-	if err := g.becomeCluster(newClusterID()); g.fail(err) {
+	if err := m.becomeCluster(newClusterID()); m.fail(err) {
 		return err
 	}
 	self, _ := members.Find(node.ID())
-	self.Address = cmp.Or(g.address(), hello.Dialed)
+	self.Address = cmp.Or(m.address(), hello.Dialed)
 	members = members.With(self)
 	for _, old := range members.Members {
 		if old.Address != hello.Address {
 			continue
 		}
-		if g.reachable(old.ID) {
+		if m.reachable(old.ID) {
 			return fmt.Errorf("a member that is running has the address %s", old.Address)
 		}
 		// Its data is gone, and with that its right to vote.
-		g.change(members.Without(old.ID), old.ID)
+		m.change(members.Without(old.ID), old.ID)
 		return nil
 	}
-	g.change(members.With(consensus.Member{ID: hello.ID, Address: hello.Address, Learner: true, Replica: hello.Replica}), hello.ID)
+	m.change(members.With(consensus.Member{ID: hello.ID, Address: hello.Address, Learner: true, Replica: hello.Replica}), hello.ID)
 	return nil
 }
 
-// tendMembers promotes the newcomers that have caught up, and follows the
+// updateMembers promotes the newcomers that have caught up, and follows the
 // leader's own move to a new address.
-func (g *Manager) tendMembers() {
-	f, node := g.links, g.state.Node()
+func (m *Manager) updateMembers() {
+	l, node := m.links, m.state.Node()
 	for _, member := range node.Members().Members {
 		if !node.CanChange() {
 			break
 		}
 		next := member
-		if member.Learner && !member.Replica && g.hasCaughtUp(member.ID) {
-			g.log.Info("a new member has caught up, and gets a vote", "member", member.Address)
+		if member.Learner && !member.Replica && m.hasCaughtUp(member.ID) {
+			m.log.Info("a new member has caught up, and gets a vote", "member", member.Address)
 			next.Learner = false
 		}
 		if member.ID == node.ID() && !node.Alone() {
-			next.Address = g.address()
+			next.Address = m.address()
 		} else {
-			next.Address = cmp.Or(f.mesh.Address(member.ID), member.Address)
+			next.Address = cmp.Or(l.mesh.Address(member.ID), member.Address)
 		}
 		if next != member {
-			g.change(node.Members().With(next), member.ID)
+			m.change(node.Members().With(next), member.ID)
 		}
 	}
-	f.committedAtTick = node.Committed()
+	l.committedAtTick = node.Committed()
 }
 
 // hasCaughtUp allows for the entries that are always in flight under load.
-func (g *Manager) hasCaughtUp(id uint64) bool {
-	return g.reachable(id) && g.matchOf(id) >= max(g.links.committedAtTick, 1)
+func (m *Manager) hasCaughtUp(id uint64) bool {
+	return m.reachable(id) && m.matchOf(id) >= max(m.links.committedAtTick, 1)
 }
 
 // lookUp finds a member by its address or its decimal ID.
-func (g *Manager) lookUp(name string) (consensus.Member, error) {
-	members := g.state.Node().Members().Members
-	address, _ := config.ParseAddress(name) // an ID is none
-	i := slices.IndexFunc(members, func(m consensus.Member) bool {
-		return address != "" && m.Address == address || strconv.FormatUint(m.ID, 10) == name
+func (m *Manager) lookUp(name string) (consensus.Member, error) {
+	members := m.state.Node().Members().Members
+	address, _ := config.ParseAddress(name) // This fails for an ID, and leaves address empty.
+	i := slices.IndexFunc(members, func(member consensus.Member) bool {
+		return address != "" && member.Address == address || strconv.FormatUint(member.ID, 10) == name
 	})
 	if i < 0 {
 		return consensus.Member{}, fmt.Errorf("%q is not a member", name)
@@ -103,11 +104,11 @@ func (g *Manager) lookUp(name string) (consensus.Member, error) {
 }
 
 // checkMajority refuses a membership that could commit nothing at present.
-func (g *Manager) checkMajority(next consensus.Membership) error {
+func checkMajority(next consensus.Membership, reachable func(id uint64) bool) error {
 	voters, present := 0, 0
 	for _, member := range next.Members {
 		if !member.Learner {
-			if voters++; g.reachable(member.ID) {
+			if voters++; reachable(member.ID) {
 				present++
 			}
 		}
@@ -118,13 +119,13 @@ func (g *Manager) checkMajority(next consensus.Membership) error {
 	return nil
 }
 
-// successor returns the reachable voter that is furthest ahead, or 0.
-func (g *Manager) successor() (best uint64) {
-	node := g.state.Node()
-	for _, member := range node.Members().Members {
-		if member.ID != node.ID() && !member.Learner && g.reachable(member.ID) && (best == 0 || g.matchOf(member.ID) > g.matchOf(best)) {
-			best = member.ID
+// successor returns the other reachable voter that is furthest ahead, or 0.
+func successor(view replica.View) uint64 {
+	var best replica.Member
+	for _, member := range view.Members {
+		if member.ID != view.ID && member.Voter && member.Reachable && (best.ID == 0 || member.Match > best.Match) {
+			best = member
 		}
 	}
-	return best
+	return best.ID
 }

@@ -1,8 +1,6 @@
 package membership
 
 import (
-	"context"
-	"sync"
 	"time"
 
 	"github.com/millrace/millrace/internal/replica/consensus"
@@ -13,49 +11,45 @@ import (
 // roomInterval is the pause between a leader's inquiries while its disk is low.
 const roomInterval = 2 * time.Second
 
-// seekRoom has a leader that must refuse new data ask which voters need not.
-func (g *Manager) seekRoom(now time.Duration) {
-	f, node := g.links, g.state.Node()
-	if !node.Serving() || !g.state.DiskLow() || now < f.seekRoomAt {
+// seekRoom has a leader whose disk is low ask the other voters whether they have room.
+func (m *Manager) seekRoom(now time.Duration) {
+	l, node := m.links, m.state.Node()
+	if !node.Serving() || !m.state.DiskLow() || now < l.seekRoomAt {
 		return
 	}
-	f.seekRoomAt = clock.Never
-	members, hello, dialer := node.Members().Members, g.hello(peer.ToProbe), g.loop.Dialer()
-	answers := make([]peer.Answer, len(members))
-	g.spawn(func() {
-		ctx, cancel := context.WithTimeout(f.ctx, probeTimeout)
-		defer cancel()
-		var asking sync.WaitGroup
-		for i, member := range members {
-			if !member.Learner && member.ID != hello.ID {
-				asking.Go(func() { answers[i], _ = dialer.Ask(ctx, member.Address, hello) }) // silence is no room
-			}
+	l.seekRoomAt = clock.Never
+	var voters []consensus.Member
+	var addresses []string
+	for _, member := range node.Members().Members {
+		if !member.Learner && member.ID != node.ID() {
+			voters, addresses = append(voters, member), append(addresses, member.Address)
 		}
-		asking.Wait()
+	}
+	hello, dialer := m.hello(peer.ToProbe), m.loop.Dialer()
+	var answers []peer.Answer
+	m.spawn(func() {
+		answers, _ = probe(l.ctx, dialer, addresses, hello) // A voter that does not answer counts as full.
 	}, func() {
-		if f.seekRoomAt = g.loop.Elapsed() + roomInterval; g.links == f && !g.midScript() && node.Serving() && g.state.DiskLow() {
-			g.moveToRoom(members, answers)
+		if l.seekRoomAt = m.loop.Elapsed() + roomInterval; m.links == l && !m.midScript() && node.Serving() && m.state.DiskLow() {
+			m.moveToRoom(voters, answers)
 		}
 	})
 }
 
 // moveToRoom hands over only if a majority has room. Every member stores what the
-// new leader accepts, so otherwise the group would stop where it now only refuses.
-func (g *Manager) moveToRoom(members []consensus.Member, answers []peer.Answer) {
+// new leader accepts, so otherwise the cluster would stop where it now only refuses.
+func (m *Manager) moveToRoom(others []consensus.Member, answers []peer.Answer) {
 	var successor consensus.Member
-	voters, roomy := 0, 0
-	for i, member := range members {
-		if !member.Learner {
-			voters++
-		}
+	voters, roomy := len(others)+1, 0
+	for i, member := range others {
 		if answers[i].HasRoom && answers[i].ID == member.ID {
-			if roomy++; g.hasCaughtUp(member.ID) {
+			if roomy++; m.hasCaughtUp(member.ID) {
 				successor = member
 			}
 		}
 	}
 	if 2*roomy > voters && successor.ID != 0 {
-		g.log.Warn("disk space is low: handing over to a server that has room", "to", successor.Address)
-		g.handOverUnasked(successor.ID)
+		m.log.Warn("disk space is low: handing over to a server that has room", "to", successor.Address)
+		m.handOverUnasked(successor.ID)
 	}
 }

@@ -7,93 +7,93 @@ import (
 	"github.com/millrace/millrace/internal/replica/consensus"
 )
 
-// members returns the group as this server last knew it.
-func (g *Manager) members() consensus.Membership {
-	if committed := g.state.Node().Members(); len(committed.Members) > 0 {
+// members returns the cluster as this server last knew it.
+func (m *Manager) members() consensus.Membership {
+	if committed := m.state.Node().Members(); len(committed.Members) > 0 {
 		return committed
 	}
-	return g.state.Identity().Membership
+	return m.state.Identity().Membership
 }
 
 // address returns where the peers find this server, or "" if nobody has said.
-func (g *Manager) address() string {
-	self, _ := g.members().Find(g.state.Node().ID())
-	return cmp.Or(g.config.Replication.Advertise, self.Address)
+func (m *Manager) address() string {
+	self, _ := m.members().Find(m.state.Node().ID())
+	return cmp.Or(m.config.Replication.Advertise, self.Address)
 }
 
 // addressOf returns "" for a peer that is neither a known member nor linked.
-func (g *Manager) addressOf(id uint64) string {
-	if member, found := g.members().Find(id); found {
+func (m *Manager) addressOf(id uint64) string {
+	if member, found := m.members().Find(id); found {
 		return member.Address
 	}
-	return g.links.mesh.Address(id)
+	return m.links.mesh.Address(id)
 }
 
-func (g *Manager) reachable(id uint64) bool {
-	return id == g.state.Node().ID() || g.links != nil && g.links.mesh.Reachable(id)
+func (m *Manager) reachable(id uint64) bool {
+	return id == m.state.Node().ID() || m.links != nil && m.links.mesh.Reachable(id)
 }
 
-// Status returns the server's place, as of the last Commit.
-func (g *Manager) Status() replica.Status { return g.status }
+// Status returns the member's status as of the last Step.
+func (m *Manager) Status() replica.Status { return m.status }
 
-func (g *Manager) findStatus() replica.Status {
-	node := g.state.Node()
-	s := replica.Status{Role: replica.Follower, Term: node.Term(), HasPeers: !node.Alone(), Unreadable: !g.state.Readable() || g.search != nil}
-	if node.Serving() && g.search == nil { // A server with data leads its own log while it searches.
-		s.Role, s.Leader, s.HandingOver = replica.Leader, g.address(), node.HandingOver()
+func (m *Manager) currentStatus() replica.Status {
+	node := m.state.Node()
+	s := replica.Status{Role: replica.Follower, Term: node.Term(), HasPeers: !node.Alone(), Unreadable: !m.state.Readable() || m.search != nil}
+	if node.Serving() && m.search == nil { // A server with data leads its own log while it searches.
+		s.Role, s.Leader, s.HandingOver = replica.Leader, m.address(), node.HandingOver()
 		return s
 	}
-	self, isMember := g.members().Find(node.ID())
-	if self.Replica || g.search != nil && g.search.replica {
+	self, isMember := m.members().Find(node.ID())
+	if self.Replica || m.search != nil && m.search.replica {
 		s.Role = replica.Replica
 	}
 	if leader := node.Leader(); isMember && leader != 0 && leader != node.ID() {
-		s.Leader = g.addressOf(leader)
+		s.Leader = m.addressOf(leader)
 	}
 	return s
 }
 
-func (g *Manager) updateStatus() {
-	previous := g.status
-	g.status = g.findStatus()
-	now := g.status
-	if now.Role == previous.Role && now.Leader == previous.Leader || g.links == nil {
+func (m *Manager) updateStatus() {
+	previous := m.status
+	m.status = m.currentStatus()
+	now := m.status
+	if now.Role == previous.Role && now.Leader == previous.Leader || m.links == nil {
 		return
 	}
 	if previous.Role == replica.Leader {
-		g.links.mesh.StepDown()
+		m.links.mesh.StepDown()
 	}
 	switch {
 	case now.Role == replica.Leader:
-		g.log.Info("this server is the leader", "term", now.Term)
+		m.log.Info("this server is the leader", "term", now.Term)
 	case now.Leader != "":
-		g.log.Info("following the leader", "leader", now.Leader, "term", now.Term)
+		m.log.Info("following the leader", "leader", now.Leader, "term", now.Term)
 	default:
-		g.log.Info("there is no leader", "term", now.Term)
+		m.log.Info("there is no leader", "term", now.Term)
 	}
 }
 
-// View implements command.Replicator.
-func (g *Manager) View() replica.View {
-	node := g.state.Node()
-	status := replica.View{
-		Status: g.status, ClusterID: g.state.Identity().Cluster, ID: node.ID(), Address: g.address(),
-		Committed: node.Committed(), Applied: node.Applied(), Syncing: g.links != nil && g.links.fetching,
+// View implements replica.Replicator.
+func (m *Manager) View() replica.View {
+	node := m.state.Node()
+	view := replica.View{
+		Status: m.status, ClusterID: m.state.Identity().Cluster, ID: node.ID(), Address: m.address(),
+		Committed: node.Committed(), Applied: node.Applied(), Syncing: m.links != nil && m.links.fetching,
 	}
-	for _, m := range g.members().Members {
-		if m.ID == node.ID() {
-			m.Address = status.Address
+	for _, member := range m.members().Members {
+		if member.ID == node.ID() {
+			member.Address = view.Address
 		}
-		status.Members = append(status.Members, replica.Member{
-			ID: m.ID, Address: m.Address, Voter: !m.Learner, Replica: m.Replica,
-			Leader: m.ID == node.Leader(), Match: g.matchOf(m.ID), Reachable: g.reachable(m.ID),
+		view.Members = append(view.Members, replica.Member{
+			ID: member.ID, Address: member.Address, Voter: !member.Learner, Replica: member.Replica,
+			Leader: member.ID == node.Leader(), Match: m.matchOf(member.ID), Reachable: m.reachable(member.ID),
 		})
 	}
-	return status
+	return view
 }
 
-func (g *Manager) matchOf(member uint64) (found uint64) {
-	g.state.Node().Matches(func(id, match uint64) {
+func (m *Manager) matchOf(member uint64) (found uint64) {
+	m.state.Node().Matches(func(id, match uint64) {
 		if id == member {
 			found = match
 		}
@@ -102,16 +102,16 @@ func (g *Manager) matchOf(member uint64) (found uint64) {
 }
 
 // WriteIndex returns the log entry that holds, or will hold, the writes so far.
-func (g *Manager) WriteIndex() uint64 {
-	if g.state.Keyspace().HasEffects() {
-		return g.state.Node().Applied() + 1
+func (m *Manager) WriteIndex() uint64 {
+	if m.state.Keyspace().HasEffects() {
+		return m.state.Node().Applied() + 1
 	}
-	return g.state.Node().Applied()
+	return m.state.Node().Applied()
 }
 
 // CopiesOf counts the other members that have synced an entry.
-func (g *Manager) CopiesOf(index uint64) (copies int) {
-	node := g.state.Node()
+func (m *Manager) CopiesOf(index uint64) (copies int) {
+	node := m.state.Node()
 	node.Matches(func(id, match uint64) {
 		if id != node.ID() && match >= max(index, 1) {
 			copies++

@@ -18,7 +18,7 @@ type Purpose string
 const (
 	ToProbe  Purpose = "probe"  // who is there?
 	ToJoin   Purpose = "join"   // make the sender a member
-	ToInvite Purpose = "invite" // join the sender's group
+	ToInvite Purpose = "invite" // join the sender's cluster
 	ToLink   Purpose = "link"   // carry Raft's messages
 	ToFetch  Purpose = "fetch"  // send a snapshot
 )
@@ -47,10 +47,10 @@ type Answer struct {
 	ID      uint64
 	Leader  string
 	HasRoom bool // on its disk, for new data
-	// Waiting says that the server is empty, and would form a group with Peers.
+	// Waiting says that the server is empty, and would form a cluster with Peers.
 	Waiting bool
 	Peers   []string
-	// Digest stands for the data of a server that is not empty, and would form a group with Peers.
+	// Digest stands for the data of a server that is not empty, and would form a cluster with Peers.
 	Digest string
 	// Members is the stored form of a membership that includes the sender.
 	Members []byte

@@ -24,7 +24,7 @@ type link struct {
 	dialed  bool
 	tryNow  func(data []byte) (written int)
 
-	silentPulses atomic.Int32
+	silentIntervals atomic.Int32
 
 	mu        sync.Mutex
 	filled    sync.Cond
@@ -52,8 +52,8 @@ func (l *link) send(messages []*raftpb.Message) {
 	l.flush()
 }
 
-// pulse shows that this process lives, and with repeat that it is still in its role.
-func (l *link) pulse(repeat bool) {
+// keepAlive shows that this process lives, and with repeat that it is still in its role.
+func (l *link) keepAlive(repeat bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if repeat && l.heartbeat != nil {
@@ -126,7 +126,7 @@ func (l *link) receive(deliver func(*raftpb.Message)) {
 	var heartbeat *raftpb.Message
 	// The heartbeats behind a long message are late through no fault of the leader's.
 	progress := func() {
-		if l.silentPulses.Swap(0) > 0 && heartbeat != nil {
+		if l.silentIntervals.Swap(0) > 0 && heartbeat != nil {
 			deliver(heartbeat)
 		}
 	}
@@ -135,7 +135,7 @@ func (l *link) receive(deliver func(*raftpb.Message)) {
 		if err != nil {
 			return
 		}
-		l.silentPulses.Store(0)
+		l.silentIntervals.Store(0)
 		if kind == KindPing {
 			continue
 		}

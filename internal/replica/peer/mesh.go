@@ -11,15 +11,15 @@ import (
 )
 
 const (
-	pulseInterval = 150 * time.Millisecond
-	// A silent peer counts as unreachable after so many pulses, and then loses its link.
-	quietPulses = int32(time.Second / pulseInterval)
-	deadPulses  = 3 * quietPulses
+	keepAliveInterval = 150 * time.Millisecond
+	// A silent peer counts as unreachable after so many intervals, and then loses its link.
+	quietIntervals = int32(time.Second / keepAliveInterval)
+	deadIntervals  = 3 * quietIntervals
 
 	// While its loop is held up, a server stays in its role for this long: by a
 	// command, or by the disk, which may never answer.
-	commandPatience = time.Minute
-	diskPatience    = 3 * time.Second
+	maxCommandStall = time.Minute
+	maxDiskStall    = 3 * time.Second
 )
 
 // A Mesh is one member's links to the others. Either end may have dialed a link.
@@ -31,7 +31,7 @@ type Mesh struct {
 	self    uint64
 	wake    func()
 	writing func() bool
-	turned  atomic.Bool // the loop has, since the last pulse
+	turned  atomic.Bool // the loop has taken a turn in this interval
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
@@ -50,7 +50,7 @@ func NewMesh(self uint64, wake func(), writing func() bool) *Mesh {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &Mesh{self: self, wake: wake, writing: writing, stop: stop}
 	m.links.Store(new([]*link))
-	m.running.Go(func() { m.pulse(ctx) })
+	m.running.Go(func() { m.keepAlive(ctx) })
 	return m
 }
 
@@ -118,7 +118,7 @@ func (m *Mesh) Take(spare []*raftpb.Message) (messages []*raftpb.Message, lost [
 // linkTo returns the link to send on, or nil.
 func (m *Mesh) linkTo(peer uint64) (found *link) {
 	for _, l := range *m.links.Load() {
-		if l.peer == peer && (found == nil || found.silentPulses.Load() > quietPulses) {
+		if l.peer == peer && (found == nil || found.silentIntervals.Load() > quietIntervals) {
 			found = l
 		}
 	}
@@ -140,7 +140,7 @@ func (m *Mesh) Linked(peer uint64) bool { return m.linkTo(peer) != nil }
 // Reachable reports whether a peer has been heard from of late.
 func (m *Mesh) Reachable(peer uint64) bool {
 	l := m.linkTo(peer)
-	return peer == m.self || l != nil && l.silentPulses.Load() <= quietPulses
+	return l != nil && l.silentIntervals.Load() <= quietIntervals
 }
 
 // Address returns where a linked peer is, or "".
@@ -158,8 +158,8 @@ func (m *Mesh) StepDown() {
 	}
 }
 
-func (m *Mesh) pulse(ctx context.Context) {
-	ticker := time.NewTicker(pulseInterval)
+func (m *Mesh) keepAlive(ctx context.Context) {
+	ticker := time.NewTicker(keepAliveInterval)
 	defer ticker.Stop()
 	var heldUp, onDisk time.Duration
 	for {
@@ -168,17 +168,17 @@ func (m *Mesh) pulse(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		if heldUp += pulseInterval; m.writing() {
-			onDisk += pulseInterval
+		if heldUp += keepAliveInterval; m.writing() {
+			onDisk += keepAliveInterval
 		}
 		if m.turned.Swap(false) {
 			heldUp, onDisk = 0, 0
 		}
 		for _, l := range *m.links.Load() {
-			if l.silentPulses.Add(1) > deadPulses {
+			if l.silentIntervals.Add(1) > deadIntervals {
 				l.close()
 			}
-			l.pulse(heldUp > 0 && heldUp < commandPatience && onDisk < diskPatience)
+			l.keepAlive(heldUp > 0 && heldUp < maxCommandStall && onDisk < maxDiskStall)
 		}
 	}
 }

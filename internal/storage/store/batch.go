@@ -75,7 +75,9 @@ func (b *Batch) Put(key, record []byte) {
 // Delete implements checkpoint.Batch.
 func (b *Batch) Delete(key []byte) {
 	b.deletesRecords = true
-	b.delete(b.recordKey(key))
+	if stored := b.recordKey(key); b.hasRoom(len(stored)) {
+		b.err = b.encoded.Delete(stored, nil)
+	}
 }
 
 // DeleteRange implements checkpoint.Batch.
@@ -117,12 +119,6 @@ func (b *Batch) set(key, value []byte) {
 	}
 }
 
-func (b *Batch) delete(key []byte) {
-	if b.hasRoom(len(key)) {
-		b.err = b.encoded.Delete(key, nil)
-	}
-}
-
 func (b *Batch) deleteSpan(keys span) {
 	if bytes.Compare(keys.start, keys.end) < 0 && b.hasRoom(len(keys.start)+len(keys.end)) {
 		b.err = b.encoded.DeleteRange(keys.start, keys.end, nil)
@@ -136,15 +132,15 @@ func (b *Batch) hasRoom(n int) bool {
 	return b.err == nil
 }
 
-// Apply makes the batch and its position readable, all at once, and uses the
+// Apply makes the batch and its metadata readable, all at once, and uses the
 // batch up. It compresses and may read, so it is no work for the event loop.
 // Any error is final.
-func (s *Store) Apply(b *Batch, position []byte) error {
+func (s *Store) Apply(b *Batch, metadata []byte) error {
 	s.joinParts(b)
 	if err := s.encodeBlocks(b); err != nil {
 		return err
 	}
-	b.set([]byte{positionPrefix}, position)
+	b.set([]byte{metadataPrefix}, metadata)
 	if b.err != nil {
 		return b.err
 	}
@@ -172,15 +168,4 @@ func (s *Store) joinParts(b *Batch) {
 		b.err = cmp.Or(b.err, whole.Apply(part, nil))
 	}
 	b.encoded, b.earlier, b.earlierBytes = whole, nil, 0
-}
-
-// recycleBuffer offers the last batch's buffer to the next, unless an iterator
-// from before the flush could still be reading it. A small batch lets the
-// buffer go, so a store that falls quiet does not keep it.
-func (s *Store) recycleBuffer() {
-	buffer := s.lent
-	s.lent = nil
-	if s.readers.Load() == 0 && len(buffer) >= memTableBytes && cap(buffer) <= maxSpareBytes {
-		s.spare.Store(&buffer)
-	}
 }

@@ -8,10 +8,8 @@ import (
 
 // encodeBlocks does the work of the batch's changes to blocks.
 func (s *Store) encodeBlocks(b *Batch) error {
-	scratch := s.takeScratch()
-	defer s.returnScratch(scratch)
 	rewrites := gatherRewrites(b.changes)
-	compressor := startCompressor(b, scratch) // the changes are its alone from here
+	compressor := startCompressor(b) // It owns b.changes from here on.
 	defer compressor.stop()
 	setPiece := func(key checkpoint.BlockKey, from uint64, stored []byte) {
 		b.key = appendPieceKey(b.key[:0], key, from)

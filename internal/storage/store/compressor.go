@@ -19,7 +19,7 @@ const (
 // the last piece, and the two meet somewhere between.
 type compressor struct {
 	changes    []blockChange
-	scratch    *[]byte
+	scratch    []byte
 	sinceYield int
 
 	hurried   bool
@@ -27,8 +27,8 @@ type compressor struct {
 	unclaimed atomic.Int64 // changes that neither side has taken
 }
 
-func startCompressor(b *Batch, scratch *[]byte) *compressor {
-	c := &compressor{changes: b.changes, scratch: scratch, hurried: b.hurried}
+func startCompressor(b *Batch) *compressor {
+	c := &compressor{changes: b.changes, hurried: b.hurried}
 	if c.unclaimed.Store(int64(len(c.changes))); c.hurried {
 		c.helper.Go(c.help)
 	}
@@ -56,8 +56,8 @@ func (c *compressor) encode(piece []byte) []byte {
 		c.sinceYield = 0
 		process.Yield()
 	}
-	*c.scratch = encodePiece(*c.scratch, piece)
-	return *c.scratch
+	c.scratch = encodePiece(c.scratch, piece)
+	return c.scratch
 }
 
 func (c *compressor) help() {

@@ -18,10 +18,7 @@ type DamageError struct {
 
 func (e *DamageError) Error() string { return fmt.Sprintf("%s is damaged: %v", e.Path, e.Cause) }
 
-func isDamage(err error) bool {
-	var damage *DamageError
-	return errors.As(err, &damage)
-}
+func isDamage(err error) bool { return errors.As(err, new(*DamageError)) }
 
 // nameDamage puts the file's name, which Pebble keeps out of sight, in the message.
 func nameDamage(err error) error {
@@ -59,17 +56,4 @@ func (s *Store) listedFiles() (files []listedFile) {
 		files = append(files, listedFile{file.Physical.FileNum.String() + ".blob", int64(file.Physical.Size)})
 	}
 	return files
-}
-
-// checkSize stands in for Pebble's own check at start, which leaves out blob files.
-func (s *Store) checkSize(file listedFile) error {
-	path := s.fs.PathJoin(s.dir, file.name)
-	info, err := s.fs.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return &DamageError{Path: path, Cause: fmt.Errorf("it is missing, and %s lists it", s.Manifest())}
-	case err == nil && info.Size() != file.bytes:
-		return &DamageError{Path: path, Cause: fmt.Errorf("it has %d bytes, not %d", info.Size(), file.bytes)}
-	}
-	return err
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/millrace/millrace/internal/state/codec"
 )
 
-// An Export reads everything but the position out of a store, as of one moment,
+// An Export reads everything but the metadata out of a store, as of one moment,
 // in chunks. A chunk is a series of keys and values, each behind its length.
 // Blocks stay compressed. It is for one goroutine at a time.
 type Export struct {
@@ -28,7 +28,7 @@ func (e *Export) Next(dst []byte, chunkBytes int) (_ []byte, more bool, _ error)
 	chunk := codec.Writer{Buf: dst}
 	rest := span{e.resume, []byte{recordPrefix + 1}}
 	err := e.snapshot.store.scan(e.snapshot.view, rest, func(key, value []byte) error {
-		if key[0] == positionPrefix || len(chunk.Bytes(key).Bytes(value).Buf)-len(dst) < chunkBytes {
+		if key[0] == metadataPrefix || len(chunk.Bytes(key).Bytes(value).Buf)-len(dst) < chunkBytes {
 			return nil
 		}
 		e.resume = successor(key)

@@ -21,7 +21,7 @@ import (
 )
 
 // fill writes batches until one fails. It returns the content after each batch
-// begun, whose position is its index, and the number that were flushed.
+// begun, whose metadata is its index, and the number that were flushed.
 func fill(s *Store, batches int) (history []content, flushed int) {
 	rng, want := rand.New(rand.NewPCG(3, 4)), newContent()
 	var from uint64
@@ -146,7 +146,7 @@ func TestDamageGivesTheRightDataOrNamesTheFile(t *testing.T) {
 				s, err := Open(testOptions(fs))
 				if err == nil {
 					defer s.Close()
-					err = matchesItsPosition(t, s, history)
+					err = matchesItsMetadata(t, s, history)
 				}
 				// A marker's name ends in a value, which is lost with it.
 				stem := strings.Join(strings.SplitN(name+".", ".", 3)[:2], ".")
@@ -158,13 +158,13 @@ func TestDamageGivesTheRightDataOrNamesTheFile(t *testing.T) {
 	}
 }
 
-// matchesItsPosition treats an old position as the caller must: as a short MANIFEST.
-func matchesItsPosition(t *testing.T, s *Store, history []content) error {
-	position, err := s.Metadata()
+// matchesItsMetadata treats old metadata as the caller must: as a short MANIFEST.
+func matchesItsMetadata(t *testing.T, s *Store, history []content) error {
+	metadata, err := s.Metadata()
 	if err != nil {
 		return err
 	}
-	if string(position) != strconv.Itoa(len(history)-1) {
+	if string(metadata) != strconv.Itoa(len(history)-1) {
 		return errors.New(s.Manifest())
 	}
 	return history[len(history)-1].matches(t, s)
@@ -211,8 +211,8 @@ func TestCheckpointThatVanishesWhileOpeningIsNoticed(t *testing.T) {
 	view := &struct{ vfs.FS }{disk.Crash(faultfs.Killed, nil)}
 	s = must.Get(Open(testOptions(view)))
 	defer s.Close()
-	if position := string(must.Get(s.Metadata())); position != "in the page cache" {
-		t.Fatalf("the store opened at %q", position)
+	if metadata := string(must.Get(s.Metadata())); metadata != "in the page cache" {
+		t.Fatalf("the store opened at %q", metadata)
 	}
 	view.FS = disk.Crash(faultfs.Dropped, nil)
 	if err := s.BeginWriting(); err == nil {

@@ -11,14 +11,13 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // Inspect is Open for a store that may be damaged. It needs only the MANIFEST.
 // A read that touches any other damage fails.
 func Inspect(opts Options) (*Store, error) {
-	s := newStore(opts)
-	if err := s.open(readOnly); err != nil {
+	s, err := openStore(opts, readOnly)
+	if err != nil {
 		return nil, err
 	}
 	var absent []string
@@ -30,23 +29,11 @@ func Inspect(opts Options) (*Store, error) {
 	if len(absent) == 0 {
 		return s, nil
 	}
-	// Pebble panics over a blob file that it did not see when it listed the folder.
 	s.fs = paddedFS{s.fs, absent}
 	if err := cmp.Or(s.Close(), s.open(readOnly)); err != nil {
 		return nil, err
 	}
 	return s, nil
-}
-
-// paddedFS lists files that are not there.
-type paddedFS struct {
-	vfs.FS
-	absent []string
-}
-
-func (p paddedFS) List(dir string) ([]string, error) {
-	names, err := p.FS.List(dir)
-	return append(names, p.absent...), err
 }
 
 // VerifyFiles checks every checksum of every file of a read-only store, dead

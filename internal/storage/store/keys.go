@@ -10,11 +10,11 @@ import (
 // The first byte of a Pebble key says what it holds. Numbers are big-endian.
 //
 //	'b' volume(8) start(8) from(8)   a piece of a block
-//	'p'                              the position of the last batch
+//	'p'                              the metadata of the last batch
 //	'r' key                          a record
 const (
 	piecePrefix    = 'b'
-	positionPrefix = 'p'
+	metadataPrefix = 'p'
 	recordPrefix   = 'r'
 
 	pieceKeyLen = 1 + 3*8
@@ -30,14 +30,9 @@ func prefixSpan(first, last byte) span {
 	return span{[]byte{first}, []byte{last + 1}}
 }
 
-// blockSpan covers the pieces of the volume's blocks with from <= Start < to.
-func blockSpan(volume, from, to uint64) span {
-	return span{appendBlockKey(nil, volume, from), appendBlockKey(nil, volume, to)}
-}
-
 // piecesSpan covers the pieces of one block.
 func piecesSpan(key checkpoint.BlockKey) span {
-	return blockSpan(key.Volume, key.Start, key.Start+1)
+	return span{appendBlockKey(nil, key.Volume, key.Start), appendBlockKey(nil, key.Volume, key.Start+1)}
 }
 
 func appendBlockKey(dst []byte, volume, start uint64) []byte {

@@ -50,7 +50,12 @@ func (s *Store) pebbleOptions() *pebble.Options {
 			BlobFileRewriteBegin: func(info pebble.BlobFileRewriteInfo) {
 				s.health.rewriting.Store(new(s.fs.PathJoin(s.dir, info.Input.DiskFileNum.String()+".blob")))
 			},
-			CompactionEnd: func(pebble.CompactionInfo) { notify(s.compacted) },
+			CompactionEnd: func(pebble.CompactionInfo) {
+				select {
+				case s.compacted <- struct{}{}:
+				default:
+				}
+			},
 		},
 	}
 	for level := range opts.TargetFileSizes {

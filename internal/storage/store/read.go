@@ -8,9 +8,6 @@ import (
 	"github.com/millrace/millrace/internal/state/checkpoint"
 )
 
-// maxScratchBytes is the largest buffer for one block that is kept for reuse.
-const maxScratchBytes = 1 << 20
-
 var _ checkpoint.Archive = (*Store)(nil)
 
 // Records calls visit with every record, in key order. The arguments are valid
@@ -65,18 +62,6 @@ func (s *Store) scan(from pebble.Reader, keys span, visit func(key, value []byte
 		return failure // the file may be one that was never written
 	}
 	return nameDamage(err)
-}
-
-func (s *Store) takeScratch() *[]byte {
-	buf, _ := s.scratch.Get().(*[]byte)
-	*buf = (*buf)[:0]
-	return buf
-}
-
-func (s *Store) returnScratch(buf *[]byte) {
-	if cap(*buf) <= maxScratchBytes {
-		s.scratch.Put(buf)
-	}
 }
 
 // A Snapshot is the store at one moment. Until it is closed, nothing that it

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +31,7 @@ type reclaimer struct {
 	urgent          atomic.Bool
 
 	cancel  context.CancelFunc
-	stopped chan struct{}
+	running sync.WaitGroup
 }
 
 type region struct {
@@ -41,13 +42,13 @@ type region struct {
 
 func startReclaimer(s *Store) *reclaimer {
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &reclaimer{store: s, cancel: cancel, stopped: make(chan struct{})}
-	r.records.keys, r.records.sweptAt = prefixSpan(positionPrefix, recordPrefix), time.Now()
+	r := &reclaimer{store: s, cancel: cancel}
+	r.records.keys, r.records.sweptAt = prefixSpan(metadataPrefix, recordPrefix), time.Now()
 	r.blocks.keys, r.blocks.sweptAt = prefixSpan(piecePrefix, piecePrefix), time.Now()
 	// The last process may have stopped between a deletion and its sweep.
 	used := s.Stats().Files > 0
 	r.noteDeletions(used, used)
-	go r.run(ctx)
+	r.running.Go(func() { r.run(ctx) })
 	return r
 }
 
@@ -65,11 +66,10 @@ func (s *Store) SetDiskLow(low bool) { s.reclaimer.urgent.Store(low) }
 
 func (r *reclaimer) stop() {
 	r.cancel()
-	<-r.stopped
+	r.running.Wait()
 }
 
 func (r *reclaimer) run(ctx context.Context) {
-	defer close(r.stopped)
 	for rest := sweepInterval; ; {
 		select {
 		case <-ctx.Done():

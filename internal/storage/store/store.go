@@ -1,7 +1,7 @@
-// Package store keeps checkpoints in Pebble: records, blocks, and the position
-// in the log that they reflect.
+// Package store keeps checkpoints in Pebble: records, blocks, and metadata that
+// names the last log entry in them.
 //
-// A batch is applied whole, together with its position, so after a crash the
+// A batch is applied whole, together with its metadata, so after a crash the
 // store is exactly as some batch left it: the last one flushed, or a later one.
 // Pebble's own log is off. The caller's log covers what is not yet flushed.
 //
@@ -9,6 +9,9 @@
 // Compactions move only their keys, until much of a blob file is dead.
 //
 // After a failed sync the store changes no file again.
+//
+// The workaround files hold what depends on Pebble's bugs and internals. The tests
+// in workaround_test.go fail when Pebble no longer behaves as they assume.
 package store
 
 import (
@@ -51,26 +54,21 @@ type Store struct {
 	spare       atomic.Pointer[[]byte]
 	lastChanges atomic.Int64 // to blocks, in the last batch: a guess at the next
 	readers     atomic.Int32 // open iterators
-	scratch     sync.Pool    // of *[]byte, for one block at a time
 
 	snapshotsMu sync.Mutex
 	snapshots   map[*Snapshot]struct{}
 	releasing   sync.WaitGroup // snapshots being closed
 }
 
-// Create makes an empty store, with no position, that is ready for writing.
+// Create makes an empty store, with no metadata, that is ready for writing.
 func Create(opts Options) (*Store, error) {
-	s := newStore(opts)
-	if err := s.open(func(o *pebble.Options) { o.ErrorIfExists = true }); err != nil {
-		return nil, err
-	}
-	return s, nil
+	return openStore(opts, func(o *pebble.Options) { o.ErrorIfExists = true })
 }
 
 // Open opens a store for reading, and changes no file.
 func Open(opts Options) (*Store, error) {
-	s := newStore(opts)
-	if err := s.open(readOnly); err != nil {
+	s, err := openStore(opts, readOnly)
+	if err != nil {
 		return nil, err
 	}
 	for _, file := range s.listedFiles() {
@@ -87,11 +85,11 @@ func readOnly(o *pebble.Options) {
 
 // BeginWriting follows Open, with nothing else under way. It removes every file
 // that the MANIFEST does not list, and Pebble takes a damaged MANIFEST for a
-// shorter one. So first see that the position is as recent as it must be.
+// shorter one. So first see that the metadata is as recent as it must be.
 // After an error the store can only be closed.
 //
 // After a failed sync, the end of the MANIFEST may be in the page cache only. Pebble
-// writes a new one here, so from then on the position is on disk.
+// writes a new one here, so from then on the metadata is on disk.
 func (s *Store) BeginWriting() error {
 	before, err := s.Metadata()
 	if err := errors.Join(err, s.Close()); err != nil {
@@ -108,15 +106,12 @@ func (s *Store) BeginWriting() error {
 	return err
 }
 
-func newStore(opts Options) *Store {
-	return &Store{
-		fs:        opts.FS,
-		dir:       opts.Dir,
-		health:    newHealth(opts),
-		compacted: make(chan struct{}, 1),
-		scratch:   sync.Pool{New: func() any { return new([]byte) }},
-		snapshots: map[*Snapshot]struct{}{},
+func openStore(opts Options, setMode func(*pebble.Options)) (*Store, error) {
+	s := &Store{fs: opts.FS, dir: opts.Dir, health: newHealth(opts), compacted: make(chan struct{}, 1), snapshots: map[*Snapshot]struct{}{}}
+	if err := s.open(setMode); err != nil {
+		return nil, err
 	}
+	return s, nil
 }
 
 func (s *Store) open(setMode func(*pebble.Options)) (err error) {
@@ -133,7 +128,7 @@ func (s *Store) open(setMode func(*pebble.Options)) (err error) {
 	}
 	s.measure()
 	if !opts.ReadOnly {
-		s.health.patient.Store(true)
+		s.health.waitsForSpace.Store(true)
 		s.reclaimer = startReclaimer(s)
 	}
 	return nil
@@ -148,20 +143,20 @@ func (s *Store) Manifest() string {
 }
 
 // Metadata returns what the last Apply was given, or nil if there was none.
-func (s *Store) Metadata() (position []byte, err error) {
-	err = s.scan(s.db, prefixSpan(positionPrefix, positionPrefix), func(_, value []byte) error {
-		position = bytes.Clone(value)
+func (s *Store) Metadata() (metadata []byte, err error) {
+	err = s.scan(s.db, prefixSpan(metadataPrefix, metadataPrefix), func(_, value []byte) error {
+		metadata = bytes.Clone(value)
 		return nil
 	})
-	return position, err
+	return metadata, err
 }
 
 // Flush returns once every batch applied is on disk, and compactions are not
 // far behind. On a full disk it waits for room: see Stalled and StopWaiting.
 // Any error is final.
 func (s *Store) Flush() error {
-	s.health.setback.Store(nil)
-	defer s.health.setback.Store(nil)
+	s.health.stallCause.Store(nil)
+	defer s.health.stallCause.Store(nil)
 	flushed, err := s.db.AsyncFlush()
 	if err != nil {
 		return err
@@ -182,24 +177,24 @@ func (s *Store) Flush() error {
 func (s *Store) await(event <-chan struct{}) error {
 	select {
 	case <-event:
-	case <-s.health.broken:
+	case <-s.health.broken.Done():
 	}
 	return s.health.err()
 }
 
 // Stalled returns what is holding up the Flush under way, if anything is.
 func (s *Store) Stalled() error {
-	if setback := s.health.setback.Load(); setback != nil {
-		return *setback
+	if stallCause := s.health.stallCause.Load(); stallCause != nil {
+		return *stallCause
 	}
 	return nil
 }
 
 // StopWaiting makes a full disk a failure from now on.
-func (s *Store) StopWaiting() { s.health.patient.Store(false) }
+func (s *Store) StopWaiting() { s.health.waitsForSpace.Store(false) }
 
 // ResumeWaiting undoes StopWaiting.
-func (s *Store) ResumeWaiting() { s.health.patient.Store(true) }
+func (s *Store) ResumeWaiting() { s.health.waitsForSpace.Store(true) }
 
 // Err returns the failure, if any, after which the store cannot be written.
 func (s *Store) Err() error { return s.health.err() }

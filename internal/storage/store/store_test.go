@@ -31,10 +31,10 @@ func openWritable(opts Options) (*Store, error) {
 }
 
 // write applies and flushes one batch.
-func write(s *Store, position string, fill func(*Batch)) error {
+func write(s *Store, metadata string, fill func(*Batch)) error {
 	b := s.NewBatch()
 	fill(b)
-	if err := s.Apply(b, []byte(position)); err != nil {
+	if err := s.Apply(b, []byte(metadata)); err != nil {
 		return err
 	}
 	return s.Flush()

@@ -21,7 +21,7 @@ func sample(t *testing.T) (r *Reader, killed, closed *faultfs.Disk) {
 	for i := range sampleEntries {
 		appendData(t, l, fmt.Append(nil, "entry ", i+1))
 	}
-	l.keeper.worker.wait()
+	l.allocator.worker.wait()
 	killed = closed.Crash(faultfs.Killed, nil)
 	must.Succeed(t, l.Close())
 	return l.Reader, killed, closed

@@ -29,14 +29,14 @@ func cutChecksum(b []byte) (record []byte, ok bool) {
 	return b[:n], checksum(b[:n]) == binary.LittleEndian.Uint32(b[n:])
 }
 
-// A mark is a place in the log: a segment's number, then an offset within it.
-// Later places have larger marks.
-type mark uint64
+// A location is a place in the log: a segment's number, then an offset within it.
+// Later places have larger locations.
+type location uint64
 
-func markAt(segment uint32, offset int) mark { return mark(segment)<<32 | mark(offset) }
+func locationAt(segment uint32, offset int) location { return location(segment)<<32 | location(offset) }
 
-func (m mark) segment() uint32 { return uint32(m >> 32) }
-func (m mark) offset() int     { return int(uint32(m)) }
+func (m location) segment() uint32 { return uint32(m >> 32) }
+func (m location) offset() int     { return int(uint32(m)) }
 
 // A salt is drawn afresh for each use of a segment file. Clients never see it,
 // so no payload can imitate a frame.
@@ -47,9 +47,9 @@ type salt [8]byte
 //	salt:8 at:8 previous:8 synced:8 bodyBytes:4 bodyChecksum:4 checksum:4
 type frameHeader struct {
 	salt         salt
-	at           mark // where this frame begins
-	previous     mark // where the frame before it ends
-	synced       mark // how far the log was on disk when this frame was written
+	at           location // where this frame begins
+	previous     location // where the frame before it ends
+	synced       location // how far the log was on disk when this frame was written
 	bodyBytes    uint32
 	bodyChecksum uint32
 }
@@ -69,16 +69,16 @@ func (h frameHeader) encode(b []byte) []byte {
 
 // decodeFrameHeader reports whether b begins with a header that was written at
 // that place under that salt.
-func decodeFrameHeader(b []byte, at mark, s salt) (frameHeader, bool) {
+func decodeFrameHeader(b []byte, at location, s salt) (frameHeader, bool) {
 	if len(b) < frameHeaderBytes || salt(b) != s {
 		return frameHeader{}, false
 	}
 	b, ok := cutChecksum(b[:frameHeaderBytes])
 	h := frameHeader{
 		salt:         s,
-		at:           mark(binary.LittleEndian.Uint64(b[8:])),
-		previous:     mark(binary.LittleEndian.Uint64(b[16:])),
-		synced:       mark(binary.LittleEndian.Uint64(b[24:])),
+		at:           location(binary.LittleEndian.Uint64(b[8:])),
+		previous:     location(binary.LittleEndian.Uint64(b[16:])),
+		synced:       location(binary.LittleEndian.Uint64(b[24:])),
 		bodyBytes:    binary.LittleEndian.Uint32(b[32:]),
 		bodyChecksum: binary.LittleEndian.Uint32(b[36:]),
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/storage/files"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 //
 //	magic:8 synced:varint count:varint number:varint... checksum:4
 type manifest struct {
-	synced   mark // the log is on disk at least this far
+	synced   location // the log is on disk at least this far
 	segments []uint32
 }
 
@@ -40,7 +41,7 @@ func ensureManifest(fsys vfs.FS, dir string) error {
 	if err := fsys.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("creating %s: %w", dir, err)
 	}
-	if err := SyncDir(fsys, fsys.PathDir(dir)); err != nil {
+	if err := files.SyncDir(fsys, fsys.PathDir(dir)); err != nil {
 		return err
 	}
 	return d.writeManifest(manifest{})
@@ -57,10 +58,7 @@ func (d folder) writeManifest(m manifest) error {
 	draft := path + ".new"
 	f, err := d.fs.Create(draft, writeCategory)
 	if err == nil {
-		if _, err = f.Write(appendChecksum(w.Buf)); err == nil {
-			err = f.Sync()
-		}
-		err = errors.Join(err, f.Close())
+		err = files.WriteAndClose(f, bytes.NewReader(appendChecksum(w.Buf)))
 	}
 	if err == nil {
 		err = d.fs.Rename(draft, path)
@@ -68,7 +66,7 @@ func (d folder) writeManifest(m manifest) error {
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
-	return SyncDir(d.fs, d.dir)
+	return files.SyncDir(d.fs, d.dir)
 }
 
 func (d folder) readManifest() (manifest, error) {
@@ -84,7 +82,7 @@ func (d folder) readManifest() (manifest, error) {
 	record, intact := cutChecksum(content)
 	record, known := bytes.CutPrefix(record, []byte(manifestMagic))
 	r := codec.NewReader(record)
-	m := manifest{synced: mark(r.Uint())}
+	m := manifest{synced: location(r.Uint())}
 	for range r.Count() {
 		m.segments = append(m.segments, uint32(r.Uint()))
 	}

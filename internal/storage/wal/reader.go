@@ -11,21 +11,21 @@ import (
 // words for each frame, and no data or open file.
 type Reader struct {
 	folder
-	state    HardState
-	last     uint64
-	terms    []EntryID     // the base, then the first entry of each later term
-	frames   []frameRef    // those that hold live entries, in order
-	segments []usedSegment // those that hold frames, in order
-	end      mark          // of the last frame
-	vouched  mark          // how far recovery found proof that the log is on disk
-	written  int64
+	state       HardState
+	last        uint64
+	terms       []EntryID     // the base, then the first entry of each later term
+	frames      []frameRef    // those that hold live entries, in order
+	segments    []usedSegment // those that hold frames, in order
+	end         location      // of the last frame
+	knownSynced location      // how far recovery found proof that the log is on disk
+	written     int64
 
 	newestListed uint32 // the last segment in the manifest at recovery, with frames or not
 }
 
 type frameRef struct {
 	first uint64 // the index of its first entry
-	at    mark
+	at    location
 }
 
 type usedSegment struct {
@@ -74,8 +74,8 @@ func (r *Reader) framesThrough(index uint64) int {
 }
 
 // add takes note of the next frame, whether just written or just recovered.
-func (r *Reader) add(f frame, at mark, size int) {
-	end := at + mark(size)
+func (r *Reader) add(f frame, at location, size int) {
+	end := at + location(size)
 	if at.segment() == r.end.segment() {
 		r.written += int64(end - r.end)
 	} else {
@@ -154,7 +154,7 @@ type frameCursor struct {
 	segment *segmentReader
 }
 
-func (c *frameCursor) read(at mark) (f frame, err error) {
+func (c *frameCursor) read(at location) (f frame, err error) {
 	if c.segment == nil || c.segment.number != at.segment() {
 		if err := c.close(); err != nil {
 			return frame{}, err
@@ -167,10 +167,7 @@ func (c *frameCursor) read(at mark) (f frame, err error) {
 	if ok {
 		return f, nil
 	}
-	if err := c.close(); err != nil {
-		return frame{}, err
-	}
-	return frame{}, c.unreadableFrame(at)
+	return frame{}, cmp.Or(c.close(), c.unreadableFrame(at))
 }
 
 func (c *frameCursor) close() error {

@@ -29,23 +29,20 @@ func openError(path string, err error) error {
 	return fmt.Errorf("opening %s: %w", path, err)
 }
 
-func (d folder) unreadableFrame(at mark) error {
+func (d folder) unreadableFrame(at location) error {
 	return &DamageError{Path: d.path(at.segment()), Offset: at.offset(), Problem: "a frame that was synced is unreadable"}
 }
 
 // Verify checks every frame of the log in dir, changing nothing. It accepts and
 // refuses exactly what Open does, but for creating no log where there is none.
+// After an error, the Reader is of no use.
 func Verify(fsys vfs.FS, dir string) (*Reader, error) {
 	d := folder{fsys, dir}
 	m, err := d.readManifest()
 	if err != nil {
 		return nil, err
 	}
-	r, err := d.scan(m)
-	if err != nil {
-		return nil, err
-	}
-	return r, nil
+	return d.scan(m)
 }
 
 // Salvage reads as much of a log as follows the entry at index without a gap,
@@ -61,7 +58,7 @@ func Salvage(fsys vfs.FS, dir string, index uint64) (*Reader, error) {
 	}
 	for i, number := range slices.Backward(m.segments) {
 		c := frameCursor{folder: d}
-		first, err := c.read(markAt(number, firstFrameOffset))
+		first, err := c.read(locationAt(number, firstFrameOffset))
 		if errors.Join(err, c.close()) == nil && first.after.Index <= index {
 			r, _ := d.scan(manifest{segments: m.segments[i:]}) // damage only ends the prefix
 			return r, nil
@@ -74,13 +71,13 @@ func Salvage(fsys vfs.FS, dir string, index uint64) (*Reader, error) {
 // the rest for proof that it once went further.
 type scanner struct {
 	*Reader
-	next mark // where the successor of the last frame begins, if a header says so
+	next location // where the successor of the last frame begins, if a header says so
 }
 
 // scan returns the frames up to the first break even when it returns an error.
 func (d folder) scan(m manifest) (*Reader, error) {
 	sc := scanner{Reader: newReader(d)}
-	sc.vouched = m.synced
+	sc.knownSynced = m.synced
 	var first error
 	for i, number := range m.segments {
 		s, err := d.readSegment(number)
@@ -90,7 +87,7 @@ func (d folder) scan(m manifest) (*Reader, error) {
 		first = cmp.Or(first, err)
 		sc.newestListed = number
 	}
-	if first == nil && sc.vouched > sc.end {
+	if first == nil && sc.knownSynced > sc.end {
 		first = d.unreadableFrame(sc.breakPoint(m.segments))
 	}
 	return sc.Reader, first
@@ -115,7 +112,7 @@ func (sc *scanner) scanSegment(s *segmentReader, oldest bool) error {
 		sc.add(f, h.at, h.frameBytes())
 		offset = sc.end.offset()
 	}
-	sc.vouched = max(sc.vouched, s.furthestSync(offset))
+	sc.knownSynced = max(sc.knownSynced, s.furthestSync(offset))
 	if err := s.close(); err != nil {
 		return err
 	}
@@ -126,7 +123,7 @@ func (sc *scanner) scanSegment(s *segmentReader, oldest bool) error {
 }
 
 // breakPoint says where the first frame that could not be read must be.
-func (sc *scanner) breakPoint(segments []uint32) mark {
+func (sc *scanner) breakPoint(segments []uint32) location {
 	if sc.next > sc.end {
 		return sc.next
 	}
@@ -134,7 +131,7 @@ func (sc *scanner) breakPoint(segments []uint32) mark {
 	if found {
 		i++
 	}
-	if i == len(segments) || sc.vouched.segment() == sc.end.segment() {
+	if i == len(segments) || sc.knownSynced.segment() == sc.end.segment() {
 		return sc.end
 	}
 	// Its header is lost, so it either followed in the same segment or began the
@@ -145,5 +142,5 @@ func (sc *scanner) breakPoint(segments []uint32) mark {
 			return sc.end
 		}
 	}
-	return markAt(segments[i], firstFrameOffset)
+	return locationAt(segments[i], firstFrameOffset)
 }

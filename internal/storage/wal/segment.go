@@ -2,6 +2,7 @@ package wal
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -10,9 +11,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/storage/files"
 )
 
 const (
@@ -126,12 +128,7 @@ func (s *openSegment) wantDirect(direct bool) {
 }
 
 func (s *openSegment) sync() error {
-	err := s.file.SyncData()
-	// A signal loses no data. Package os repeats a Sync likewise, but vfs does not.
-	for errors.Is(err, syscall.EINTR) {
-		err = s.file.SyncData()
-	}
-	if err != nil {
+	if err := files.RetryInterrupted(s.file.SyncData); err != nil {
 		return fmt.Errorf("syncing %s: %w", s.path, err)
 	}
 	return nil
@@ -162,10 +159,7 @@ func (d folder) readSegment(number uint32) (*segmentReader, error) {
 	s.fileBytes = int(info.Size())
 	var ok bool
 	if s.segmentHeader, ok = decodeSegmentHeader(s.bytes(0, segmentHeaderBytes)); !ok || s.number != number {
-		if err := s.close(); err != nil {
-			return nil, err
-		}
-		return nil, &DamageError{Path: s.path, Problem: "the segment's header is unreadable"}
+		return nil, cmp.Or[error](s.close(), &DamageError{Path: s.path, Problem: "the segment's header is unreadable"})
 	}
 	return s, nil
 }
@@ -191,7 +185,7 @@ func (s *segmentReader) bytes(offset, n int) []byte {
 }
 
 func (s *segmentReader) headerAt(offset int) (frameHeader, bool) {
-	return decodeFrameHeader(s.bytes(offset, frameHeaderBytes), markAt(s.number, offset), s.salt)
+	return decodeFrameHeader(s.bytes(offset, frameHeaderBytes), locationAt(s.number, offset), s.salt)
 }
 
 func (s *segmentReader) frameAt(offset int) (frame, bool) {
@@ -204,8 +198,8 @@ func (s *segmentReader) frameAt(offset int) (frame, bool) {
 
 // furthestSync searches from offset on for frame headers, chained or not, and
 // returns the furthest that any of them knew the log to be synced.
-func (s *segmentReader) furthestSync(offset int) mark {
-	var furthest mark
+func (s *segmentReader) furthestSync(offset int) location {
+	var furthest location
 	for {
 		chunk := s.bytes(offset, readAheadBytes)
 		if len(chunk) < frameHeaderBytes {
@@ -217,32 +211,10 @@ func (s *segmentReader) furthestSync(offset int) mark {
 				break
 			}
 			i += skip
-			if h, ok := decodeFrameHeader(chunk[i:], markAt(s.number, offset+i), s.salt); ok {
+			if h, ok := decodeFrameHeader(chunk[i:], locationAt(s.number, offset+i), s.salt); ok {
 				furthest = max(furthest, h.synced)
 			}
 		}
 		offset += len(chunk) - frameHeaderBytes + 1
 	}
-}
-
-// syncFile syncs a file through a handle of its own.
-func syncFile(fsys vfs.FS, path string) error {
-	f, err := fsys.OpenReadWrite(path, writeCategory)
-	return syncAndClose(path, f, err)
-}
-
-// SyncDir makes the names in a folder durable.
-func SyncDir(fsys vfs.FS, path string) error {
-	f, err := fsys.OpenDir(path)
-	return syncAndClose(path, f, err)
-}
-
-func syncAndClose(path string, f vfs.File, err error) error {
-	if err == nil {
-		err = errors.Join(f.Sync(), f.Close())
-	}
-	if err != nil {
-		return fmt.Errorf("syncing %s: %w", path, err)
-	}
-	return nil
 }

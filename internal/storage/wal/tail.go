@@ -1,27 +1,30 @@
 package wal
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/millrace/millrace/internal/storage/files"
 )
 
 // copyName is the name of a segment's copy until that is complete.
 const copyName = "SEGMENT.copy"
 
-// persistTail puts on disk the recovered frames that nothing vouches for, which may
+// persistTail puts on disk the recovered frames that are not known to be synced, which may
 // have been read from the page cache only.
 //
 // A sync would not do. After one has failed, Linux keeps the pages but marks them
 // clean, so the next succeeds without writing them. Nor may they be written again in
 // place, where a torn write could harm a confirmed frame. So their segments are copied.
 func (r *Reader) persistTail() error {
-	if r.vouched >= r.end {
+	if r.knownSynced >= r.end {
 		return nil
 	}
 	tail := manifest{synced: r.end}
 	for _, s := range r.segments {
-		if s.number < r.vouched.segment() {
+		if s.number < r.knownSynced.segment() {
 			continue
 		}
 		if err := r.replaceWithCopy(r.path(s.number)); err != nil {
@@ -29,7 +32,7 @@ func (r *Reader) persistTail() error {
 		}
 		tail.segments = append(tail.segments, s.number)
 	}
-	if err := SyncDir(r.fs, r.dir); err != nil {
+	if err := files.SyncDir(r.fs, r.dir); err != nil {
 		return err
 	}
 	// The kernel may have dropped such pages since they were first read.
@@ -45,12 +48,8 @@ func (d folder) replaceWithCopy(path string) error {
 	draft := d.fs.PathJoin(d.dir, copyName)
 	file, err := d.fs.Create(draft, writeCategory)
 	if err == nil {
-		// The wrappers keep the kernel from copying, which may share the blocks on disk.
-		_, err = io.CopyBuffer(struct{ io.Writer }{file}, struct{ io.Reader }{original}, make([]byte, readAheadBytes))
-		if err == nil {
-			err = file.Sync()
-		}
-		err = errors.Join(err, file.Close())
+		// Hiding the original's other methods makes the bytes pass through this process.
+		err = files.WriteAndClose(file, bufio.NewReaderSize(struct{ io.Reader }{original}, readAheadBytes))
 	}
 	if err := errors.Join(err, original.Close()); err != nil {
 		_ = d.fs.Remove(draft) // the next start replaces it, but its space may be needed now

@@ -24,6 +24,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/storage/files"
 )
 
 const (
@@ -65,14 +67,14 @@ type Options struct {
 // A Log is a Reader that can also be written. It is not safe for concurrent use.
 type Log struct {
 	*Reader
-	out    frameWriter
-	keeper *keeper
+	out       frameWriter
+	allocator *allocator
 
 	// syncer syncs what was appended without waiting, in order.
 	syncer     *worker
 	syncerBusy bool          // it has had a job since it was last waited for
 	syncing    atomic.Bool   // a StartSync is under way
-	synced     atomic.Uint64 // the mark up to which the log is on disk
+	synced     atomic.Uint64 // the location up to which the log is on disk
 	syncTimer  syncTimer
 	failure    failure
 	closed     bool
@@ -93,12 +95,12 @@ func Open(opts Options) (*Log, error) {
 	}
 	l := &Log{Reader: r}
 	l.synced.Store(uint64(r.end))
-	if l.keeper, err = startKeeper(r, opts.SegmentBytes, &l.failure); err != nil {
+	if l.allocator, err = startAllocator(r, opts.SegmentBytes, &l.failure); err != nil {
 		return nil, err
 	}
 	l.syncer = startWorker(&l.failure)
-	l.out.buf = newWriteBuffer(l.keeper.fullSize)
-	l.keeper.prepare(r.end)
+	l.out.buf = newWriteBuffer(l.allocator.fullSize)
+	l.allocator.prepare(r.end)
 	if err := l.rotate(); err != nil {
 		return nil, errors.Join(err, l.release())
 	}
@@ -191,7 +193,7 @@ func (l *Log) write(f frame, direct bool) error {
 			return err
 		}
 	}
-	at, err := l.out.write(f, l.end, l.syncedMark(), direct)
+	at, err := l.out.write(f, l.end, l.syncedTo(), direct)
 	if err != nil {
 		return l.failure.set(fmt.Errorf("writing %s: %w", l.out.segment.path, err))
 	}
@@ -199,15 +201,15 @@ func (l *Log) write(f frame, direct bool) error {
 	return nil
 }
 
-// rotate moves on to the segment that the keeper has prepared.
+// rotate moves on to the segment that the allocator has prepared.
 func (l *Log) rotate() error {
-	next, err := l.keeper.take()
+	next, err := l.allocator.take()
 	if err != nil {
 		return err
 	}
 	old, end := l.out.segment, l.end
 	l.out.start(next)
-	l.keeper.prepare(l.syncedMark())
+	l.allocator.prepare(l.syncedTo())
 	switch {
 	case old == nil:
 	case l.Unsynced():
@@ -244,7 +246,7 @@ func (l *Log) StartSync() {
 	l.syncLater(func() error {
 		defer l.syncing.Store(false)
 		// A vfs.File may not be written and synced at once, so this opens another.
-		return l.syncTo(end, func() error { return syncFile(l.fs, path) })
+		return l.syncTo(end, func() error { return files.Sync(l.fs, path) })
 	})
 }
 
@@ -255,7 +257,7 @@ func (l *Log) syncLater(job func() error) {
 
 // syncTo runs sync, which covers the log up to end, unless anything has failed:
 // a later sync that succeeds says nothing of the data that an earlier one lost.
-func (l *Log) syncTo(end mark, sync func() error) error {
+func (l *Log) syncTo(end location, sync func() error) error {
 	if err := l.Err(); err != nil {
 		return err
 	}
@@ -267,16 +269,16 @@ func (l *Log) syncTo(end mark, sync func() error) error {
 	return nil
 }
 
-func (l *Log) syncedMark() mark { return mark(l.synced.Load()) }
+func (l *Log) syncedTo() location { return location(l.synced.Load()) }
 
 // Unsynced reports whether a power cut could lose anything that was appended.
-func (l *Log) Unsynced() bool { return l.syncedMark() < l.end }
+func (l *Log) Unsynced() bool { return l.syncedTo() < l.end }
 
 // SyncPoint returns a function that reports whether everything appended before
 // this call is on disk.
 func (l *Log) SyncPoint() (reached func() bool) {
 	end := l.end
-	return func() bool { return l.syncedMark() >= end }
+	return func() bool { return l.syncedTo() >= end }
 }
 
 // Err returns the first failure to write or sync, in the background too.
@@ -288,12 +290,12 @@ func (l *Log) Err() error { return l.failure.get() }
 func (l *Log) Drop(index uint64) {
 	index = min(index, l.Last().Index)
 	l.dropThrough(index)
-	synced := l.syncedMark()
+	synced := l.syncedTo()
 	for i, s := range slices.Backward(l.segments) {
 		// The oldest segment kept must have a frame on disk to carry the state.
 		if i > 0 && s.after <= index && s.number <= synced.segment() {
 			l.segments = slices.Delete(l.segments, 0, i)
-			l.keeper.retireBefore(s.number, synced)
+			l.allocator.retireBefore(s.number, synced)
 			return
 		}
 	}
@@ -307,7 +309,7 @@ func (l *Log) Close() error {
 	}
 	l.closed = true
 	if l.Sync() == nil {
-		l.keeper.recordSynced(l.end)
+		l.allocator.recordSynced(l.end)
 	}
 	err := l.release()
 	return errors.Join(l.Err(), err)
@@ -315,7 +317,7 @@ func (l *Log) Close() error {
 
 func (l *Log) release() error {
 	l.syncer.stop()
-	err := l.keeper.stop()
+	err := l.allocator.stop()
 	if l.out.segment != nil {
 		err = errors.Join(err, l.out.segment.file.Close())
 	}

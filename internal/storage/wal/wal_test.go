@@ -187,7 +187,7 @@ func TestSegmentsAreRecycledAndSparesBounded(t *testing.T) {
 		appendData(t, l, nil)
 	}
 	l.Drop(200)
-	l.keeper.worker.wait()
+	l.allocator.worker.wait()
 	files, err := l.listSegments()
 	must.Succeed(t, err)
 	if want := 2 + maxSpares; len(files) != want {
@@ -209,7 +209,7 @@ func TestCommitIsOneWriteAndOneSync(t *testing.T) {
 	disk := faultfs.New()
 	l := open(t, disk)
 	defer l.Close()
-	l.keeper.worker.wait()
+	l.allocator.worker.wait()
 	var verbs []faultfs.Verb
 	disk.Intercept(func(op faultfs.Op) error { verbs = append(verbs, op.Verb); return nil })
 	appendData(t, l, make([]byte, 3*blockBytes))

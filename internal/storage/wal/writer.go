@@ -65,10 +65,10 @@ func (w *frameWriter) fits(size int) bool {
 }
 
 // write writes the staged frame and returns where it begins.
-func (w *frameWriter) write(f frame, previous, synced mark, direct bool) (mark, error) {
+func (w *frameWriter) write(f frame, previous, synced location, direct bool) (location, error) {
 	h := frameHeader{
 		salt:         w.segment.salt,
-		at:           markAt(w.segment.number, w.offset+w.filled),
+		at:           locationAt(w.segment.number, w.offset+w.filled),
 		previous:     previous,
 		synced:       synced,
 		bodyBytes:    uint32(len(w.outline.Buf)),

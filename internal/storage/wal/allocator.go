@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/millrace/millrace/internal/storage/files"
 )
 
 const (
@@ -16,9 +18,9 @@ const (
 	maxSpares = 4
 )
 
-// A keeper does the file system work that must not hold up commits: it keeps
+// An allocator does the file system work that must not hold up commits: it keeps
 // one segment ready, recycles dropped ones and maintains the manifest.
-type keeper struct {
+type allocator struct {
 	folder
 	fullSize int
 	worker   *worker
@@ -33,13 +35,13 @@ type keeper struct {
 	nextSize   int
 }
 
-// startKeeper takes charge of the files of a recovered log.
-func startKeeper(r *Reader, segmentBytes int, f *failure) (*keeper, error) {
-	files, err := r.listSegments()
+// startAllocator takes charge of the files of a recovered log.
+func startAllocator(r *Reader, segmentBytes int, f *failure) (*allocator, error) {
+	numbers, err := r.listSegments()
 	if err != nil {
 		return nil, err
 	}
-	k := &keeper{folder: r.folder, failure: f, ready: make(chan *openSegment, 1)}
+	k := &allocator{folder: r.folder, failure: f, ready: make(chan *openSegment, 1)}
 	k.fullSize = max(roundUpToBlock(cmp.Or(segmentBytes, DefaultSegmentBytes)), 2*blockBytes)
 	k.nextSize = min(firstSegmentBytes, k.fullSize)
 	k.manifest.synced = r.end
@@ -47,7 +49,7 @@ func startKeeper(r *Reader, segmentBytes int, f *failure) (*keeper, error) {
 		k.manifest.segments = append(k.manifest.segments, s.number)
 	}
 	var unused []uint32
-	for _, number := range files {
+	for _, number := range numbers {
 		k.lastNumber = number
 		if !slices.Contains(k.manifest.segments, number) {
 			unused = append(unused, number)
@@ -63,7 +65,7 @@ func startKeeper(r *Reader, segmentBytes int, f *failure) (*keeper, error) {
 }
 
 // change runs job in the background, unless the log has failed.
-func (k *keeper) change(synced mark, job func() error) {
+func (k *allocator) change(synced location, job func() error) {
 	k.worker.do(func() error {
 		if err := k.failure.get(); err != nil {
 			return err
@@ -74,7 +76,7 @@ func (k *keeper) change(synced mark, job func() error) {
 }
 
 // prepare gets a segment ready for the next call of take.
-func (k *keeper) prepare(synced mark) {
+func (k *allocator) prepare(synced location) {
 	var next *openSegment
 	k.change(synced, func() (err error) {
 		next, err = k.addSegment()
@@ -84,14 +86,14 @@ func (k *keeper) prepare(synced mark) {
 }
 
 // take returns the prepared segment, waiting for it if need be.
-func (k *keeper) take() (*openSegment, error) {
+func (k *allocator) take() (*openSegment, error) {
 	if s := <-k.ready; s != nil {
 		return s, nil
 	}
 	return nil, k.failure.get()
 }
 
-func (k *keeper) addSegment() (*openSegment, error) {
+func (k *allocator) addSegment() (*openSegment, error) {
 	k.lastNumber++
 	s := &openSegment{path: k.path(k.lastNumber)}
 	written, err := k.reuseSpare(s.path)
@@ -106,7 +108,7 @@ func (k *keeper) addSegment() (*openSegment, error) {
 
 	// The file's name must be on disk before a manifest that lists it can be.
 	if err = s.format(written); err == nil {
-		err = SyncDir(k.fs, k.dir)
+		err = files.SyncDir(k.fs, k.dir)
 	}
 	if err == nil {
 		k.manifest.segments = append(k.manifest.segments, s.number)
@@ -120,7 +122,7 @@ func (k *keeper) addSegment() (*openSegment, error) {
 
 // reuseSpare moves a spare, if there is one, to path. It returns how many bytes
 // there have been written before.
-func (k *keeper) reuseSpare(path string) (int, error) {
+func (k *allocator) reuseSpare(path string) (int, error) {
 	if len(k.spares) == 0 {
 		return 0, nil
 	}
@@ -136,7 +138,7 @@ func (k *keeper) reuseSpare(path string) (int, error) {
 }
 
 // retireBefore takes the segments older than first out of the log.
-func (k *keeper) retireBefore(first uint32, synced mark) {
+func (k *allocator) retireBefore(first uint32, synced location) {
 	k.change(synced, func() error {
 		listed := k.manifest.segments
 		n := slices.Index(listed, first)
@@ -147,7 +149,7 @@ func (k *keeper) retireBefore(first uint32, synced mark) {
 
 // retire writes the manifest, which no longer lists these segments, and then
 // keeps them as spares or removes them. It keeps none after lastReusable.
-func (k *keeper) retire(segments []uint32, lastReusable uint32) error {
+func (k *allocator) retire(segments []uint32, lastReusable uint32) error {
 	if len(segments) == 0 {
 		return nil
 	}
@@ -172,12 +174,12 @@ func (k *keeper) retire(segments []uint32, lastReusable uint32) error {
 }
 
 // recordSynced notes in the manifest how far the log is on disk.
-func (k *keeper) recordSynced(synced mark) {
+func (k *allocator) recordSynced(synced location) {
 	k.change(synced, func() error { return k.writeManifest(k.manifest) })
 }
 
 // stop finishes the work in hand and closes the segment that was not taken.
-func (k *keeper) stop() error {
+func (k *allocator) stop() error {
 	k.worker.stop()
 	close(k.ready)
 	if s := <-k.ready; s != nil {

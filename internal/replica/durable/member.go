@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/millrace/millrace/internal/replica/consensus"
 )
@@ -20,7 +21,7 @@ const (
 
 var errReplaced = errors.New("the data was replaced meanwhile")
 
-// Node returns the member of the Raft group, for its messages and membership.
+// Node returns the Raft node, for its messages and membership.
 // Proposing and driving are Commit's.
 func (s *State) Node() *consensus.Node { return s.node }
 
@@ -28,7 +29,7 @@ func (s *State) Node() *consensus.Node { return s.node }
 func (s *State) RequireLeadership() { s.mustConfirm = true }
 
 // Readable reports whether the keyspace is the leader's, or a state that the
-// group has committed. A rebuild's first steps are not: they would take back what
+// cluster has committed. A rebuild's first steps are not: they would take back what
 // clients have seen, and bring back users and passwords that are gone.
 func (s *State) Readable() bool {
 	n := s.node
@@ -40,31 +41,31 @@ func (s *State) Readable() bool {
 func (s *State) rebuild() error {
 	s.logger.Info("rebuilding the data without the changes that were not confirmed")
 	for s.running != nil && s.running.phase == applying {
-		if err := s.finishPhase(s.running.began, <-s.running.results); err != nil {
+		if err := s.finishPhase(time.Now(), <-s.running.results); err != nil {
 			return err
 		}
 	}
 	if s.running != nil && s.running.phase < applying {
 		s.saves, s.running = append(s.saves, s.running.saves...), nil
 	}
-	position, err := s.loadCheckpoint()
+	metadata, err := s.loadCheckpoint()
 	if err != nil {
 		return err
 	}
-	s.cut.index, s.cut.effects, s.flushed.effects, s.behind = position.Index, 0, 0, false
-	s.unflushed = s.running == nil && position.Index > s.flushed.index
-	s.node.Rewind(position)
+	s.cut.index, s.cut.effects, s.flushed.effects, s.behind = metadata.Index, 0, 0, false
+	s.unflushed = s.running == nil && metadata.Index > s.flushed.index
+	s.node.Rewind(metadata)
 	return nil
 }
 
 // loadCheckpoint makes a new keyspace of what the store holds.
 func (s *State) loadCheckpoint() (consensus.Metadata, error) {
-	position, err := storedMetadata(s.store)
+	metadata, err := storedMetadata(s.store)
 	if err != nil {
-		return position, err
+		return metadata, err
 	}
 	s.keyspace, s.replaced = newKeyspace(s.store, s.config), true
-	return position, loadRecords(s.keyspace, s.store)
+	return metadata, loadRecords(s.keyspace, s.store)
 }
 
 // KeepLog asks for the log after index to be kept for a peer, as far as that is
@@ -83,7 +84,7 @@ func (s *State) trimLog() {
 	}
 	n := 0
 	for _, m := range s.kept {
-		if after := s.node.LogBytes() - m.logBytes; after < limit && (after < spare || m.index > s.neededAfter) {
+		if after := s.node.Log().Written() - m.logBytes; after < limit && (after < spare || m.index > s.neededAfter) {
 			break
 		}
 		n++

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/storage/files"
 )
 
 // guardedFS stands between Pebble and the disk.
@@ -22,32 +24,27 @@ type guardedFS struct {
 	health *health
 }
 
-// scarce reports whether err is a shortage that can pass.
-func scarce(err error) bool {
+// isShortage reports whether err is a shortage that can pass.
+func isShortage(err error) bool {
 	return vfs.IsNoSpaceError(err) || errors.Is(err, syscall.EDQUOT) ||
 		errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
-// once runs a change that must succeed, unless the store has failed.
-func (h *health) once(verb, name string, change func() error) {
+// attempt runs a change that must succeed, unless the store has failed.
+func (h *health) attempt(verb, name string, change func() error) {
 	if h.err() != nil {
 		return
 	}
-	err := change()
-	// A signal loses no data. Package os repeats its calls likewise, but vfs does not.
-	for errors.Is(err, syscall.EINTR) {
-		err = change()
-	}
-	if err != nil {
+	if err := files.RetryInterrupted(change); err != nil {
 		h.fail(fmt.Errorf("%s %s: %w", verb, name, err))
 	}
 }
 
-// insist is once for a change that may be repeated until a shortage has passed.
-func (h *health) insist(verb, name string, change func() error) {
-	h.once(verb, name, func() error {
+// retry is attempt for a change that may be repeated until a shortage has passed.
+func (h *health) retry(verb, name string, change func() error) {
+	h.attempt(verb, name, func() error {
 		err := change()
-		for scarce(err) && h.patient.Load() && h.err() == nil {
+		for isShortage(err) && h.waitsForSpace.Load() && h.err() == nil {
 			h.stall(err)
 			time.Sleep(retryPause)
 			err = change()
@@ -69,7 +66,7 @@ func (g guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 		g.syncNamesBeside(name)
 	}
 	file := vfs.NewMemFile(nil) // stands in once changes are discarded
-	g.health.insist("create", name, func() error {
+	g.health.retry("create", name, func() error {
 		created, err := g.FS.Create(name, category)
 		if err == nil {
 			file = created
@@ -100,7 +97,7 @@ func (g guardedFS) OpenDir(name string) (vfs.File, error) {
 }
 
 func (g guardedFS) Rename(from, to string) error {
-	g.health.once("rename", from, func() error { return g.FS.Rename(from, to) })
+	g.health.attempt("rename", from, func() error { return g.FS.Rename(from, to) })
 	return nil
 }
 
@@ -120,12 +117,12 @@ func (g guardedFS) Remove(name string) error {
 func (g guardedFS) syncNamesBeside(marker string) {
 	name := g.PathDir(marker)
 	var dir vfs.File
-	g.health.insist("open", name, func() (err error) {
+	g.health.retry("open", name, func() (err error) {
 		dir, err = g.FS.OpenDir(name)
 		return err
 	})
 	if dir != nil {
-		g.health.once("sync", name, dir.Sync)
+		g.health.attempt("sync", name, dir.Sync)
 		_ = dir.Close() // nothing was written through it
 	}
 }
@@ -139,12 +136,12 @@ type guardedFile struct {
 }
 
 func (f guardedFile) Write(p []byte) (written int, refusal error) {
-	f.health.insist("write", f.name, func() error {
+	f.health.retry("write", f.name, func() error {
 		n, err := f.File.Write(p[written:])
 		written += n
 		// Pebble does give up a table cleanly. A compaction that waited instead
 		// would hold on to the very space that everything else needs.
-		if scarce(err) && f.health.patient.Load() && strings.HasSuffix(f.name, ".sst") {
+		if isShortage(err) && f.health.waitsForSpace.Load() && strings.HasSuffix(f.name, ".sst") {
 			refusal = err
 			return nil
 		}
@@ -157,19 +154,36 @@ func (f guardedFile) Write(p []byte) (written int, refusal error) {
 }
 
 func (f guardedFile) Sync() error {
-	f.health.once("sync", f.name, f.File.Sync)
+	f.health.attempt("sync", f.name, f.File.Sync)
 	return nil
 }
 
 func (f guardedFile) SyncData() error {
-	f.health.once("sync", f.name, f.File.SyncData)
+	f.health.attempt("sync", f.name, f.File.SyncData)
 	return nil
 }
 
 func (f guardedFile) SyncTo(length int64) (fullSync bool, _ error) {
-	f.health.once("sync", f.name, func() (err error) {
+	f.health.attempt("sync", f.name, func() (err error) {
 		fullSync, err = f.File.SyncTo(length)
 		return err
 	})
 	return fullSync, nil
+}
+
+// pebbleLogger routes Pebble's messages.
+type pebbleLogger struct{ *health }
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.logger.Debug(fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.logger.Error(fmt.Sprintf(format, args...))
+}
+
+// Fatalf returns, so that the server can stop with an error in place of an exit
+// from inside a library. guardedFS makes that safe.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.fail(fmt.Errorf(format, args...))
 }

@@ -13,14 +13,14 @@ import (
 // LoneID is the ID of a server that has never joined another.
 const LoneID = 1
 
-// A Metadata is where a checkpoint stands in the log. The zero value is the start.
+// Metadata names the last log entry in a checkpoint. The zero value is the start.
 type Metadata struct {
 	Index, Term uint64
-	// Membership is the group as of Index. A backup leaves it empty.
+	// Membership is the cluster as of Index. A backup leaves it empty.
 	Membership
 }
 
-// A Membership is a group and its servers. It is never changed in place.
+// A Membership is a cluster and its servers. It is never changed in place.
 type Membership struct {
 	Cluster string // empty until a lone server gains a peer
 	Members []Member

@@ -23,3 +23,15 @@ func (c *cache) makeRoomFor(batchBytes int) {
 	c.unreserve()
 	c.unreserve = c.Reserve(max(0, maxSpareBytes-batchBytes))
 }
+
+// recycleBuffer offers the last batch's buffer to the next, unless an iterator
+// from before the flush could still be reading it. A small batch lets the
+// buffer go, so a store that falls quiet does not keep it. This relies on Pebble
+// being done with the buffer once the batch is flushed.
+func (s *Store) recycleBuffer() {
+	buffer := s.lent
+	s.lent = nil
+	if s.readers.Load() == 0 && len(buffer) >= memTableBytes && cap(buffer) <= maxSpareBytes {
+		s.spare.Store(&buffer)
+	}
+}

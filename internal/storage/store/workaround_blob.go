@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 
@@ -90,4 +91,29 @@ func (g guardedFS) verifyBlob(name string) error {
 		}
 	}
 	return nil
+}
+
+// paddedFS lists files that are not there, because Pebble panics over a blob file
+// that it did not see when it listed the folder.
+type paddedFS struct {
+	vfs.FS
+	absent []string
+}
+
+func (p paddedFS) List(dir string) ([]string, error) {
+	names, err := p.FS.List(dir)
+	return append(names, p.absent...), err
+}
+
+// checkSize stands in for Pebble's own check at start, which leaves out blob files.
+func (s *Store) checkSize(file listedFile) error {
+	path := s.fs.PathJoin(s.dir, file.name)
+	info, err := s.fs.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return &DamageError{Path: path, Cause: fmt.Errorf("it is missing, and %s lists it", s.Manifest())}
+	case err == nil && info.Size() != file.bytes:
+		return &DamageError{Path: path, Cause: fmt.Errorf("it has %d bytes, not %d", info.Size(), file.bytes)}
+	}
+	return err
 }
