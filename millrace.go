@@ -15,8 +15,8 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 )
 
 // Options configure a [Server]. Exactly one of Dir and Ephemeral must be set.
@@ -41,7 +41,7 @@ type Directive struct {
 
 // A Server is a running server. Any goroutine may call its methods.
 type Server struct {
-	running *boot.Server
+	running *node.Server
 }
 
 // Start opens the data, and returns once the server takes clients.
@@ -62,7 +62,7 @@ func Start(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("millrace: %w", err)
 	}
-	running, err := boot.Start(boot.Options{Config: cfg, Logger: opts.Logger})
+	running, err := node.Start(node.Options{Config: cfg, Logger: opts.Logger})
 	if err != nil {
 		return nil, fmt.Errorf("millrace: %w", err)
 	}

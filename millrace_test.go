@@ -38,7 +38,8 @@ func TestWaitReturnsAfterShutdown(t *testing.T) {
 	defer server.Close()
 	health, err := http.Get("http://" + server.HTTPAddr().String() + "/healthz")
 	must.Succeed(t, err)
-	if must.Succeed(t, health.Body.Close()); health.StatusCode != http.StatusOK {
+	must.Succeed(t, health.Body.Close())
+	if health.StatusCode != http.StatusOK {
 		t.Errorf("/healthz: %s", health.Status)
 	}
 	conn, err := net.Dial("tcp", server.Addr().String())

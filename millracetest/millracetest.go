@@ -20,13 +20,13 @@ import (
 	"time"
 
 	"github.com/millrace/millrace"
-	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 )
 
 // A Server is a running server. Any goroutine may call its methods.
 type Server struct {
-	running *boot.Server
+	running *node.Server
 	clock   *clock
 }
 
@@ -45,7 +45,8 @@ func Start(t testing.TB, directives ...millrace.Directive) *Server {
 	}
 	s := &Server{clock: &clock{start: time.Now()}}
 	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
-	if s.running, err = boot.Start(boot.Options{Config: cfg, Logger: log, Clock: s.clock}); err != nil {
+	s.running, err = node.Start(node.Options{Config: cfg, Logger: log, Clock: s.clock})
+	if err != nil {
 		t.Fatalf("millracetest: %v", err)
 	}
 	t.Cleanup(func() {

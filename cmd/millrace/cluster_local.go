@@ -62,7 +62,8 @@ func (c *localCluster) run(ctx context.Context) (err error) {
 		return fmt.Errorf("--port must be between 1 and %d", highest)
 	}
 	if c.dir == "" {
-		if c.dir, err = os.MkdirTemp("", "millrace-local-"); err != nil {
+		c.dir, err = os.MkdirTemp("", "millrace-local-")
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(c.dir)) }()
@@ -116,7 +117,8 @@ func (c *localCluster) keepRunning(ctx context.Context, port int) error {
 			return err
 		}
 		c.out.Printf("%s is process %d, with Sentinel on port %d", localAddress(port), cmd.Process.Pid, port+sentinelOffset)
-		if _ = cmd.Wait(); complaint.Len() > 0 { // the message says more than the exit status
+		_ = cmd.Wait()
+		if complaint.Len() > 0 { // the message says more than the exit status
 			return fmt.Errorf("the server on port %d failed: %s", port, strings.TrimSpace(complaint.String()))
 		}
 		select {

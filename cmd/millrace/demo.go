@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 	"github.com/millrace/millrace/internal/tool/demo"
 )
 
@@ -46,7 +46,7 @@ and the console, until Ctrl-C.`,
 func runDemo(ctx context.Context, cfg *config.Config, out io.Writer) error {
 	ctx, stop := untilInterrupted(ctx)
 	defer stop()
-	srv, err := boot.Start(boot.Options{Config: cfg})
+	srv, err := node.Start(node.Options{Config: cfg})
 	if err != nil {
 		return err
 	}

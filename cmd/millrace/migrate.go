@@ -45,7 +45,8 @@ Either everything is imported or nothing is.`,
 				Origin:   migrate.OriginByCommand(from, cfg),
 				Progress: func(done, total int64) { bar.show("importing", done, total) },
 			}.Run(ctx)
-			if bar.clear(); err != nil {
+			bar.clear()
+			if err != nil {
 				return fmt.Errorf("nothing was imported: %w", err)
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "imported %d keys from %s into %s\n", keys, from, folder)

@@ -17,8 +17,8 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
-	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 	"github.com/millrace/millrace/internal/system/process"
 )
 
@@ -106,7 +106,7 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready f
 
 	tuneRuntime(log)
 
-	srv, err := boot.Start(boot.Options{Config: cfg, Logger: log})
+	srv, err := node.Start(node.Options{Config: cfg, Logger: log})
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,8 @@ func (o *targetOptions) completeTarget() error {
 		if err != nil {
 			return err
 		}
-		if o.target.TLS.RootCAs = x509.NewCertPool(); !o.target.TLS.RootCAs.AppendCertsFromPEM(pem) {
+		o.target.TLS.RootCAs = x509.NewCertPool()
+		if !o.target.TLS.RootCAs.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("%s holds no certificate", o.caFile)
 		}
 	}

@@ -21,7 +21,7 @@ func TestNoCommandOvertakesAWaiterThatAFullTurnLeft(t *testing.T) {
 	} {
 		t.Run(line, func(t *testing.T) {
 			r := newRig(newMemoryStore(), 0)
-			r.engine.config.MaxWriteSize = 8 << 10
+			r.engine.Config.MaxWriteSize = 8 << 10
 			waiter, pusher := r.connect(), r.connect()
 			waiter.do("BLPOP q 1")
 			pusher.do("MULTI", "SET large "+strings.Repeat("x", 2<<10), "RPUSH q job", "EXEC")
@@ -42,7 +42,7 @@ func TestAWaitingCommandWritesNothingWhileWritesAreHeld(t *testing.T) {
 		"pause": func(r *rig, on bool) {
 			r.connect().do(map[bool]string{true: "CLIENT PAUSE 3600000 WRITE", false: "CLIENT UNPAUSE"}[on])
 		},
-		"handover": func(r *rig, on bool) { r.engine.SetStanding(replica.Status{HandingOver: on}) },
+		"handover": func(r *rig, on bool) { r.engine.SetStatus(replica.Status{HandingOver: on}) },
 	}
 	for name, hold := range holds {
 		for _, test := range []struct{ way, line, reply string }{
@@ -52,10 +52,11 @@ func TestAWaitingCommandWritesNothingWhileWritesAreHeld(t *testing.T) {
 			t.Run(name+"/"+test.way, func(t *testing.T) {
 				r := newRig(store, 0)
 				waiter := r.connect()
-				if waiter.send(strings.Fields(test.line)...); test.way == "timer" {
+				waiter.send(strings.Fields(test.line)...)
+				if test.way == "timer" {
 					r.finishJobs()
 				}
-				r.engine.keyspace.TakeEffects()
+				r.engine.Keyspace().TakeEffects()
 				hold(r, true)
 				if logged := r.pass(time.Second); logged > 0 || !waiter.Waiting() {
 					t.Fatalf("it logged %d bytes, and replied %q", logged, waiter.receive())
@@ -70,16 +71,16 @@ func TestAWaitingCommandWritesNothingWhileWritesAreHeld(t *testing.T) {
 
 func TestAHandoverHoldsAWaiterThatAFullTurnLeft(t *testing.T) {
 	r := newRig(newMemoryStore(), 0)
-	r.engine.config.MaxWriteSize = 8 << 10
+	r.engine.Config.MaxWriteSize = 8 << 10
 	waiter := r.connect()
 	waiter.do("BLPOP q 0")
 	r.connect().do("MULTI", "SET large "+strings.Repeat("x", 2<<10), "RPUSH q job", "EXEC")
-	r.engine.keyspace.TakeEffects()
-	r.engine.SetStanding(replica.Status{HandingOver: true})
+	r.engine.Keyspace().TakeEffects()
+	r.engine.SetStatus(replica.Status{HandingOver: true})
 	if logged := r.pass(0); logged > 0 {
 		t.Errorf("it logged %d bytes", logged)
 	}
-	r.engine.SetStanding(replica.Status{})
+	r.engine.SetStatus(replica.Status{})
 	wantReply(t, r.connect().send("LLEN", "q"), "0")
 	wantReply(t, waiter, "q job")
 }

@@ -1,191 +1,95 @@
+// Package command puts the families of commands, which are its subpackages, into an engine.
 package command
 
 import (
-	"iter"
+	"crypto/rand"
+	"encoding/hex"
+	"log/slog"
+	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/redis/acl"
-	"github.com/millrace/millrace/internal/redis/resp"
-	"github.com/millrace/millrace/internal/redis/synopsis"
+	"github.com/millrace/millrace/internal/command/access"
+	"github.com/millrace/millrace/internal/command/channels"
+	"github.com/millrace/millrace/internal/command/connection"
+	"github.com/millrace/millrace/internal/command/entries"
+	"github.com/millrace/millrace/internal/command/hashes"
+	"github.com/millrace/millrace/internal/command/introspection"
+	"github.com/millrace/millrace/internal/command/keys"
+	"github.com/millrace/millrace/internal/command/lists"
+	"github.com/millrace/millrace/internal/command/queue"
+	"github.com/millrace/millrace/internal/command/replication"
+	"github.com/millrace/millrace/internal/command/scripting"
+	"github.com/millrace/millrace/internal/command/server"
+	"github.com/millrace/millrace/internal/command/sets"
+	"github.com/millrace/millrace/internal/command/streams"
+	"github.com/millrace/millrace/internal/command/strings"
+	"github.com/millrace/millrace/internal/command/zsets"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/engine/pubsub"
+	"github.com/millrace/millrace/internal/engine/users"
+	"github.com/millrace/millrace/internal/lua"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
-// A Command is one row of the command table, from which dispatch, access
-// control, COMMAND and the compatibility page all derive.
-type Command struct {
-	Name        string // in lower case
-	Arity       int    // counts the name; -n means at least n
-	Flags       Flags
-	Keys        []KeySpec
-	Syntax      string // of the arguments, as Redis's documentation writes them
-	Summary     string
-	Subcommands []Command
-	// Categories are those that the flags do not imply. Left empty, they are
-	// the family's.
-	Categories acl.Categories
-
-	run func(*Call) error
-
-	// The table fills in the rest.
-	FullName  string // "xgroup|create"
-	Group     string
-	id        int // dense, for sets of commands
-	parent    *Command
-	locality  locality
-	stats     commandStats
-	arguments []synopsis.Argument // from Syntax, once COMMAND DOCS has asked
+// A Host is a shard, in each of the roles that its commands know it by.
+type Host interface {
+	engine.Host
+	scripting.Host
+	server.Host
+	replication.Host
 }
 
-type commandStats struct {
-	calls, rejected, failed int64
-	elapsed                 time.Duration
+// Shared is what the engines of one process have in common.
+type Shared struct {
+	engine.Shared
+	Scripts *lua.Cache
 }
 
-// Flags are a command's properties, as Redis names them.
-type Flags uint32
-
-// The flags, in the order in which COMMAND lists them. It hides the last two.
-const (
-	Write Flags = 1 << iota
-	ReadOnly
-	DenyOOM // adds data, so it is refused when memory or disk is short
-	Admin
-	PubSub
-	NoScript
-	Blocking
-	Loading
-	Stale
-	SkipMonitor
-	SkipSlowlog
-	Fast
-	NoAuth
-	NoMandatoryKeys
-	NoAsyncLoading
-	NoMulti
-	MovableKeys
-	AllowBusy
-	MayWrite  // runs other commands, or publishes
-	Immediate // runs at once in a transaction, instead of being queued
-)
-
-// The flags that most commands about a connection, or about the server, share.
-const (
-	clientFlags = NoScript | Loading | Stale
-	adminFlags  = Admin | clientFlags
-)
-
-func (c *Command) has(flags Flags) bool { return c.Flags&flags != 0 }
-
-func (c *Command) accepts(argc int) bool { return argc == c.Arity || (c.Arity < 0 && argc >= -c.Arity) }
-
-// KeyFlags say what a command does with a key.
-type KeyFlags uint16
-
-// The key flags, in the order in which COMMAND lists them.
-const (
-	KeyRO KeyFlags = 1 << iota
-	KeyRW
-	KeyOW
-	KeyRM
-	KeyAccess // the reply reveals its data
-	KeyUpdate
-	KeyInsert
-	KeyDelete
-	KeyNotKey // a shard channel
-	KeyIncomplete
-	KeyVariableFlags
-)
-
-// What many commands do to a key: remove and return its data, or change and reveal it.
-const (
-	keyPopped = KeyRW | KeyAccess | KeyDelete
-	keyEdited = KeyRW | KeyAccess | KeyUpdate
-)
-
-// A KeySpec says where some of a command's keys are, as Redis's key
-// specifications do.
-type KeySpec struct {
-	Flags KeyFlags
-
-	// The search begins at Index, or just after the first Keyword from Index on.
-	// An Index of 0 stands for keys whose place is not known in advance.
-	Index   int
-	Keyword string
-
-	// If Counted, that argument is the number of keys that follow it. Otherwise
-	// the last key is Last arguments further on, or counted from the end if
-	// negative; a Limit of 2 takes only the first half of those.
-	Counted           bool
-	Last, Step, Limit int
-
-	// find, if set, replaces all that for a command that follows no pattern.
-	find func(args [][]byte, yield func(index int, flags KeyFlags) bool)
+// NewShared returns that of a process that started at a given time. Its Users have yet to be opened.
+func NewShared(cfg *config.Config, log *slog.Logger, startedAt time.Time) Shared {
+	var runID [20]byte         // Redis's has 40 digits too.
+	_, _ = rand.Read(runID[:]) // It never fails.
+	return Shared{Scripts: &lua.Cache{}, Shared: engine.Shared{
+		Config: cfg, Log: log, RunID: hex.EncodeToString(runID[:]), StartedAt: startedAt,
+		Users:  users.NewRegistry(Describe().ForRules(), cfg, log),
+		Broker: &pubsub.Broker{}, SentinelBroker: &pubsub.Broker{},
+	}}
 }
 
-// keyAt is one key. Specs combine with slices.Concat.
-func keyAt(index int, flags KeyFlags) []KeySpec {
-	return []KeySpec{{Flags: flags, Index: index, Step: 1}}
+// An Engine is a shard's engine, with the state that its families keep.
+type Engine struct {
+	*engine.Engine
+	replication *replication.Commands
+	scripts     *scripting.Runner
 }
 
-// keysFrom is every step-th argument from index to last, which is negative and
-// counts from the end.
-func keysFrom(index, last, step int, flags KeyFlags) []KeySpec {
-	return []KeySpec{{Flags: flags, Index: index, Last: last, Step: step}}
+// NewEngine returns one that runs every command against data.
+func NewEngine(shared Shared, data *keyspace.Keyspace, host Host) *Engine {
+	e := &Engine{replication: replication.New(host), scripts: scripting.NewRunner(host, shared.Scripts)}
+	e.Engine = engine.New(shared.Shared, e.table(host), data, host)
+	return e
 }
 
-// countedKeys is the keys that follow their count, which is at index.
-func countedKeys(index int, flags KeyFlags) []KeySpec {
-	return []KeySpec{{Flags: flags, Index: index, Counted: true, Step: 1}}
+// Describe returns a table of every command, which can be read but not run.
+func Describe() *engine.Table { return new(Engine).table(nil) }
+
+// table lists the families in the order in which ACL CAT and COMMAND LIST show them.
+func (e *Engine) table(host server.Host) *engine.Table {
+	streamCall := &entries.Call{}
+	return engine.NewTable(slices.Concat(
+		[]engine.Family{connection.Family, introspection.Family, server.Family(host, e.replication.Report), access.Family},
+		keys.Families,
+		strings.Families,
+		[]engine.Family{lists.Family, hashes.Family, sets.Family, zsets.Family},
+		e.replication.Families(),
+		[]engine.Family{channels.Family, engine.Transactions, e.scripts.Family(), streams.Family(streamCall), queue.Family(streamCall)},
+	)...)
 }
 
-// firstKeyVarying is the key of a command that does at most widest with it, and
-// exactly what flagsFor says of its arguments.
-func firstKeyVarying(widest KeyFlags, flagsFor func(args [][]byte) KeyFlags) []KeySpec {
-	keys := keyAt(1, widest|KeyVariableFlags)
-	keys[0].find = func(args [][]byte, yield func(int, KeyFlags) bool) { yield(1, flagsFor(args)) }
-	return keys
-}
-
-// keyIndexes yields the position of each key in args, and what is done with it.
-func (c *Command) keyIndexes(args [][]byte) iter.Seq2[int, KeyFlags] {
-	return func(yield func(int, KeyFlags) bool) {
-		for i := range c.Keys {
-			spec := &c.Keys[i]
-			if spec.find != nil {
-				spec.find(args, yield)
-				return
-			}
-			for index, last := spec.bounds(args); index <= last; index += spec.Step {
-				if !yield(index, spec.Flags) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// bounds returns the first and last key, or first > last if there is none.
-func (k *KeySpec) bounds(args [][]byte) (first, last int) {
-	first = k.Index
-	if k.Keyword != "" {
-		for first < len(args) && !is(args[first], k.Keyword) {
-			first++
-		}
-		first++
-	}
-	switch {
-	case first == 0 || first >= len(args):
-		return 1, 0
-	case k.Counted:
-		n, ok := resp.ParseInt(args[first])
-		if !ok || n <= 0 || n > int64(len(args)) {
-			return 1, 0
-		}
-		first++
-		last = first + (int(n)-1)*k.Step
-	case k.Last >= 0:
-		last = first + k.Last
-	default:
-		last = first + (len(args)-first)/max(k.Limit, 1) + k.Last
-	}
-	return first, min(last, len(args)-1)
+// SetStatus tells the engine, and the clients of the Sentinel port, of a change of role or leader.
+func (e *Engine) SetStatus(next replica.Status) {
+	e.Engine.SetStatus(next)
+	e.replication.NoteLeader(e.Engine)
 }

@@ -6,13 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/redis/synopsis"
 	"github.com/millrace/millrace/internal/testkit/doctest"
 )
 
 func TestDocs(t *testing.T) {
 	groups := map[string][]string{}
-	for _, c := range NewTable().Commands() {
+	for _, c := range Describe().Top {
 		entry := doctest.Code(strings.ToUpper(c.Name))
 		var subcommands []string
 		for _, sub := range c.Subcommands {
@@ -39,7 +40,7 @@ func leastWords(arguments ...synopsis.Argument) int {
 		if a.Optional {
 			continue
 		}
-		words += countTrue(a.Token != "", a.Kind == synopsis.Value)
+		words += resp.CountTrue(a.Token != "", a.Kind == synopsis.Value)
 		if a.Kind == synopsis.OneOf {
 			words += leastWords(slices.MinFunc(a.Parts, func(x, y synopsis.Argument) int { return leastWords(x) - leastWords(y) }))
 		} else {
@@ -50,15 +51,15 @@ func leastWords(arguments ...synopsis.Argument) int {
 }
 
 func TestEveryCommandHasHelpThatFitsItsArity(t *testing.T) {
-	for _, c := range NewTable().all {
+	for _, c := range Describe().All {
 		arguments, err := synopsis.Parse(c.Syntax)
-		words := 1 + countTrue(c.parent != nil) + leastWords(arguments...)
+		words := 1 + strings.Count(c.FullName, "|") + leastWords(arguments...)
 		switch {
 		case err != nil:
 			t.Errorf("%s %s: %v", c.FullName, c.Syntax, err)
 		case c.Summary == "":
 			t.Errorf("%s has no summary", c.FullName)
-		case len(c.Subcommands) == 0 && c.Group != "cluster" && !c.accepts(words):
+		case len(c.Subcommands) == 0 && c.Group != "cluster" && !c.Accepts(words):
 			t.Errorf("%s %s: the shortest form has %d words, but the arity is %d", c.FullName, c.Syntax, words, c.Arity)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // pending entries, some of them deleted, and dead letters.
 func coldQueues() *memoryStore {
 	r := newRig(newMemoryStore(), 0)
-	r.engine.keyspace.Upgrade()
+	r.engine.Keyspace().Upgrade()
 	c := r.connect()
 	for _, key := range []string{"a", "b"} {
 		for i := 1; i <= 40; i++ {
@@ -101,7 +101,7 @@ func (trial readTrial) run(r *rig, context string, fails func(int, checkpoint.Bl
 	if trial.wake != "" {
 		c.do(trial.line)
 	}
-	r.engine.keyspace.TakeEffects()
+	r.engine.Keyspace().TakeEffects()
 	r.reads, r.fails = nil, fails
 	var reply string
 	switch {
@@ -118,7 +118,7 @@ func (trial readTrial) run(r *rig, context string, fails func(int, checkpoint.Bl
 	case context == "script":
 		reply = c.send(append([]string{"EVAL", "return redis.pcall(unpack(ARGV))", "0"}, strings.Fields(trial.line)...)...).receive()
 	}
-	return outcome{reply, c.cut, len(r.engine.keyspace.TakeEffects()), r.digest()}
+	return outcome{reply, c.cut, len(r.engine.Keyspace().TakeEffects()), r.digest()}
 }
 
 // eachFailure calls try with every way in which a run that makes these reads can be
@@ -198,7 +198,7 @@ func TestRandomCommandsThatCannotReadChangeNothing(t *testing.T) {
 			line := fillIn(lines[random.IntN(len(lines))], random)
 			if reply := c.do(line); strings.HasPrefix(reply, "IOERR") {
 				failures++
-				if r.engine.keyspace.HasEffects() {
+				if r.engine.Keyspace().HasEffects() {
 					t.Fatalf("seed %d: %s gave %s, and logged effects", seed, line, reply)
 				}
 			}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/state/checkpoint"
 	"github.com/millrace/millrace/internal/state/keyspace"
@@ -57,7 +58,8 @@ func newRig(store *memoryStore, cacheBytes int) *rig {
 		must.Do(loader.Load([]byte(key), store.records[key]))
 	}
 	must.Do(loader.Finish())
-	r.engine = NewEngine(k, cfg, r, slog.New(slog.DiscardHandler))
+	r.engine = NewEngine(NewShared(cfg, slog.New(slog.DiscardHandler), r.Now()), k, r)
+	must.Do(r.engine.Users.Open(r.engine))
 	return r
 }
 
@@ -81,7 +83,7 @@ func (r *rig) ReadBlock(key checkpoint.BlockKey) ([]byte, error) {
 
 // checkpoint returns a store with the rig's data, which must have begun empty.
 func (r *rig) checkpoint() *memoryStore {
-	store, k := newMemoryStore(), r.engine.keyspace
+	store, k := newMemoryStore(), r.engine.Keyspace()
 	k.TakeEffects()
 	k.BeginCheckpoint(store)
 	for done := false; !done; {
@@ -103,7 +105,7 @@ func (r *rig) pass(d time.Duration) (logged int) {
 	for more := true; more; more = len(r.jobs) > 0 || r.engine.NextTimer() == 0 {
 		r.finishJobs()
 		r.engine.RunTimers()
-		logged += len(r.engine.keyspace.TakeEffects())
+		logged += len(r.engine.Keyspace().TakeEffects())
 	}
 	return logged
 }
@@ -112,14 +114,14 @@ func (r *rig) pass(d time.Duration) (logged int) {
 func (r *rig) digest() [32]byte {
 	fails, reads := r.fails, r.reads
 	r.fails = nil
-	sum := must.Get(r.engine.keyspace.Digest())
+	sum := must.Get(r.engine.Keyspace().Digest())
 	r.fails, r.reads = fails, reads
 	return sum
 }
 
 // A rigClient is a session with its connection.
 type rigClient struct {
-	*Session
+	*engine.Session
 	rig *rig
 	cut bool // a reply in pieces failed, which closes a connection
 }
@@ -130,9 +132,9 @@ func (r *rig) connect() *rigClient {
 	return c
 }
 
-func (c *rigClient) Wake()          {}
-func (c *rigClient) Kill()          {}
-func (c *rigClient) Info() ConnInfo { return ConnInfo{Local: true} }
+func (c *rigClient) Wake()                 {}
+func (c *rigClient) Kill()                 {}
+func (c *rigClient) Info() engine.ConnInfo { return engine.ConnInfo{Local: true} }
 
 func (c *rigClient) send(args ...string) *rigClient {
 	var request [][]byte
@@ -167,7 +169,10 @@ func (c *rigClient) receive() string {
 		}
 	}
 	output = append(output, c.Out.Buf[sent:]...)
-	c.takeBack(0)
+	for _, section := range c.Sections {
+		section.Source.Close()
+	}
+	c.Out.Buf, c.Sections = nil, nil
 	if c.cut || len(output) == 0 {
 		return ""
 	}

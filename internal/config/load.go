@@ -122,7 +122,8 @@ func (l *loader) applyText(path string, text []byte) error {
 }
 
 func (l *loader) apply(name string, words ...string) error {
-	switch name = strings.ToLower(name); name {
+	name = strings.ToLower(name)
+	switch name {
 	case "include":
 		return l.include(words)
 	case "appendfsync":
@@ -159,7 +160,8 @@ func (l *loader) include(words []string) (err error) {
 		if slices.ContainsFunc(l.reading, func(open string) bool { return sameFile(open, path) }) {
 			return fmt.Errorf("%s includes itself", path)
 		}
-		if l.included++; l.included > maxIncludes {
+		l.included++
+		if l.included > maxIncludes {
 			return fmt.Errorf("more than %d files are included", maxIncludes)
 		}
 		if err := l.readFile(path); err != nil {

@@ -18,7 +18,8 @@ func TestBullMQCompletesEveryConfirmedJobAcrossKills(t *testing.T) {
 	}
 	kills, last := 0, ""
 	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if last = lines.Text(); last == "kill" {
+		last = lines.Text()
+		if last == "kill" {
 			kills++
 			server.Kill()
 			server.Start()

@@ -12,15 +12,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 	"github.com/millrace/millrace/internal/tool/demo"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
 type server struct {
 	*testing.T
-	running *boot.Server
+	running *node.Server
 	conn    *wire.Conn
 	url     string
 }
@@ -36,7 +36,7 @@ func start(t *testing.T, directives ...string) *server {
 	if err != nil {
 		t.Fatal(err)
 	}
-	running, err := boot.Start(boot.Options{Config: cfg})
+	running, err := node.Start(node.Options{Config: cfg})
 	if err != nil {
 		t.Fatal(err)
 	}

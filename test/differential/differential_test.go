@@ -163,7 +163,8 @@ func weighted(g *gen, forms []form) form {
 	var chosen form
 	total := 0
 	for _, f := range forms {
-		if total += f.weight; f.weight > 0 && g.IntN(total) < f.weight {
+		total += f.weight
+		if f.weight > 0 && g.IntN(total) < f.weight {
 			chosen = f
 		}
 	}

@@ -102,7 +102,8 @@ func compareKeyScans(x *exchange) error {
 		for cursor := "0"; ; {
 			reply := ask(slices.Concat([]string{"SCAN", cursor}, x.args[2:])...)
 			keys = append(keys, texts(reply.Elements[1])...)
-			if cursor = reply.Elements[0].Text; cursor == "0" {
+			cursor = reply.Elements[0].Text
+			if cursor == "0" {
 				slices.Sort(keys)
 				return slices.Compact(keys)
 			}

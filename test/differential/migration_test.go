@@ -53,7 +53,8 @@ func (a *author) write(steps int) {
 				continue
 			}
 			a.transcript.command("a", args)
-			if a.check(a.conn.Send(args...)); a.blocked(&a.redis, a.conn) {
+			a.check(a.conn.Send(args...))
+			if a.blocked(&a.redis, a.conn) {
 				a.unblock(&a.redis, a.conn)
 			}
 			a.receive(a.conn)
@@ -218,7 +219,8 @@ func TestMigrationLive(t *testing.T) {
 						a.conn.Must(t, "INCR", "meanwhile")
 						waiting = a.conn.Must(t, "WAIT", "2", "10").Text != "2"
 					}
-					if a.write(*steps / 8); round == 1 {
+					a.write(*steps / 8)
+					if round == 1 {
 						millrace.Kill()
 						a.writeLarge()
 						millrace.Start()

@@ -51,7 +51,8 @@ func (rules grammar) expand(g *gen, template string, depth int) string {
 	var text strings.Builder
 	for {
 		literal, rest, found := strings.Cut(template, "@")
-		if text.WriteString(literal); !found {
+		text.WriteString(literal)
+		if !found {
 			return text.String()
 		}
 		template = strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")

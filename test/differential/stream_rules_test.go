@@ -62,7 +62,8 @@ func findTrim(args []string) trimOptions {
 		case "DELREF", "ACKED":
 			t.exactMode = true
 		case "MAXLEN", "MINID":
-			if i++; arg(args, i) == "~" {
+			i++
+			if arg(args, i) == "~" {
 				t.approximate = i
 			}
 			if arg(args, i) == "~" || arg(args, i) == "=" {

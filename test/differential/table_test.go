@@ -90,6 +90,9 @@ func TestDirectives(t *testing.T) {
 	settings := wire.Connect(t, servers.Redis(t).Addr()).Must(t, "CONFIG", "GET", "*").Elements
 	for setting := range slices.Chunk(settings, 2) {
 		name, value := setting[0].Text, setting[1].Text
+		if name == "replicaof" || name == "slaveof" {
+			continue // Redis refuses the empty value that it shows for these, and so does Millrace.
+		}
 		cfg := config.Default()
 		if err := cfg.Apply(name, value); err != nil {
 			t.Errorf("%s %q: %v", name, value, err)

@@ -127,8 +127,8 @@ func TestMissingFolderIsRefused(t *testing.T) {
 	}
 }
 
-// The entry is in before the trim begins, so an error would have the client add it twice.
-func TestAddIsConfirmedThoughItsTrimMeetsDamage(t *testing.T) {
+// The client will try again after an error, so the entry must not have been added.
+func TestAnAddWhoseTrimMeetsDamageAddsNothing(t *testing.T) {
 	t.Parallel()
 	disk, rng := faultfs.New(), rand.New(rand.NewPCG(1, 3))
 	r := mustStart(t, disk, syncAlways)
@@ -143,9 +143,10 @@ func TestAddIsConfirmedThoughItsTrimMeetsDamage(t *testing.T) {
 	}
 
 	r = mustStart(t, disk, syncAlways)
-	if id := r.Must(t, "XADD", "s", "MINID", "3", "101", "f", "v").Text; id != "101-0" || !strings.Contains(r.log.String(), "cannot trim") {
-		t.Fatalf("XADD returned %q, and the log has:\n%s", id, &r.log)
+	if got := r.Ask(t, "XADD s MINID 3 101 f v"); !strings.Contains(got, "IOERR") || !strings.Contains(r.log.String(), "millrace check") {
+		t.Fatalf("XADD returned %s, and the log has:\n%s", got, &r.log)
 	}
+	r.Must(t, "XADD", "s", "101", "f", "v")
 	r = mustStart(t, disk.Crash(faultfs.Dropped, rng), syncAlways)
 	if got, want := r.Ask(t, "XRANGE s 101 +"), `[["101-0", ["f", "v"]]]`; got != want || r.Ask(t, "XLEN s") != "101" {
 		t.Errorf("after a crash the stream has %s entries and ends in %s, want 101 and %s", r.Ask(t, "XLEN s"), got, want)

@@ -31,7 +31,8 @@ func (w *workload) triggers(t *testing.T, rng *rand.Rand) []trigger {
 	disk := faultfs.New()
 	disk.Intercept(func(op faultfs.Op) error {
 		sort := trigger{verb: op.Verb, kind: kindOf(op.Path)}
-		if counts[sort]++; counts[sort] == 1 {
+		counts[sort]++
+		if counts[sort] == 1 {
 			sorts = append(sorts, sort)
 		}
 		return nil
@@ -61,13 +62,15 @@ func (w *workload) playUntil(disk *faultfs.Disk, when trigger, fault func() erro
 		if op.Verb != when.verb || kindOf(op.Path) != when.kind {
 			return nil
 		}
-		if seen++; seen-1 != when.nth {
+		seen++
+		if seen-1 != when.nth {
 			return nil
 		}
 		return fault()
 	})
 	r, err := start(disk, syncAlways)
-	if run.server = err; err == nil {
+	run.server = err
+	if err == nil {
 		var p progress
 		run.client = w.play(r, &p)
 		run.tally, run.server = p.now(), r.stop()

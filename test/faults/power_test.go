@@ -77,7 +77,8 @@ func (p *powerTest) crash(disk *faultfs.Disk, op faultfs.Op) {
 		fewest = at.confirmed
 	}
 	name := fmt.Sprintf("%s before %v", loss, op)
-	if p.crashes++; p.crashes%effort(110, 45) == 0 {
+	p.crashes++
+	if p.crashes%effort(110, 45) == 0 {
 		after.Intercept(func(op faultfs.Op) error {
 			loss := p.randomLoss()
 			p.seen["in recovery"]++

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 	"github.com/millrace/millrace/internal/redis/resp"
-	"github.com/millrace/millrace/internal/server"
 	"github.com/millrace/millrace/internal/testkit/faultfs"
 	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/wire"
@@ -84,7 +84,7 @@ func (b *logBuffer) String() string {
 // A running is a server and one client of it.
 type running struct {
 	*wire.Conn
-	server *server.Server
+	server *node.Server
 	clock  clock
 	log    logBuffer
 }
@@ -108,13 +108,14 @@ func startAt(disk *faultfs.Disk, tune tuning, shift time.Duration) (*running, er
 	r := &running{}
 	r.clock.move(shift)
 	var err error
-	r.server, err = server.Start(server.Options{
+	r.server, err = node.Start(node.Options{
 		Config: cfg, FS: disk, Dir: dataDir, Clock: &r.clock, Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
 	})
 	if err != nil {
 		return nil, err
 	}
-	if r.Conn, err = wire.Dial(r.server.Addrs()[0].String()); err != nil {
+	r.Conn, err = wire.Dial(r.server.Addr().String())
+	if err != nil {
 		return nil, errors.Join(err, r.server.Close())
 	}
 	return r, nil
@@ -148,7 +149,8 @@ func (r *running) pipeline(commands [][]string) ([]resp.Reply, error) {
 	replies := make([]resp.Reply, len(commands))
 	for i := range replies {
 		var err error
-		if replies[i], err = r.Receive(); err != nil {
+		replies[i], err = r.Receive()
+		if err != nil {
 			return nil, err
 		}
 	}

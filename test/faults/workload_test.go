@@ -164,7 +164,8 @@ func newWorkload(t *testing.T, seed uint64, length int) *workload {
 	for i := 0; ; i++ {
 		data, err := r.dump()
 		must.Succeed(t, err)
-		if w.dumps = append(w.dumps, data); i == len(w.steps) {
+		w.dumps = append(w.dumps, data)
+		if i == len(w.steps) {
 			return w
 		}
 		reply, err := r.take(w.steps[i])
@@ -239,7 +240,8 @@ func (w *workload) play(r *running, p *progress) error {
 		if err != nil {
 			return fmt.Errorf("step %d: %w", t.confirmed, err)
 		}
-		if t.confirmed++; s.saves {
+		t.confirmed++
+		if s.saves {
 			t.saved = t.confirmed
 		}
 	}

@@ -62,7 +62,8 @@ func faults() []fault {
 		{"wipe a follower", func(t *testing.T, g *servers.Group) {
 			p := g.Followers()[0]
 			restart(t, g, p, func() {
-				if p.Kill(); errors.Join(os.RemoveAll(p.Dir), os.Mkdir(p.Dir, 0o750)) != nil {
+				p.Kill()
+				if errors.Join(os.RemoveAll(p.Dir), os.Mkdir(p.Dir, 0o750)) != nil {
 					t.Fatal("cannot empty", p.Dir)
 				}
 			})
@@ -180,7 +181,8 @@ const (
 func (w *worker) do(args ...string) (resp.Reply, outcome) {
 	var err error
 	if w.conn == nil {
-		if w.conn, err = wire.Dial(w.address); err != nil {
+		w.conn, err = wire.Dial(w.address)
+		if err != nil {
 			time.Sleep(10 * time.Millisecond) // its server is down, and nothing announces its return
 			return resp.Reply{}, refused
 		}

@@ -128,7 +128,8 @@ func (p pair) pushes(t *testing.T) {
 	}
 	for range 2 * rounds {
 		reply, _ := c.next("?")
-		if counts[reply.Kind]++; reply.Kind == '>' && reply.Elements[2].Text != message {
+		counts[reply.Kind]++
+		if reply.Kind == '>' && reply.Elements[2].Text != message {
 			t.Fatal("a message was changed")
 		}
 	}

@@ -83,7 +83,8 @@ var model = porcupine.Model{
 		case entries:
 			want = was.added
 		case deliver:
-			if want = none; was.delivered < was.added {
+			want = none
+			if was.delivered < was.added {
 				want, next.delivered = was.delivered, was.delivered+1
 			}
 		case ack:
@@ -141,7 +142,8 @@ func (f finalState) judge(op operation) (s step, counted bool, violation string)
 		}
 	case deliver:
 		var exists bool
-		if seen, exists = f.placeInStream[op.delivered()]; op.delivered() == "" {
+		seen, exists = f.placeInStream[op.delivered()]
+		if op.delivered() == "" {
 			seen = none
 		} else if !exists {
 			return s, false, "an entry that was delivered has vanished"

@@ -91,7 +91,8 @@ var faults = map[string]func(*trial){
 	},
 	"lose, repeat and reorder messages": func(r *trial) {
 		r.Network.SetFlakiness(0.4 * r.Rand.Float64())
-		if time.Sleep(r.upTo(time.Second)); r.coin() {
+		time.Sleep(r.upTo(time.Second))
+		if r.coin() {
 			r.any().Crash(r.loss())
 		}
 	},
@@ -137,7 +138,8 @@ var faults = map[string]func(*trial){
 	"run a script for seconds": func(r *trial) {
 		m := r.leader()
 		r.load.runScript(m, time.Second+r.upTo(3*time.Second))
-		if time.Sleep(r.upTo(time.Second)); r.coin() {
+		time.Sleep(r.upTo(time.Second))
+		if r.coin() {
 			r.Isolate(m, r.coin())
 		}
 		time.Sleep(time.Second)

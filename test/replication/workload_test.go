@@ -100,7 +100,8 @@ func (l *workload) runClient(id int, rng *rand.Rand) {
 		// Some come in bursts, so that several share a commit or are in flight at once.
 		time.Sleep(time.Duration(rng.Int64N(int64(3*meanPause))) * time.Duration(min(1, rng.IntN(3))))
 		if c == nil {
-			if c, _ = l.world.Dial(l.addresses[rng.IntN(len(l.addresses))]); c == nil {
+			c, _ = l.world.Dial(l.addresses[rng.IntN(len(l.addresses))])
+			if c == nil {
 				continue
 			}
 			c.Timeout = clientTimeout

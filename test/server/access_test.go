@@ -18,8 +18,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
@@ -102,11 +102,11 @@ func TestTLSSignsInByCertificate(t *testing.T) {
 	same(t, dial(*issue(t, "worker", issue(t, "authority", nil))).Ping(t.Context()).Err() != nil, true)
 }
 
-func startWith(t *testing.T, dir string, flags ...string) (*boot.Server, error) {
+func startWith(t *testing.T, dir string, flags ...string) (*node.Server, error) {
 	t.Helper()
 	settings := config.Default()
 	same(t, settings.ApplyFlags(append([]string{"--port", "0", "--dir", dir}, flags...)), nil)
-	return boot.Start(boot.Options{Config: settings})
+	return node.Start(node.Options{Config: settings})
 }
 
 func TestUnixSocketReplacesOnlyAStaleOne(t *testing.T) {

@@ -74,7 +74,8 @@ func TestOutputLimits(t *testing.T) {
 			server := servers.Millrace(t, "--client-output-buffer-limit", limit)
 			slow, other := wire.Connect(t, server.Addr()), wire.Connect(t, server.Addr())
 			other.Must(t, "SET", "large", large)
-			if slow.Say(t, request+"\r\n"); request != "GET large" {
+			slow.Say(t, request+"\r\n")
+			if request != "GET large" {
 				slow.Readable(wire.Patience)
 				other.Must(t, "PUBLISH", "news", large) // and no later message makes the server look again
 			}

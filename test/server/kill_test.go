@@ -100,7 +100,8 @@ func (l *ledger) exchange(conn *wire.Conn, note func(i int, reply resp.Reply), c
 		}
 		l.mutex.Lock()
 		note(i, reply)
-		if l.repliesLeft--; l.repliesLeft == 0 {
+		l.repliesLeft--
+		if l.repliesLeft == 0 {
 			close(l.enough)
 		}
 		l.mutex.Unlock()
@@ -146,7 +147,8 @@ func (l *ledger) work(conn *wire.Conn, name string) error {
 			if l.owners[id] != "" {
 				l.t.Errorf("%s was delivered as new to %s and to %s", id, l.owners[id], name)
 			}
-			if l.owners[id] = name; rand.IntN(4) > 0 {
+			l.owners[id] = name
+			if rand.IntN(4) > 0 {
 				ack, l.acks[id] = append(ack, id), false
 			}
 		}

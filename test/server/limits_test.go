@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
@@ -88,7 +88,7 @@ func TestClientThatWritesForEverAfterItsErrorIsClosed(t *testing.T) {
 	t.Parallel()
 	settings := config.Default()
 	settings.Port, settings.Ephemeral = 0, true
-	server, err := boot.Start(boot.Options{Config: settings, Clock: &hastyClock{}})
+	server, err := node.Start(node.Options{Config: settings, Clock: &hastyClock{}})
 	same(t, err, nil)
 	defer server.Close()
 	conn := wire.Connect(t, server.Addr().String())

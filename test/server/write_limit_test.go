@@ -68,7 +68,8 @@ func TestLargeWritesDoNotShareALogEntry(t *testing.T) {
 			return wire.Int(regexp.MustCompile(`millrace_commits:(\d+)`).FindStringSubmatch(conn.Must(t, "INFO").Text)[1])
 		}
 		before := commits()
-		if run(); commits()-before < writers {
+		run()
+		if commits()-before < writers {
 			t.Errorf("%d %s took %d commits", writers, what, commits()-before)
 		}
 	}

@@ -107,7 +107,8 @@ func TestSectionsNameWorkloadsThatExist(t *testing.T) {
 	for _, r := range queueRows() {
 		d.workloads(r.name)
 	}
-	if d.familyWorkloads(); d.failures != nil {
+	d.familyWorkloads()
+	if d.failures != nil {
 		t.Error(d.failures)
 	}
 }

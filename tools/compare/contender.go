@@ -71,7 +71,8 @@ func roomForCrowds() []string {
 func (c *comparison) chooseContenders(ctx context.Context, servers []string, modes ...string) (chosen []contender, err error) {
 	for _, name := range servers {
 		who := contender{name: name}
-		if who.binary, err = c.binary(ctx, name); err != nil {
+		who.binary, err = c.binary(ctx, name)
+		if err != nil {
 			return nil, err
 		}
 		switch name {
@@ -82,7 +83,8 @@ func (c *comparison) chooseContenders(ctx context.Context, servers []string, mod
 		case nothing:
 		default:
 			for _, who.mode = range modes {
-				if who.flags, err = peerFlags(who.mode); err != nil {
+				who.flags, err = peerFlags(who.mode)
+				if err != nil {
 					return nil, err
 				}
 				who.flags = append(who.flags, roomForCrowds()...)

@@ -100,7 +100,8 @@ func (c *comparison) within(cmd *cobra.Command, f func(context.Context) error) (
 	if err := errors.Join(c.overrides.Validate(), bench.ValidateScale(c.scale)); err != nil {
 		return err
 	}
-	if c.dir, err = os.MkdirTemp(c.parentDir, "millrace-compare-"); err != nil {
+	c.dir, err = os.MkdirTemp(c.parentDir, "millrace-compare-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(c.dir)) }()
@@ -117,7 +118,8 @@ func (c *comparison) run(ctx context.Context, names []string) error {
 	if err := errors.Join(workloadsErr, err); err != nil {
 		return err
 	}
-	if c.contenders, err = c.chooseContenders(ctx, c.servers, c.peerModes...); err != nil {
+	c.contenders, err = c.chooseContenders(ctx, c.servers, c.peerModes...)
+	if err != nil {
 		return err
 	}
 	if err := c.describe(ctx); err != nil {

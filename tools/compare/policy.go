@@ -114,7 +114,8 @@ func (p *probe) timeArrivals(conn *remote.Conn, what string, n int, arrange func
 			delays, ids = append(delays, time.Since(dueAt(len(ids)))), append(ids, entry.Elements[0].Text)
 		}
 	}
-	if slices.Sort(delays); delays[0] < 0 {
+	slices.Sort(delays)
+	if delays[0] < 0 {
 		return nil, fmt.Errorf("%s came %v early", what, -delays[0])
 	}
 	p.report("From falling due to the reader, "+what+", p50 and p99",

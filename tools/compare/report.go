@@ -97,14 +97,16 @@ func (c *comparison) report(ctx context.Context, s section, flags *pflag.FlagSet
 	if !flags.Changed("duration") && s.duration > 0 {
 		d.overrides.Duration = s.duration
 	}
-	if d.contenders, err = d.chooseContenders(ctx, d.servers, d.peerModes...); err != nil {
+	d.contenders, err = d.chooseContenders(ctx, d.servers, d.peerModes...)
+	if err != nil {
 		return err
 	}
 	caption, err := d.caption(s, flags)
 	if err != nil {
 		return err
 	}
-	if s.write(d, ctx); ctx.Err() != nil {
+	s.write(d, ctx)
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	fmt.Fprintf(d.out, "\n%s\n", caption)
@@ -125,7 +127,8 @@ func (d *draft) caption(s section, flags *pflag.FlagSet) (string, error) {
 			command += " --" + f.Name + "=" + strings.Trim(f.Value.String(), "[]")
 		}
 	})
-	if command = code(command); s.duration > 0 {
+	command = code(command)
+	if s.duration > 0 {
 		command += fmt.Sprintf(", medians of %d × %s", d.rounds, bench.FormatDuration(d.overrides.Duration))
 	}
 	machine, err := describeMachine(d.dir)
@@ -140,7 +143,8 @@ func lonePeer(contenders []contender) string {
 			peers = append(peers, who.title())
 		}
 	}
-	if peers = slices.Compact(peers); len(peers) != 1 {
+	peers = slices.Compact(peers)
+	if len(peers) != 1 {
 		return ""
 	}
 	return ", against " + peers[0] + " alone"
@@ -163,7 +167,8 @@ func (d *draft) measureAll(ctx context.Context, via way, workloads []bench.Workl
 	a := d.newArena(via, d.contenders)
 	all := make([]measurement, len(workloads))
 	for i, w := range workloads {
-		if all[i].Workload = w; via.takes(w) && ctx.Err() == nil {
+		all[i].Workload = w
+		if via.takes(w) && ctx.Err() == nil {
 			var err error
 			all[i], err = a.measure(ctx, w, rounds)
 			d.note(err)

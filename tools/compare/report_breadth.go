@@ -66,7 +66,8 @@ func (d *draft) waysIn(ctx context.Context) {
 				continue
 			}
 			rows[i] = append(rows[i], m.ratioCell())
-			if measured++; m.ratio(millrace, always) < 1 {
+			measured++
+			if m.ratio(millrace, always) < 1 {
 				losses++
 			}
 		}

@@ -58,7 +58,8 @@ func (d *draft) queues(ctx context.Context) {
 			t.row(r.work, rateOf(r.of(millrace)), r.ratioCell(), formatRatio(r.ratio(millrace, off)))
 		}
 	}
-	if d.headline("queues", text.String()); d.failures == nil {
+	d.headline("queues", text.String())
+	if d.failures == nil {
 		d.extras = append(d.extras, func() error { return os.WriteFile(chartFile, []byte(chart(rows)), 0o644) })
 	}
 }

@@ -47,13 +47,16 @@ type server struct {
 // launch starts a server in a new folder. The caller removes it.
 func (c *comparison) launch(ctx context.Context, who contender) (s *server, err error) {
 	s = &server{contender: who}
-	if s.port, err = c.freePort(ctx); err != nil {
+	s.port, err = c.freePort(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if s.Session, err = bench.NewSession(bench.Target{Server: remote.Server{Address: s.address(), RESP3: c.resp3, Timeout: patience}}, ""); err != nil {
+	s.Session, err = bench.NewSession(bench.Target{Server: remote.Server{Address: s.address(), RESP3: c.resp3, Timeout: patience}}, "")
+	if err != nil {
 		return nil, err
 	}
-	if s.dir, err = os.MkdirTemp(c.dir, who.name+"-"); err != nil {
+	s.dir, err = os.MkdirTemp(c.dir, who.name+"-")
+	if err != nil {
 		return nil, err
 	}
 	if err := s.start(ctx); err != nil {

@@ -31,7 +31,8 @@ func (c *comparison) compareSpeed(ctx context.Context, workloads []bench.Workloa
 func (c *comparison) atBothSizes(workloads []bench.Workload) (sized []bench.Workload) {
 	for _, w := range workloads {
 		w = w.With(c.overrides)
-		if sized = append(sized, w); w.Scaled(c.scale).Params != w.Params {
+		sized = append(sized, w)
+		if w.Scaled(c.scale).Params != w.Params {
 			sized = append(sized, w.Scaled(c.scale))
 		}
 	}

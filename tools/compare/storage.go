@@ -95,7 +95,8 @@ func (c *comparison) compareStorage(ctx context.Context, trials []storageTrial) 
 	t := newTable(c.out, 2, titles...)
 	for _, trial := range trials {
 		more, err := c.runTrial(ctx, t, trial)
-		if found = append(found, more...); err != nil {
+		found = append(found, more...)
+		if err != nil {
 			t.row(code(trial.name), failed)
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", trial.name, err))
 		}

@@ -51,7 +51,8 @@ func (k *counter) forget(c *client) {
 func (k *counter) answer(c *client, args [][]byte) {
 	switch string(args[0]) {
 	case "XADD":
-		if k.add(); k.message == nil {
+		k.add()
+		if k.message == nil {
 			fields := args[position(args, "*")+1:]
 			k.message = resp.AppendCommand(resp.AppendBulk([]byte("*2\r\n"), anyID), fields...)
 		}
@@ -110,13 +111,15 @@ func (k *counter) answerRead(c *client, args [][]byte) {
 func (k *counter) add() { k.added, k.undelivered, k.wrote = k.added+1, k.undelivered+1, true }
 
 func (k *counter) addValue(value []byte) {
-	if k.add(); k.message == nil {
+	k.add()
+	if k.message == nil {
 		k.message = resp.AppendBulk(nil, value)
 	}
 }
 
 func (k *counter) readEntries(c *client, args [][]byte) {
-	switch c.wanted = count(args); {
+	c.wanted = count(args)
+	switch {
 	case position(args, "BLOCK") > 0:
 		k.waiting = append(k.waiting, c)
 	case k.undelivered > 0:

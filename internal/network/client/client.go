@@ -5,8 +5,6 @@
 //     for is committed, so nobody sees what could still vanish.
 //   - A client that does not read has its commands paused, and its input kept
 //     up to a limit. So its memory is bounded, and it holds nobody else up.
-//   - On a follower, replies keep the order of the requests, wherever each ran.
-//     A request that may have reached a leader is never sent to another.
 package client
 
 import (
@@ -14,9 +12,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 const (
@@ -41,7 +40,7 @@ var errStrangerInput = errors.New("it has not signed in, and sends far ahead of 
 // A Client turns one connection's input into commands, and holds their replies.
 // Any error from it means that the connection is to be dropped at once.
 type Client struct {
-	session *command.Session
+	session *engine.Session
 	config  *config.Config
 
 	parser   resp.Parser
@@ -52,8 +51,8 @@ type Client struct {
 	broken   bool // by a protocol error, or a Source's failure
 	rejected bool // it was a protocol error
 
-	relay    *relay // while requests may have to run elsewhere
-	detained bool   // the next request waits for the relay
+	router   Router // nil while every request runs here
+	detained bool   // the next request waits for the router
 
 	output output
 
@@ -62,12 +61,12 @@ type Client struct {
 }
 
 // New returns the client of a session.
-func New(session *command.Session, cfg *config.Config) *Client {
+func New(session *engine.Session, cfg *config.Config) *Client {
 	return &Client{session: session, config: cfg}
 }
 
 // Session returns the client's session.
-func (c *Client) Session() *command.Session { return c.session }
+func (c *Client) Session() *engine.Session { return c.session }
 
 // Receive takes input, and runs as much of it as it may. It does not keep data.
 func (c *Client) Receive(data []byte) error {
@@ -109,7 +108,7 @@ func (c *Client) run(input []byte) (used int, err error) {
 		}
 		args, length, err := c.parser.Parse(input[used:], limits)
 		switch {
-		case err != nil && c.Forwarding():
+		case err != nil && c.awaitsRouter():
 			c.parser.Reset()
 			c.detained = true // the error comes after the replies
 			return used, nil
@@ -123,13 +122,14 @@ func (c *Client) run(input []byte) (used int, err error) {
 		case len(args) > 0 && isHTTP(args[0]):
 			return used, ErrHTTP
 		case len(args) == 0:
-		case c.relay == nil && !c.session.Routed():
-			if rest := input[used+length:]; requests%command.MaxLookahead == 0 && len(rest) > 0 && c.session.WantsLookahead() {
+		case c.router == nil:
+			if rest := input[used+length:]; requests%keyspace.MaxLookahead == 0 && len(rest) > 0 && c.session.Keys().Len() > cachedKeys {
 				c.lookAhead(rest, limits)
 			}
 			c.session.Execute(args)
 		default:
-			if c.route(args, input[used:used+length]); c.detained {
+			c.detained = !c.router.Route(args, input[used:used+length])
+			if c.detained {
 				return used, nil
 			}
 		}
@@ -151,7 +151,7 @@ func isHTTP(word []byte) bool {
 
 func (c *Client) mayRun() bool {
 	s := c.session
-	return !c.broken && !c.detained && !s.Waiting() && !s.Quitting() && len(s.Sections) == 0 && c.unsent() < pauseOutput
+	return !c.broken && !c.detained && !s.Waiting() && !s.Quitting() && len(s.Sections) == 0 && c.HasRoomForOutput()
 }
 
 // Runnable reports whether Resume has something to do.
@@ -161,7 +161,7 @@ func (c *Client) Runnable() bool { return c.unparsed && c.mayRun() }
 // not reading its replies may be stuck in a write until we take all of it, and
 // only reading tells when a blocked one has gone.
 func (c *Client) WantsInput(outputStalled bool) bool {
-	return !c.ended && (c.input.Len() < enoughInput || !c.unparsed || outputStalled || c.session.Blocked() || c.Stalled())
+	return !c.ended && (c.input.Len() < enoughInput || !c.unparsed || outputStalled || c.session.Blocked() || c.router != nil && c.router.Stalled())
 }
 
 // EndInput notes that the client will send no more. What it sent still runs.
@@ -183,7 +183,7 @@ func (c *Client) forgetIfBlocked() {
 func (c *Client) Finished() bool {
 	s := c.session
 	c.forgetIfBlocked()
-	over := c.broken || s.Quitting() || (c.ended && !c.unparsed && !s.Waiting() && !c.Forwarding())
+	over := c.broken || s.Quitting() || (c.ended && !c.unparsed && !s.Waiting() && !c.awaitsRouter())
 	return over && c.unsent()+c.unsentOfPiece() == 0 && len(s.Sections) == 0
 }
 
@@ -196,27 +196,26 @@ func (c *Client) Close() {
 	c.dropSections()
 }
 
-// Sweep frees the buffers of a client that was quiet since the last Sweep.
-func (c *Client) Sweep() {
+// Sweep frees the buffers of a client that was quiet since the last Sweep, and reports whether it was.
+func (c *Client) Sweep() (quiet bool) {
 	traffic := c.bytesIn + c.bytesOut
 	if traffic != c.sweptAt {
 		c.sweptAt = traffic
-		return
+		return false
 	}
 	c.scout.Release()
-	if c.parser.Release(); c.relay != nil {
-		c.sweepRelay()
-	}
+	c.parser.Release()
 	if c.input.Len() == 0 && c.input.Cap() > maxIdleBuffer {
 		c.input = bytes.Buffer{}
 	}
 	if out := &c.session.Out; len(out.Buf) == 0 && cap(out.Buf) > maxIdleBuffer {
 		out.Buf = nil
 	}
+	return true
 }
 
 // Describe fills in the client's part of info.
-func (c *Client) Describe(info *command.ConnInfo) {
+func (c *Client) Describe(info *engine.ConnInfo) {
 	info.InputBytes, info.OutputBytes = c.input.Len(), c.unsent()
 	info.PieceBytes = c.unsentOfPiece()
 	info.BytesIn, info.BytesOut = c.bytesIn, c.bytesOut

@@ -3,23 +3,27 @@ package client
 import (
 	"bytes"
 
-	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
-// lookAhead names the next keys of a pipeline to the session, which then waits
+// cachedKeys is about how many keys fit the processor's cache. With more, looking ahead pays.
+const cachedKeys = 2048
+
+// lookAhead names the next keys of a pipeline to the database, which then waits
 // for memory once instead of several times a command. It guesses that a key is
 // the first argument: a wrong guess costs only time.
 func (c *Client) lookAhead(input []byte, limits resp.Limits) {
-	var buffer [command.MaxLookahead][]byte
+	var buffer [keyspace.MaxLookahead][]byte
 	keys := buffer[:0]
-	for range command.MaxLookahead {
+	for range keyspace.MaxLookahead {
 		args, length, err := c.scout.Parse(input, limits)
 		if err != nil || length == 0 {
 			c.scout.Reset()
 			break
 		}
-		if input = input[length:]; len(args) < 2 {
+		input = input[length:]
+		if len(args) < 2 {
 			continue
 		}
 		if len(keys) == 2 && bytes.Equal(keys[0], args[1]) && bytes.Equal(keys[1], args[1]) {
@@ -27,5 +31,5 @@ func (c *Client) lookAhead(input []byte, limits resp.Limits) {
 		}
 		keys = append(keys, args[1])
 	}
-	c.session.LookAhead(keys)
+	c.session.Keys().LookAhead(keys)
 }

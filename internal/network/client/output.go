@@ -3,7 +3,7 @@ package client
 import (
 	"slices"
 
-	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/redis/resp"
 )
 
@@ -82,17 +82,20 @@ func (c *Client) Output() []byte {
 // Sent notes that the first n bytes of Output are gone.
 func (c *Client) Sent(n int) {
 	o, out := &c.output, &c.session.Out
-	if c.bytesOut += int64(n); n > 0 {
+	c.bytesOut += int64(n)
+	if n > 0 {
 		c.session.NoteTraffic()
 	}
 	if c.unsentOfPiece() > 0 {
-		if o.pieceSent += n; o.pieceSent == len(o.piece.Out.Buf) && !o.piece.More {
+		o.pieceSent += n
+		if o.pieceSent == len(o.piece.Out.Buf) && !o.piece.More {
 			o.piece, o.pieceSent = Piece{}, 0
 		}
 		return
 	}
 	// Moving the rest down only when it is the smaller part keeps that linear.
-	if o.sent += n; o.sent < c.unsent() {
+	o.sent += n
+	if o.sent < c.unsent() {
 		return
 	}
 	out.Buf = out.Buf[:copy(out.Buf, out.Buf[o.sent:])]
@@ -107,7 +110,7 @@ func (c *Client) Sent(n int) {
 
 // TakeSource lends out the Source that is next to be sent, if it is due for
 // another piece, along with the writer for it. Return both through AddPiece.
-func (c *Client) TakeSource() (command.Source, resp.Writer) {
+func (c *Client) TakeSource() (engine.Source, resp.Writer) {
 	o, sections := &c.output, c.session.Sections
 	if o.releasedSections == 0 || o.producing || o.sent < sections[0].Offset || c.unsentOfPiece() > 0 {
 		return nil, resp.Writer{}
@@ -130,7 +133,7 @@ func (c *Client) AddPiece(piece Piece) {
 		*o = output{piece: Piece{Out: piece.Out}}
 	case !piece.More:
 		s.Sections[0].Source.Close()
-		s.Sections[0], s.Sections = command.Section{}, s.Sections[1:]
+		s.Sections[0], s.Sections = engine.Section{}, s.Sections[1:]
 		o.releasedSections--
 		for i := range o.holds {
 			o.holds[i].sections--

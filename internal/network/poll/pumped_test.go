@@ -18,7 +18,8 @@ func TestPumpedLinkReportsWhenItIsFlushed(t *testing.T) {
 		if _, err := link.Write([]byte("+OK\r\n")); err != nil {
 			t.Fatal(err)
 		}
-		if synctest.Wait(); link.Flushed() {
+		synctest.Wait()
+		if link.Flushed() {
 			t.Fatal("flushed before the client has read")
 		}
 		if _, err := io.ReadFull(client, make([]byte, 5)); err != nil {

@@ -19,9 +19,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/replica"
-	"github.com/millrace/millrace/internal/system/latency"
 )
 
 const (
@@ -37,17 +35,11 @@ const (
 
 // A Backend is the server behind the endpoints. Any goroutine may call it.
 type Backend interface {
-	Condition(context.Context) (command.Condition, error)
+	Condition(context.Context) (Condition, error)
 	Vitals(context.Context) (Vitals, error)
 	Passwordless(ctx context.Context, user string) (bool, error)
 	// Connect serves socket like any client's.
 	Connect(socket net.Conn)
-}
-
-// Vitals are a server's figures, apart from those of its streams.
-type Vitals struct {
-	command.Vitals
-	SyncLatency, CommitLatency latency.Histogram
 }
 
 // Options configure a Server.
@@ -106,7 +98,7 @@ func (s *Server) Close() {
 
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /healthz", s.probe(func(command.Condition) string { return "" }))
+	mux.Handle("GET /healthz", s.probe(func(Condition) string { return "" }))
 	mux.Handle("GET /readyz", s.probe(whyNotReady))
 	mux.Handle("GET /leader", s.probe(whyNotLeader))
 	mux.Handle("GET /metrics", s.guarded(s.serveMetrics))
@@ -120,7 +112,7 @@ func (s *Server) routes() http.Handler {
 }
 
 // probe answers 200 if the loop is turning and objection finds nothing.
-func (s *Server) probe(objection func(command.Condition) string) http.HandlerFunc {
+func (s *Server) probe(objection func(Condition) string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), probeTimeout)
 		defer cancel()
@@ -137,7 +129,7 @@ func (s *Server) probe(objection func(command.Condition) string) http.HandlerFun
 	}
 }
 
-func whyNotReady(c command.Condition) string {
+func whyNotReady(c Condition) string {
 	switch {
 	case c.Stopping:
 		return "stopping"
@@ -151,7 +143,7 @@ func whyNotReady(c command.Condition) string {
 	return ""
 }
 
-func whyNotLeader(c command.Condition) string {
+func whyNotLeader(c Condition) string {
 	if c.Role != replica.Leader || c.HandingOver || c.Stopping {
 		return "not the leader"
 	}

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/redis/resp"
 )
 
@@ -33,7 +32,7 @@ func withSafeHeaders(next http.Handler) http.Handler {
 // A request has passed the guard.
 type request struct {
 	*http.Request
-	condition command.Condition
+	condition Condition
 }
 
 // A handler returns an error, before writing anything, to have it sent as text.

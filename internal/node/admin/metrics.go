@@ -45,7 +45,8 @@ func (s *Server) serveMetrics(w http.ResponseWriter, r request) error {
 		if err == nil {
 			v, err = s.survey(brief, c, s.MaxStreams, "")
 		}
-		if m.gauge("survey_success", "Whether this scrape could list the streams.", truth(err == nil)); err == nil {
+		m.gauge("survey_success", "Whether this scrape could list the streams.", truth(err == nil))
+		if err == nil {
 			m.addSurvey(v)
 		} else {
 			s.Logger.Warn("the metrics lack the streams", "error", err)

@@ -164,7 +164,8 @@ func joinSelectors(words []string) ([]string, error) {
 	for len(words) > 0 {
 		n := 1
 		if strings.HasPrefix(words[0], "(") {
-			if n += slices.IndexFunc(words, func(w string) bool { return strings.HasSuffix(w, ")") }); n == 0 {
+			n += slices.IndexFunc(words, func(w string) bool { return strings.HasSuffix(w, ")") })
+			if n == 0 {
 				return nil, &RuleError{words[0], len(rules) + 1, errUnclosed}
 			}
 		}

@@ -29,7 +29,8 @@ func match(pattern, text string, fold bool) bool {
 	for t < len(text) {
 		if p < len(pattern) {
 			if pattern[p] == '*' {
-				if p++; p == len(pattern) {
+				p++
+				if p == len(pattern) {
 					return true
 				}
 				afterStar, starEnd = p, t

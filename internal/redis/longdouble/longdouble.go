@@ -87,7 +87,8 @@ func parsePlain(text []byte) (Float, bool) {
 	}
 	scale := uint64(1)
 	for _, digit := range fraction {
-		if scale *= 10; digit-'0' > 9 {
+		scale *= 10
+		if digit-'0' > 9 {
 			return Float{}, false
 		}
 	}

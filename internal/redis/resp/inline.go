@@ -28,7 +28,8 @@ const spaces = " \t\r\n\v\f"
 // fails if a quote is left open, or is closed in the middle of a word.
 func SplitWords(line []byte) (words [][]byte, ok bool) {
 	for {
-		if line = bytes.TrimLeft(line, spaces); len(line) == 0 {
+		line = bytes.TrimLeft(line, spaces)
+		if len(line) == 0 {
 			return words, true
 		}
 		end := bytes.IndexAny(line, " \t\r\n\"'")
@@ -36,7 +37,8 @@ func SplitWords(line []byte) (words [][]byte, ok bool) {
 			end = len(line)
 		}
 		word := line[:end:end]
-		if line = line[end:]; len(line) > 0 && (line[0] == '"' || line[0] == '\'') {
+		line = line[end:]
+		if len(line) > 0 && (line[0] == '"' || line[0] == '\'') {
 			if word, line, ok = appendQuoted(word, line); !ok {
 				return nil, false
 			}

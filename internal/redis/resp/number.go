@@ -20,7 +20,8 @@ func ParseInt(text []byte) (int64, bool) {
 	}
 	var n uint64
 	for _, b := range digits {
-		if b -= '0'; b > 9 {
+		b -= '0'
+		if b > 9 {
 			return 0, false
 		}
 		n = n*10 + uint64(b)
@@ -49,7 +50,8 @@ func ParseLooseFloat(text []byte) (float64, bool) {
 	if n, ok := ParseInt(text); ok {
 		return float64(n), true
 	}
-	if text, _, _ = bytes.Cut(text, []byte{0}); len(text) == 0 {
+	text, _, _ = bytes.Cut(text, []byte{0})
+	if len(text) == 0 {
 		return 0, true
 	}
 	f, err := parseCFloat(bytes.TrimLeft(text, " \t\n\v\f\r"))
@@ -127,7 +129,8 @@ func appendDecimal(dst, digits []byte, scale int) []byte {
 	if len(digits) > 1 {
 		dst = append(append(dst, '.'), digits[1:]...)
 	}
-	if dst = append(dst, 'e'); exponent >= 0 {
+	dst = append(dst, 'e')
+	if exponent >= 0 {
 		dst = append(dst, '+')
 	}
 	return strconv.AppendInt(dst, int64(exponent), 10)

@@ -85,7 +85,8 @@ func (p *Parser) readArgs(input []byte, limits Limits) error {
 		n, start := shortLength(input, at+1)
 		state := lengthValid
 		if n < 0 {
-			if n, start, state = readLength(input, at+1); state == lengthIncomplete {
+			n, start, state = readLength(input, at+1)
+			if state == lengthIncomplete {
 				break
 			}
 		}
@@ -126,7 +127,8 @@ func (p *Parser) Reset() { p.checked = 0 }
 // Release drops what the last request left behind, and with it any hold on the
 // input's memory.
 func (p *Parser) Release() {
-	if clear(p.args[:cap(p.args)]); cap(p.args) > maxIdleArgs {
+	clear(p.args[:cap(p.args)])
+	if cap(p.args) > maxIdleArgs {
 		p.args = nil
 	}
 }

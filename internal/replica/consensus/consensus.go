@@ -134,7 +134,8 @@ func (n *Node) start(opts Options) error {
 	if err != nil {
 		return err
 	}
-	if n.storage, err = openStorage(n.log, opts.Dir, opts.Checkpoint, members); err != nil {
+	n.storage, err = openStorage(n.log, opts.Dir, opts.Checkpoint, members)
+	if err != nil {
 		return err
 	}
 	if opts.Detach {

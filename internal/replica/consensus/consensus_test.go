@@ -262,7 +262,8 @@ func TestCrashAtEveryOperationKeepsCommittedEntries(t *testing.T) {
 			values = append(values, fmt.Sprint(len(values)))
 			commit(t, n, values[len(values)-1])
 			mu.Lock()
-			if now.committed++; now.committed%9 == 0 {
+			now.committed++
+			if now.committed%9 == 0 {
 				now.checkpoint, now.saved = n.Metadata(), now.committed
 			}
 			mu.Unlock()

@@ -71,7 +71,8 @@ func (n *Node) Tick() {
 	n.storage.hinted = nil
 	n.raft.Tick()
 	// A node that cannot campaign would believe in its last leader for ever.
-	if n.silentTicks++; n.silentTicks > 2*electionTicks {
+	n.silentTicks++
+	if n.silentTicks > 2*electionTicks {
 		_ = n.raft.ForgetLeader() // it never fails, and a leader ignores it
 	}
 }

@@ -176,7 +176,8 @@ func (s *storage) Entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
 func limitBytes(entries []*raftpb.Entry, maxBytes uint64) []*raftpb.Entry {
 	var size uint64
 	for i, e := range entries {
-		if size += uint64(len(e.GetData())); size > maxBytes && i > 0 {
+		size += uint64(len(e.GetData()))
+		if size > maxBytes && i > 0 {
 			return entries[:i]
 		}
 	}

@@ -149,7 +149,8 @@ func (b *Builder) wait() error {
 		return nil
 	}
 	err := <-b.stored
-	if b.stored = nil; err == nil {
+	b.stored = nil
+	if err == nil {
 		b.keyspace.CheckpointStored()
 	}
 	return err

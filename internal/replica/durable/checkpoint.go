@@ -150,12 +150,14 @@ func (s *State) beginCheckpoint(flush bool) {
 		saves:    s.saves,
 		results:  make(chan error, 2),
 	}
-	if s.saves = nil; s.overdue() {
+	s.saves = nil
+	if s.overdue() {
 		s.running.batch.Hurry()
 	}
 	s.cut = watermark{s.running.metadata.Index, s.node.Log().Written(), s.keyspace.Stats.Effects}
 	s.cutDue.reset()
-	if s.unflushed = !flush; flush {
+	s.unflushed = !flush
+	if flush {
 		s.flushDue.reset()
 	}
 	s.keyspace.BeginCheckpoint(s.running.batch)
@@ -196,7 +198,8 @@ func (run *checkpointRun) write(to *store.Store, wake func()) {
 		run.results <- err
 		wake()
 	}
-	if wakeAfter(err); err == nil && run.flush {
+	wakeAfter(err)
+	if err == nil && run.flush {
 		wakeAfter(to.Flush())
 	}
 }
@@ -211,7 +214,8 @@ func (s *State) finishPhase(now time.Time, err error) error {
 	}
 	if run.phase == applying {
 		s.keyspace.CheckpointStored()
-		if run.phase = flushing; run.flush {
+		run.phase = flushing
+		if run.flush {
 			return nil
 		}
 	} else {
@@ -235,7 +239,8 @@ func (s *State) noteStall() {
 	if s.running == nil || s.running.phase != flushing {
 		return
 	}
-	if s.stalled = s.store.Stalled(); s.stalled != nil {
+	s.stalled = s.store.Stalled()
+	if s.stalled != nil {
 		s.settleSaves(&s.running.saves, s.stalled)
 		s.settleSaves(&s.saves, s.stalled)
 	}

@@ -43,7 +43,8 @@ func NewCopy(fsys vfs.FS, dir string) (*Copy, error) {
 		return nil, errors.Join(cmp.Or(err, fmt.Errorf("%s exists and is not empty", dir)), folder.unlock())
 	}
 	c := &Copy{folder: folder}
-	if c.store, err = store.Create(folder.offlineStoreOptions()); err != nil {
+	c.store, err = store.Create(folder.offlineStoreOptions())
+	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	c.store.StopWaiting()
@@ -60,7 +61,8 @@ func (c *Copy) Import(chunk []byte) error {
 
 // added accounts for a change to the batch. A failure is kept for Finish.
 func (c *Copy) added(bytes int) {
-	if c.bytes += bytes; c.bytes >= copyBatchBytes {
+	c.bytes += bytes
+	if c.bytes >= copyBatchBytes {
 		c.write(nil)
 	}
 }

@@ -158,7 +158,8 @@ func (s *State) Maintain(now time.Time) (next time.Duration, err error) {
 }
 
 func (s *State) syncLog(now time.Time) (next time.Duration) {
-	if next = s.syncDue.left(now, s.node.Log().Unsynced(), syncInterval); next > 0 {
+	next = s.syncDue.left(now, s.node.Log().Unsynced(), syncInterval)
+	if next > 0 {
 		return next
 	}
 	s.node.Log().StartSync()
@@ -211,6 +212,7 @@ type Stats struct {
 
 	StoreBytes    int64
 	DiskFreeBytes int64 // negative if the file system does not say
+	DiskLow       bool
 }
 
 // Stats returns the current figures. It does no I/O.
@@ -229,6 +231,7 @@ func (s *State) Stats() Stats {
 
 		StoreBytes:    s.store.Stats().DiskBytes,
 		DiskFreeBytes: s.disk.freeBytes,
+		DiskLow:       s.DiskLow(),
 	}
 }
 

@@ -156,7 +156,8 @@ func TestEverysecSyncs(t *testing.T) {
 		r := open(t, faultfs.New(), testDir)
 		r.config.AppendFsync = config.FsyncEverySec
 		r.set("key", 10)
-		if r.turn(); !r.Stats().Unsynced {
+		r.turn()
+		if !r.Stats().Unsynced {
 			t.Fatal("everysec synced at once")
 		}
 		prompt(r)
@@ -188,7 +189,8 @@ func TestAFullDiskFailsSavesButHoldsNobodyUp(t *testing.T) {
 		t.Fatalf("Save: %v", err)
 	}
 	r.set("large", 2*minOverdueBytes)
-	if r.turn(); r.Behind() || !r.DiskLow() {
+	r.turn()
+	if r.Behind() || !r.DiskLow() {
 		t.Errorf("behind %v, disk low %v", r.Behind(), r.DiskLow())
 	}
 	release()
@@ -260,7 +262,8 @@ func TestALargeNewValueIsSavedInSlicesAsItWasAtTheCut(t *testing.T) {
 				change = func() { l.Drop(list.Left, 3); l.Drop(list.Right, 3) }
 			}
 			for range 5 {
-				if r.turn(); r.running == nil || r.running.phase != collecting {
+				r.turn()
+				if r.running == nil || r.running.phase != collecting {
 					t.Fatalf("the %v was saved within five turns", kind)
 				}
 			}

@@ -61,7 +61,8 @@ const (
 func lockFolder(fsys vfs.FS, dir string) (_ *folder, err error) {
 	f := &folder{fs: fsys, dir: dir}
 	for range lockAttempts {
-		if f.lock, err = fsys.Lock(f.path(lockName)); err == nil {
+		f.lock, err = fsys.Lock(f.path(lockName))
+		if err == nil {
 			return f, nil
 		}
 		// Failing to open the file is a PathError. Failing to lock it is not.

@@ -88,7 +88,8 @@ func (s *State) create() (err error) {
 	if err := s.folder.beginCreating(); err != nil {
 		return err
 	}
-	if s.store, err = store.Create(s.folder.storeOptions(s.logger, s.wake)); err != nil {
+	s.store, err = store.Create(s.folder.storeOptions(s.logger, s.wake))
+	if err != nil {
 		return err
 	}
 	if err := s.load(consensus.Metadata{}); err != nil {
@@ -113,7 +114,8 @@ func (s *State) recover() (err error) {
 	if err != nil {
 		return err
 	}
-	if s.identity, err = s.folder.readIdentity(); err != nil {
+	s.identity, err = s.folder.readIdentity()
+	if err != nil {
 		return err
 	}
 	if err := s.openStore(); err != nil {

@@ -22,7 +22,8 @@ func Salvage(fsys vfs.FS, dir, to string, progress Progress) (report Report, err
 	}
 	defer func() { err = errors.Join(err, folder.unlock()) }()
 	s := &salvage{folder: folder}
-	if s.copy, err = NewCopy(fsys, to); err != nil {
+	s.copy, err = NewCopy(fsys, to)
+	if err != nil {
 		return report, err
 	}
 	defer func() { err = errors.Join(err, s.copy.Close()) }()
@@ -74,7 +75,8 @@ func (s *salvage) run(progress Progress) error {
 	if s.source != nil {
 		s.copyBlocks(progress)
 	}
-	if s.copy.write(nil); s.copy.err != nil {
+	s.copy.write(nil)
+	if s.copy.err != nil {
 		return s.copy.err
 	}
 	s.keyspace.DeleteUnreadable(s.report.add)

@@ -108,7 +108,8 @@ func checkMajority(next consensus.Membership, reachable func(id uint64) bool) er
 	voters, present := 0, 0
 	for _, member := range next.Members {
 		if !member.Learner {
-			if voters++; reachable(member.ID) {
+			voters++
+			if reachable(member.ID) {
 				present++
 			}
 		}

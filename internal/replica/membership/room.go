@@ -30,7 +30,8 @@ func (m *Manager) seekRoom(now time.Duration) {
 	m.spawn(func() {
 		answers, _ = probe(l.ctx, dialer, addresses, hello) // A voter that does not answer counts as full.
 	}, func() {
-		if l.seekRoomAt = m.loop.Elapsed() + roomInterval; m.links == l && !m.midScript() && node.Serving() && m.state.DiskLow() {
+		l.seekRoomAt = m.loop.Elapsed() + roomInterval
+		if m.links == l && !m.midScript() && node.Serving() && m.state.DiskLow() {
 			m.moveToRoom(voters, answers)
 		}
 	})
@@ -43,7 +44,8 @@ func (m *Manager) moveToRoom(others []consensus.Member, answers []peer.Answer) {
 	voters, roomy := len(others)+1, 0
 	for i, member := range others {
 		if answers[i].HasRoom && answers[i].ID == member.ID {
-			if roomy++; m.hasCaughtUp(member.ID) {
+			roomy++
+			if m.hasCaughtUp(member.ID) {
 				successor = member
 			}
 		}

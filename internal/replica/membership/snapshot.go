@@ -123,7 +123,8 @@ func (m *Manager) fetchSnapshot(from uint64) {
 			return
 		}
 		l.fetching, l.fetchAt = false, m.loop.Elapsed()+refetchPause
-		if m.discard(a); err != nil {
+		m.discard(a)
+		if err != nil {
 			m.warn("cannot fetch a snapshot", err)
 		}
 	})
@@ -134,7 +135,8 @@ func (a *fetchedSnapshot) receive(conn *peer.Conn, transit durable.Transit, clus
 		return err
 	}
 	var reply peer.Answer
-	if a.metadata, err = transit.Verify(a.name); err != nil {
+	a.metadata, err = transit.Verify(a.name)
+	if err != nil {
 		reply.Refusal = err.Error()
 	} else if a.metadata.Cluster != cluster {
 		err = fmt.Errorf("the snapshot is of group %q", a.metadata.Cluster)

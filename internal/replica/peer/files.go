@@ -97,7 +97,8 @@ func (c *Conn) receiveFile(file vfs.File, size int64) error {
 		if err == nil {
 			_, err = file.Write(piece)
 		}
-		if size, unsynced = size-int64(len(piece)), unsynced+len(piece); err == nil && unsynced >= syncBytes {
+		size, unsynced = size-int64(len(piece)), unsynced+len(piece)
+		if err == nil && unsynced >= syncBytes {
 			unsynced, err = 0, file.Sync()
 		}
 		if err != nil {

@@ -108,7 +108,8 @@ func (l *link) drain() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for !l.closed {
-		if l.draining = len(l.queued) > 0; !l.draining {
+		l.draining = len(l.queued) > 0
+		if !l.draining {
 			l.filled.Wait()
 			continue
 		}

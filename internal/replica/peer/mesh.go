@@ -168,7 +168,8 @@ func (m *Mesh) keepAlive(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		if heldUp += keepAliveInterval; m.writing() {
+		heldUp += keepAliveInterval
+		if m.writing() {
 			onDisk += keepAliveInterval
 		}
 		if m.turned.Swap(false) {

@@ -25,7 +25,8 @@ func TestDictMatchesAMapWhileGrowingAndShrinking(t *testing.T) {
 				}
 				continue
 			}
-			if model[key] = step; present {
+			model[key] = step
+			if present {
 				*d.FindString(key) = step
 			} else {
 				d.Add(key, step)

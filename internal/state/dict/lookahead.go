@@ -37,7 +37,8 @@ func (d *Dict[V]) LookAhead(likely []V, keys [][]byte) (_ []V, touched byte) {
 		}
 	}
 	for _, e := range found {
-		if likely = append(likely, e.value); e.key != "" {
+		likely = append(likely, e.value)
+		if e.key != "" {
 			touched += e.key[0]
 		}
 	}

@@ -183,7 +183,8 @@ func (h Editor) Clone() Editor {
 
 // Save implements checkpoint.Value.
 func (h Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
-	if head.Bool(h.large == nil); h.large == nil {
+	head.Bool(h.large == nil)
+	if h.large == nil {
 		h.compact.save(head)
 	} else {
 		h.large.table.Save(head, parts, writeCell)

@@ -51,18 +51,21 @@ func (m model) mutate(t *testing.T, random *rand.Rand, h Editor, field, value st
 	switch n := random.IntN(100); {
 	case n < 55:
 		keepExpiry := n%2 == 0
-		if present = !h.Set([]byte(field), []byte(value), keepExpiry); i < 0 {
+		present = !h.Set([]byte(field), []byte(value), keepExpiry)
+		if i < 0 {
 			m = append(m, row{field, value, 0})
 		} else if m[i].value = value; !keepExpiry {
 			m = m.withExpiry(i, 0)
 		}
 	case n < 85:
 		expiry := random.Int64N(30)
-		if present = h.SetExpiry([]byte(field), expiry); i >= 0 {
+		present = h.SetExpiry([]byte(field), expiry)
+		if i >= 0 {
 			m = m.withExpiry(i, expiry)
 		}
 	case n < 99:
-		if present = h.Delete([]byte(field)); i >= 0 {
+		present = h.Delete([]byte(field))
+		if i >= 0 {
 			m = slices.Delete(m, i, i+1)
 		}
 	default:

@@ -94,7 +94,8 @@ func (l *large) reschedule(field string, from, to int64) {
 	if to != 0 {
 		l.schedule.Insert(ranked.Entry{Score: float64(to), Member: field})
 	}
-	if l.next = 0; l.schedule.Len() > 0 {
+	l.next = 0
+	if l.schedule.Len() > 0 {
 		l.next = int64(l.schedule.At(0).Score)
 	}
 }

@@ -159,7 +159,8 @@ func (db *DB) countExpiry(at int64, delta int) {
 		return
 	}
 	db.expirySum += float64(delta) * float64(at)
-	if db.expiring += delta; db.expiring == 0 {
+	db.expiring += delta
+	if db.expiring == 0 {
 		db.expirySum = 0 // so that rounding errors do not build up
 	}
 }

@@ -60,7 +60,8 @@ func (l *Loader) loadMeta(r *codec.Reader) {
 	l.spaces = make([]*DB, r.Count())
 	for index := range l.spaces {
 		db := k.DB(index)
-		if db.space = r.Size(); db.space >= len(l.spaces) || l.spaces[db.space] != nil {
+		db.space = r.Size()
+		if db.space >= len(l.spaces) || l.spaces[db.space] != nil {
 			r.Fail()
 			return
 		}
@@ -86,7 +87,8 @@ func (l *Loader) loadHead(number uint64, r *codec.Reader) {
 // Finish completes the last object. It follows the last record.
 func (l *Loader) Finish() error {
 	o := l.object
-	if l.object = nil; o == nil {
+	l.object = nil
+	if o == nil {
 		return nil
 	}
 	if err := o.value.Loaded(); err != nil {

@@ -50,9 +50,13 @@ func (s *Salvager) Load(key, record []byte) {
 	if !s.hasMeta && len(key) == objectKeyLen {
 		s.assumeMeta(number, record)
 	}
-	if err := s.loader.Load(key, record); err == nil {
+	err := s.loader.Load(key, record)
+	if err == nil {
 		s.held.Bytes(key).Bytes(record)
-	} else if s.refused = bytes.Clone(head); s.loader.object != nil {
+		return
+	}
+	s.refused = bytes.Clone(head)
+	if s.loader.object != nil {
 		s.drop(s.loader.object.damaged(err))
 	} else {
 		s.lose(errors.New("a key whose name cannot be read"))

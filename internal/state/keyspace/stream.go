@@ -279,7 +279,8 @@ func (s Stream) replayAdd(op byte, r *codec.Reader) {
 	if op == opStreamAdd {
 		fields.Names = r.Bytes()
 	}
-	if fields.Values = r.Bytes(); !last.Less(id) || len(fields.Names) == 0 || r.Err() != nil {
+	fields.Values = r.Bytes()
+	if !last.Less(id) || len(fields.Names) == 0 || r.Err() != nil {
 		r.Fail()
 		return
 	}

@@ -26,7 +26,8 @@ func (s Stream) Review() { s.review() }
 // ReviewAt sets when the stream, which has an Upkeep, is next due in the review queue.
 func (s Stream) ReviewAt(at int64) {
 	reviews, u := &s.db.keyspace.reviews, s.Upkeep()
-	if u.DueAt = at; at == stream.Never {
+	u.DueAt = at
+	if at == stream.Never {
 		reviews.Remove(&u.Handle)
 	} else {
 		reviews.Set(&u.Handle, at, s.Object)

@@ -107,7 +107,8 @@ func (c *chunk) matches(target []byte) (n int) {
 	entries := c.entries.items()
 	for offset := 0; offset < len(entries); {
 		var element []byte
-		if element, offset = entryAt(entries, offset); equal(element, target) {
+		element, offset = entryAt(entries, offset)
+		if equal(element, target) {
 			n++
 		}
 	}

@@ -116,7 +116,8 @@ func (l *List) walkRight(i int, yield func(int, []byte) bool) {
 		entries := c.entries.items()
 		for offset := c.offset(within); offset < len(entries); i++ {
 			var element []byte
-			if element, offset = entryAt(entries, offset); !yield(i, element) {
+			element, offset = entryAt(entries, offset)
+			if !yield(i, element) {
 				return
 			}
 		}
@@ -131,7 +132,8 @@ func (l *List) walkLeft(i int, yield func(int, []byte) bool) {
 		entries := c.entries.items()
 		for offset := c.offset(i + 1 - (c.base - chunks[0].base)); offset > 0; i-- {
 			var element []byte
-			if element, offset = entryBefore(entries, offset); !yield(i, element) {
+			element, offset = entryBefore(entries, offset)
+			if !yield(i, element) {
 				return
 			}
 		}

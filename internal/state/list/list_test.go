@@ -206,7 +206,8 @@ func TestDrainedListReturnsToItsHead(t *testing.T) {
 	list := numbered(5000)
 	store.Save(list)
 	list.Drop(Left, 4990)
-	if store.Save(list); len(store.Parts) != 0 {
+	store.Save(list)
+	if len(store.Parts) != 0 {
 		t.Errorf("%d parts remain", len(store.Parts))
 	}
 }

@@ -58,7 +58,8 @@ func TestAMissingOrRepeatedPartIsRefused(t *testing.T) {
 		"extra":          func(parts map[string][]byte) { parts[key(10)] = []byte("\x01x\x00") },
 	} {
 		_, store := savedCounts(10)
-		if damage(store.Parts); store.Load(new(counts)) == nil {
+		damage(store.Parts)
+		if store.Load(new(counts)) == nil {
 			t.Errorf("%s: loaded", name)
 		}
 	}

@@ -237,7 +237,8 @@ func (n *node) deleteAt(rank int) Entry {
 	i, within := n.childOf(rank)
 	target := &n.children[i]
 	e := target.deleteAt(within)
-	if target.size--; target.size == 0 {
+	target.size--
+	if target.size == 0 {
 		n.removeChild(i)
 		return e
 	}

@@ -197,14 +197,16 @@ func decompress(out, in []byte, size uint64) []byte {
 		if n == longRepeat {
 			n, last = n+int(in[1]), 2
 		}
-		if n += 2; last >= len(in) || at+n > end {
+		n += 2
+		if last >= len(in) || at+n > end {
 			break
 		}
 		from := at - 1 - (control&0x1f<<8 | int(in[last]))
 		if from < 0 {
 			break
 		}
-		if in = in[last+1:]; n <= min(stride, at-from) {
+		in = in[last+1:]
+		if n <= min(stride, at-from) {
 			*(*[stride]byte)(out[at:]) = [stride]byte(out[from:])
 			at += n
 			continue

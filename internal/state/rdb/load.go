@@ -65,7 +65,8 @@ func Load(source *bufio.Reader, k *keyspace.Keyspace, opts Options) (summary Sum
 		l.records(k, &summary)
 		l.footer(version)
 	})
-	switch summary.Bytes = l.offset(); {
+	summary.Bytes = l.offset()
+	switch {
 	case err == nil:
 		return summary, nil
 	case l.inKey:
@@ -181,7 +182,8 @@ func (l *loader) footer(version int) {
 // added accounts for one element, and pauses now and then.
 func (l *loader) added(bytes int) {
 	const overhead = 16
-	if l.weight += bytes + overhead; l.weight >= pauseBytes && l.Pause != nil {
+	l.weight += bytes + overhead
+	if l.weight >= pauseBytes && l.Pause != nil {
 		l.weight = 0
 		check(l.Pause())
 	}

@@ -105,7 +105,8 @@ func (p *pack) next() element {
 	if !p.more() {
 		failf("a packed value lacks an element")
 	}
-	if p.left--; p.form == ziplist {
+	p.left--
+	if p.form == ziplist {
 		return p.rest.ziplistElement()
 	}
 	before := len(p.rest)

@@ -78,7 +78,8 @@ func (w *Writer) flush() {
 }
 
 func (w *Writer) raw(data []byte) {
-	if w.buffer = append(w.buffer, data...); len(w.buffer) >= flushBytes {
+	w.buffer = append(w.buffer, data...)
+	if len(w.buffer) >= flushBytes {
 		w.flush()
 	}
 }

@@ -213,7 +213,8 @@ func (s Editor) Clone() Editor {
 
 // Save implements checkpoint.Value.
 func (s Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
-	if head.Byte(byte(s.layout)); s.layout == hashed {
+	head.Byte(byte(s.layout))
+	if s.layout == hashed {
 		s.table.Save(head, parts, func(*codec.Writer, struct{}) {})
 	} else {
 		s.packed.Save(head)

@@ -52,7 +52,8 @@ func TestSetMatchesAModelAcrossCheckpoints(t *testing.T) {
 			if c.encoding == "hashtable" {
 				slices.SortFunc(before, c.order)
 			}
-			if slices.SortStableFunc(want, c.order); !slices.Equal(before, want) {
+			slices.SortStableFunc(want, c.order)
+			if !slices.Equal(before, want) {
 				t.Fatalf("a %s holds %v, want %v", s.Encoding(), before, want)
 			}
 		}

@@ -57,7 +57,8 @@ func (c *Cache) saveRewrites(batch checkpoint.Batch) {
 		}
 		batch.RewriteBlock(key, func(data []byte) []byte { return withoutDeleted(data, deleted) })
 		delete(c.changes.rewrites, key)
-		if budget--; budget == 0 {
+		budget--
+		if budget == 0 {
 			return
 		}
 	}

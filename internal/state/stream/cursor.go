@@ -70,7 +70,8 @@ func (c *Cursor) Next() bool {
 		found = c.forward(c.locate(r.First))
 	}
 	c.started = true
-	if r.Limit--; !found || c.ID().Less(r.First) || r.Last.Less(c.ID()) {
+	r.Limit--
+	if !found || c.ID().Less(r.First) || r.Last.Less(c.ID()) {
 		r.Limit = 0
 		return false
 	}
@@ -186,9 +187,11 @@ func (c *Cursor) enter(p place, pos Position) {
 	b := c.index.at(p)
 	if c.place != p || !c.contents.covers(pos, b.end()) {
 		key := c.index.key(p)
-		if c.contents = c.source.peek(key); !c.contents.covers(pos, b.end()) {
+		c.contents = c.source.peek(key)
+		if !c.contents.covers(pos, b.end()) {
 			var err error
-			if c.contents, err = c.source.read(key); err == nil && !c.contents.covers(pos, b.end()) {
+			c.contents, err = c.source.read(key)
+			if err == nil && !c.contents.covers(pos, b.end()) {
 				err = errShortBlock
 			}
 			if err != nil {

@@ -229,7 +229,8 @@ func (g *Group) addConsumer(c *Consumer) {
 }
 
 func (g *Group) consumerChanged(c *Consumer) {
-	if g.dirty = true; !c.dirty {
+	g.dirty = true
+	if !c.dirty {
 		c.dirty = true
 		g.dirtySlots = append(g.dirtySlots, c.slot)
 	}
@@ -297,7 +298,8 @@ func (g GroupEditor) Assign(owner *Consumer, at int64, deliveries []Delivery) {
 		}
 		// A claim that leaves the count alone only extends the time.
 		if earlier := g.store(r, d.Count); owner != nil && (d.Count > int64(earlier) || earlier == largeCount) {
-			if g.totals[Delivered]++; earlier > 0 {
+			g.totals[Delivered]++
+			if earlier > 0 {
 				g.totals[Redelivered]++
 			}
 		}
@@ -353,7 +355,8 @@ func (g *Group) discount(r record) {
 func (g *Group) adjustTotals(r record, delta int) {
 	g.stream.extraMemory += delta * recordBytes
 	if r.owner == noOwner {
-		if g.released += delta; r.stamp >= firstRequeued {
+		g.released += delta
+		if r.stamp >= firstRequeued {
 			g.requeued += delta
 		}
 	} else {

@@ -59,7 +59,8 @@ func (g *Group) PendingFrom(first ID, owner *Consumer) iter.Seq[Pending] {
 	return func(yield func(Pending) bool) {
 		unseen := g.pending.length
 		if owner != nil {
-			if unseen = owner.pending; first.Less(owner.least) {
+			unseen = owner.pending
+			if first.Less(owner.least) {
 				first = owner.least
 			}
 		}
@@ -71,7 +72,8 @@ func (g *Group) PendingFrom(first ID, owner *Consumer) iter.Seq[Pending] {
 			}
 			for i := s.record; i < len(c.records); i++ {
 				if r := &c.records[i]; owner == nil || r.owner == owner.slot {
-					if unseen--; !yield(g.describe(r)) {
+					unseen--
+					if !yield(g.describe(r)) {
 						return
 					}
 				}
@@ -86,7 +88,8 @@ func (g *Group) PendingFrom(first ID, owner *Consumer) iter.Seq[Pending] {
 // Backlog returns how many entries the group has yet to read and, if there are
 // any, the first one's ID. cursor must be open on the group's stream.
 func (g *Group) Backlog(cursor *Cursor) (lag int, first ID) {
-	if lag = g.Lag(); lag > 0 {
+	lag = g.Lag()
+	if lag > 0 {
 		first = cursor.IDAt(g.stream.Len() - lag)
 	}
 	return lag, first

@@ -75,7 +75,8 @@ func (m *groupModel) step() {
 		m.cut()
 	case roll < 99:
 		before := s.Memory()
-		if m.restart(); s.Memory() != before {
+		m.restart()
+		if s.Memory() != before {
 			m.t.Fatalf("memory was counted as %d, and is %d", before, s.Memory())
 		}
 	default:
@@ -133,7 +134,8 @@ func (m *groupModel) checkDue(ids []ID) {
 		first, want := int64(Never), map[ID]bool{}
 		for _, id := range ids {
 			if (m.pending[id].count >= 3) == (order == ForDeadLetter) {
-				if first = min(first, dueAt(id)); dueAt(id) <= m.now {
+				first = min(first, dueAt(id))
+				if dueAt(id) <= m.now {
 					want[id] = true
 				}
 			}
@@ -160,12 +162,14 @@ func TestAGroupActsLikeAMap(t *testing.T) {
 			m := &groupModel{world: newWorld(t, seed, 0, 100), pending: map[ID]modelPending{}, now: 1000}
 			m.subjects[0].CreateGroup([]byte("g"), ID{})
 			for i := range 600 {
-				if m.step(); i%40 == 0 {
+				m.step()
+				if i%40 == 0 {
 					m.check()
 				}
 			}
 			m.group().Destroy()
-			if m.cut(); len(m.subjects[0].saved.Parts) > 0 {
+			m.cut()
+			if len(m.subjects[0].saved.Parts) > 0 {
 				t.Errorf("%d parts outlive their group", len(m.subjects[0].saved.Parts))
 			}
 		})

@@ -138,14 +138,16 @@ func (l *pendingList) makeRoom(s recordPlace) recordPlace {
 
 func (l *pendingList) insertChunk(i int, records []record) {
 	c := l.spare
-	if l.spare = nil; c == nil {
+	l.spare = nil
+	if c == nil {
 		c = &chunk{}
 		if i > 0 {
 			c.records = make([]record, 0, maxChunkRecords)
 		}
 	}
 	*c = chunk{records: append(c.records[:0], records...), number: l.nextNumber, ranks: c.ranks, dirty: true}
-	if c.summarize(); l.ranking != nil {
+	c.summarize()
+	if l.ranking != nil {
 		l.ranking.enter(c)
 	}
 	l.nextNumber++

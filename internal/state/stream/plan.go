@@ -35,13 +35,16 @@ func (s *Stream) Plan(plan *Plan, r Range, maxBytes int, sequential bool) bool {
 	bytes, blocks := 0, 0
 	for remaining := r.Limit; remaining > 0 && w.valid(); w.step() {
 		b := s.index.at(w.place)
-		if bytes += int(b.bytes); bytes > maxBytes {
+		bytes += int(b.bytes)
+		if bytes > maxBytes {
 			return false
 		}
-		if plan.Bytes += int(b.bytes); s.isCold(w.place, r, blocks == 0) {
+		plan.Bytes += int(b.bytes)
+		if s.isCold(w.place, r, blocks == 0) {
 			plan.need(w.index, w.place)
 		}
-		if blocks++; blocks == 1 {
+		blocks++
+		if blocks == 1 {
 			remaining-- // the range may begin at this block's very end
 		} else {
 			remaining -= int(b.live)
@@ -60,11 +63,13 @@ func (s *Stream) PlanIDs(plan *Plan, ids []ID, sequential bool) (fits bool, byte
 	current, from := place{page: -1}, ID{}
 	for _, id := range ids {
 		if !x.valid(current) || id.Less(from) || x.at(current).last.Less(id) {
-			if current, from = x.findID(id), id; !x.valid(current) {
+			current, from = x.findID(id), id
+			if !x.valid(current) {
 				continue
 			}
 			if s.isCold(current, Only(id), true) {
-				if room -= int(x.at(current).bytes); room >= 0 || len(plan.Needed) == 0 {
+				room -= int(x.at(current).bytes)
+				if room >= 0 || len(plan.Needed) == 0 {
 					plan.need(x, current)
 				}
 			}
@@ -83,7 +88,8 @@ func (s *Stream) PlanIDs(plan *Plan, ids []ID, sequential bool) (fits bool, byte
 func (s *Stream) planAhead(plan *Plan, w blockWalk, window int) {
 	known, budget := len(plan.Ahead), s.cache.capacity/8
 	for i := 0; i < window && w.valid(); i++ {
-		if budget -= int(s.index.at(w.place).bytes); budget < 0 {
+		budget -= int(s.index.at(w.place).bytes)
+		if budget < 0 {
 			return
 		}
 		if key := s.index.key(w.place); s.cache.blocks[key] == nil {
@@ -124,7 +130,8 @@ func (x *index) walk(r Range) blockWalk {
 	case !r.Reverse:
 		w.place = x.findID(r.First)
 	default:
-		if w.place = x.findID(r.Last); !x.valid(w.place) {
+		w.place = x.findID(r.Last)
+		if !x.valid(w.place) {
 			w.place = x.lastPlace()
 		}
 	}

@@ -63,7 +63,8 @@ func (k *ranking) stampIn(order Order, r *record) stamp {
 
 func (k *ranking) place(c *chunk, order Order, least stamp) {
 	rank := &c.ranks[order]
-	if rank.least = least; least == Never {
+	rank.least = least
+	if least == Never {
 		k.heaps[order].Remove(&rank.handle)
 	} else {
 		k.heaps[order].Set(&rank.handle, least, c)

@@ -87,7 +87,8 @@ func (s *Stream) beyondBytes(cursor *Cursor, limit int64) (n int) {
 	var names []byte
 	for cursor.Select(Range{Last: b.last, Limit: int(b.live), Reverse: true}); cursor.Next(); n-- {
 		fields := cursor.Fields()
-		if room -= int64(len(fields.Values) + entryFraming); string(fields.Names) != string(names) {
+		room -= int64(len(fields.Values) + entryFraming)
+		if string(fields.Names) != string(names) {
 			names, room = fields.Names, room-int64(len(fields.Names))
 		}
 		if room < 0 {
@@ -114,7 +115,8 @@ func (u *Upkeep) Sweep() *Sweep { return &u.sweep }
 // noteFreed lists the swept records among those that are leaving a pending list.
 func (w *Sweep) noteFreed(records []record) {
 	for i := 0; i < len(records) && !w.Through.Less(records[i].id); i++ {
-		if w.Freed = append(w.Freed, records[i].id); len(w.Freed) > maxFreed {
+		w.Freed = append(w.Freed, records[i].id)
+		if len(w.Freed) > maxFreed {
 			*w = Sweep{}
 		}
 	}

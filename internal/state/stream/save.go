@@ -137,7 +137,8 @@ func (p *page) encode(w *codec.Writer) {
 		w.Uint(b.start - previous.end()).Uint(uint64(b.count)).Uint(uint64(b.count - b.live)).Uint(uint64(b.bytes))
 		b.last.Encode(w, previous.last)
 		h := p.tombstones[b.start]
-		if w.Size(len(h.deleted)); len(h.deleted) > 0 {
+		w.Size(len(h.deleted))
+		if len(h.deleted) > 0 {
 			w.Uint(uint64(h.unreclaimed))
 			for _, word := range h.deleted {
 				w.Uint(word)

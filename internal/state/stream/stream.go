@@ -286,7 +286,8 @@ func (s *Stream) removeBlock(p place) {
 		delete(edited.tombstones, b.start)
 		s.extraMemory -= tombstonesOverhead
 	}
-	if edited.blocks = slices.Delete(edited.blocks, p.block, p.block+1); len(edited.blocks) > 0 {
+	edited.blocks = slices.Delete(edited.blocks, p.block, p.block+1)
+	if len(edited.blocks) > 0 {
 		return
 	}
 	if edited.stored {

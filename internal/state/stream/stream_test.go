@@ -63,10 +63,12 @@ func (w *world) add(s *subject, pairs ...string) {
 
 func (w *world) remove(s *subject, i int) {
 	var cursor Cursor
-	if cursor.Open(s.stream); !cursor.Find(s.entries[i].id) || !s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values)) {
+	cursor.Open(s.stream)
+	if !cursor.Find(s.entries[i].id) || !s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values)) {
 		w.t.Fatalf("cannot delete %v", s.entries[i].id)
 	}
-	if cursor.Refresh(); cursor.Find(s.entries[i].id) || s.Vouches(s.entries[i].id) {
+	cursor.Refresh()
+	if cursor.Find(s.entries[i].id) || s.Vouches(s.entries[i].id) {
 		w.t.Fatalf("%v is still there after its deletion", s.entries[i].id)
 	}
 	s.entries = slices.Delete(s.entries, i, i+1)
@@ -155,7 +157,8 @@ func (w *world) change(s *subject) {
 		s.Trim(n)
 		s.entries = s.entries[n:]
 	case roll < 93:
-		if w.remove(s, len(s.entries)-1); len(s.entries) > 0 {
+		w.remove(s, len(s.entries)-1)
+		if len(s.entries) > 0 {
 			s.SetCounters(Counters{LastID: s.entries[len(s.entries)-1].id})
 		}
 	case len(w.subjects) < 4:
@@ -228,7 +231,8 @@ func TestStreamsActLikeSlicesWhateverIsInMemory(t *testing.T) {
 			}
 			w.subjects = nil
 			w.cut()
-			if w.store(); len(w.archive.blocks) > 0 || w.cache.Changes() > 0 {
+			w.store()
+			if len(w.archive.blocks) > 0 || w.cache.Changes() > 0 {
 				t.Fatalf("%d blocks and %d changes outlive their streams", len(w.archive.blocks), w.cache.Changes())
 			}
 		})
@@ -248,7 +252,8 @@ func TestDeletedEntriesGiveTheirSpaceBack(t *testing.T) {
 			w.remove(s, i)
 		}
 	}
-	if w.restart(); w.archive.bytes() > full/4 {
+	w.restart()
+	if w.archive.bytes() > full/4 {
 		t.Errorf("a tenth of the entries take %d of %d bytes", w.archive.bytes(), full)
 	}
 	var cursor Cursor

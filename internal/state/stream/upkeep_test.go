@@ -20,7 +20,8 @@ func TestAScheduleActsLikeAMap(t *testing.T) {
 		case roll < 92:
 			token := tokens[w.random.IntN(len(tokens))]
 			s.Unschedule(token)
-			if delete(model, token); s.IsScheduled(token) {
+			delete(model, token)
+			if s.IsScheduled(token) {
 				t.Fatalf("%v is still scheduled", token)
 			}
 		case roll < 96:
@@ -29,7 +30,8 @@ func TestAScheduleActsLikeAMap(t *testing.T) {
 			w.subjects[0] = &subject{Editor: s.Clone(s.volume + 1)}
 		default:
 			before := s.Memory()
-			if w.restart(); s.Memory() != before {
+			w.restart()
+			if s.Memory() != before {
 				t.Fatalf("memory was counted as %d, and is %d", before, s.Memory())
 			}
 			for scheduled := range s.AllScheduled() {
@@ -88,7 +90,8 @@ func TestMaxBytesKeepsTheNewestEntriesThatFit(t *testing.T) {
 		s.SetRetention(Retention{MaxBytes: int64(keep*entryBytes + entryBytes/2)})
 		cursor.Open(s.stream)
 		excess, _ := s.Excess(&cursor, 0)
-		if s.Trim(excess); s.Len() != keep {
+		s.Trim(excess)
+		if s.Len() != keep {
 			t.Errorf("%d entries are left, want %d", s.Len(), keep)
 		}
 	}

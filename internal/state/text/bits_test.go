@@ -25,7 +25,8 @@ func TestCountAndFindAgreeWithSingleBits(t *testing.T) {
 		first := random.Int64N(last + 1)
 		count, found := int64(0), map[bool]int64{false: -1, true: -1}
 		for i := last; i >= first; i-- {
-			if found[Bit(data, i)] = i; Bit(data, i) {
+			found[Bit(data, i)] = i
+			if Bit(data, i) {
 				count++
 			}
 		}

@@ -16,7 +16,8 @@ func (f Field) End() int { return int((f.Offset + int64(f.Width) + 7) / 8) }
 func (f Field) Get(data []byte) int64 {
 	var n int64
 	for i := range int64(f.Width) {
-		if n <<= 1; Bit(data, f.Offset+i) {
+		n <<= 1
+		if Bit(data, f.Offset+i) {
 			n |= 1
 		}
 	}
@@ -33,7 +34,8 @@ func (f Field) AppendPatch(dst, data []byte, n int64) []byte {
 	for i := range f.Width {
 		bit := int(f.Offset%8) + i
 		mask := byte(0x80) >> (bit % 8)
-		if patch[bit/8] &^= mask; n>>(f.Width-1-i)&1 != 0 {
+		patch[bit/8] &^= mask
+		if n>>(f.Width-1-i)&1 != 0 {
 			patch[bit/8] |= mask
 		}
 	}

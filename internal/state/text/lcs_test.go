@@ -13,7 +13,8 @@ func commonByTable(a, b []byte) (common []byte) {
 	for i := range a {
 		row := make([]int, len(b)+1)
 		for j := range b {
-			if row[j+1] = max(row[j], lengths[i][j+1]); a[i] == b[j] {
+			row[j+1] = max(row[j], lengths[i][j+1])
+			if a[i] == b[j] {
 				row[j+1] = lengths[i][j] + 1
 			}
 		}

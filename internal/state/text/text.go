@@ -131,13 +131,15 @@ func (t Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
 		head.Bool(false).Bytes(t.data)
 	}
 
-	if t.SaveSlice(parts, math.MaxInt); t.stored == nil {
+	t.SaveSlice(parts, math.MaxInt)
+	if t.stored == nil {
 		return
 	}
 	for page := pages; page < len(t.stored.stale); page++ {
 		parts.Delete(pageKey(page))
 	}
-	if t.stored.stale = t.stored.stale[:pages]; pages == 0 {
+	t.stored.stale = t.stored.stale[:pages]
+	if pages == 0 {
 		t.stored = nil
 	}
 }

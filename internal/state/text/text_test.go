@@ -66,7 +66,8 @@ func TestCheckpointWritesOnlyTheChangedPage(t *testing.T) {
 		t.Errorf("changing a byte wrote %d", written)
 	}
 	text.Set([]byte("short"))
-	if store.Save(text); len(store.Parts) != 0 {
+	store.Save(text)
+	if len(store.Parts) != 0 {
 		t.Errorf("a short string left %d parts", len(store.Parts))
 	}
 }

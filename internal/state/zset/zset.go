@@ -69,7 +69,8 @@ func (s *Set) find(member []byte) (e ranked.Entry, index int, found bool) {
 		e, found = s.order.Find(member)
 		return e, 0, found
 	}
-	if index = s.table.Index(member); index >= 0 {
+	index = s.table.Index(member)
+	if index >= 0 {
 		e.Member, e.Score = s.table.At(index)
 	}
 	return e, index, index >= 0
@@ -207,7 +208,8 @@ func (s Editor) Clone() Editor {
 
 // Save implements checkpoint.Value.
 func (s Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
-	if head.Bool(s.Compact()); !s.Compact() {
+	head.Bool(s.Compact())
+	if !s.Compact() {
 		s.table.Save(head, parts, func(w *codec.Writer, score float64) { w.Float(score) })
 		return
 	}

@@ -36,7 +36,8 @@ func TestSetMatchesAModelAcrossCheckpoints(t *testing.T) {
 			if random.IntN(10) == 0 {
 				s, store = s.Clone(), new(checkpointtest.Store)
 			}
-			if store.Save(s); random.IntN(2) == 0 {
+			store.Save(s)
+			if random.IntN(2) == 0 {
 				s = New()
 				if err := store.Load(s); err != nil {
 					t.Fatal(err)
@@ -60,7 +61,8 @@ func mutate(t *testing.T, random *rand.Rand, s Editor, want model, member string
 			t.Fatalf("Put(%s) = %v", member, present)
 		}
 	case n < 98:
-		if delete(want, member); s.Remove([]byte(member)) != present {
+		delete(want, member)
+		if s.Remove([]byte(member)) != present {
 			t.Fatalf("Remove(%s) != %v", member, present)
 		}
 	default:
@@ -119,7 +121,8 @@ func BenchmarkQueue(b *testing.B) {
 	var member []byte
 	for i := 0; b.Loop(); i++ {
 		member = strconv.AppendInt(member[:0], int64(i), 10)
-		if s.Put(member, float64(i+random.IntN(100_000))); s.Len() > 100_000 {
+		s.Put(member, float64(i+random.IntN(100_000)))
+		if s.Len() > 100_000 {
 			s.RemoveSpan(Span{0, 1})
 		}
 	}

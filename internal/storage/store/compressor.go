@@ -29,7 +29,8 @@ type compressor struct {
 
 func startCompressor(b *Batch) *compressor {
 	c := &compressor{changes: b.changes, hurried: b.hurried}
-	if c.unclaimed.Store(int64(len(c.changes))); c.hurried {
+	c.unclaimed.Store(int64(len(c.changes)))
+	if c.hurried {
 		c.helper.Go(c.help)
 	}
 	return c
@@ -52,7 +53,8 @@ func (c *compressor) next(i int) blockChange {
 }
 
 func (c *compressor) encode(piece []byte) []byte {
-	if c.sinceYield += len(piece) + pieceCost; c.sinceYield >= yieldBytes && !c.hurried {
+	c.sinceYield += len(piece) + pieceCost
+	if c.sinceYield >= yieldBytes && !c.hurried {
 		c.sinceYield = 0
 		process.Yield()
 	}

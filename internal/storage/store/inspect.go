@@ -130,7 +130,8 @@ func (s *Store) nextReadable(keys span) []byte {
 	}
 	for new(big.Int).Sub(good, bad).Cmp(one) > 0 {
 		middle := new(big.Int).Add(bad, good)
-		if middle.Rsh(middle, 1); s.readable(span{key(middle), keys.end}) {
+		middle.Rsh(middle, 1)
+		if s.readable(span{key(middle), keys.end}) {
 			good = middle
 		} else {
 			bad = middle

@@ -19,6 +19,9 @@ const (
 	sweepBytesPerSecond = 256 << 10
 	// A sweep is worth its price if one part in this many is thought to be dead.
 	worthwhileShare = 8
+	// sweepGrace is how long a stop lets a sweep run. Pebble 2.1 panics if a manual compaction
+	// is cancelled in the instant in which it is picked, so only a slow or stuck one is.
+	sweepGrace = 2 * time.Second
 )
 
 // A reclaimer gives back the space of deleted data. Pebble does so only as a
@@ -30,7 +33,8 @@ type reclaimer struct {
 	records, blocks region
 	urgent          atomic.Bool
 
-	cancel  context.CancelFunc
+	stopped chan struct{}
+	cancel  context.CancelFunc // of a sweep
 	running sync.WaitGroup
 }
 
@@ -42,7 +46,7 @@ type region struct {
 
 func startReclaimer(s *Store) *reclaimer {
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &reclaimer{store: s, cancel: cancel}
+	r := &reclaimer{store: s, stopped: make(chan struct{}), cancel: cancel}
 	r.records.keys, r.records.sweptAt = prefixSpan(metadataPrefix, recordPrefix), time.Now()
 	r.blocks.keys, r.blocks.sweptAt = prefixSpan(piecePrefix, piecePrefix), time.Now()
 	// The last process may have stopped between a deletion and its sweep.
@@ -65,14 +69,17 @@ func (r *reclaimer) noteDeletions(records, blocks bool) {
 func (s *Store) SetDiskLow(low bool) { s.reclaimer.urgent.Store(low) }
 
 func (r *reclaimer) stop() {
-	r.cancel()
+	close(r.stopped)
+	impatience := time.AfterFunc(sweepGrace, r.cancel)
 	r.running.Wait()
+	impatience.Stop()
+	r.cancel()
 }
 
 func (r *reclaimer) run(ctx context.Context) {
 	for rest := sweepInterval; ; {
 		select {
-		case <-ctx.Done():
+		case <-r.stopped:
 			return
 		case <-time.After(rest):
 		}
@@ -86,7 +93,7 @@ func (r *reclaimer) run(ctx context.Context) {
 }
 
 func (r *reclaimer) sweepIfDue(ctx context.Context, region *region, deadBytes uint64) {
-	if !region.dirty.Load() || r.store.health.damaged.Load() || !r.due(region, deadBytes) {
+	if ctx.Err() != nil || !region.dirty.Load() || r.store.health.damaged.Load() || !r.due(region, deadBytes) {
 		return
 	}
 	region.dirty.Store(false)

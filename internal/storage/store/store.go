@@ -120,7 +120,8 @@ func (s *Store) open(setMode func(*pebble.Options)) (err error) {
 	s.cache = newCache()
 	opts.Cache = s.cache.Cache
 	defer opts.Cache.Unref() // the database takes a reference of its own
-	if s.db, err = pebble.Open(s.dir, opts); err != nil {
+	s.db, err = pebble.Open(s.dir, opts)
+	if err != nil {
 		return cmp.Or(s.health.err(), s.explainOpen(err))
 	}
 	if err := s.health.err(); err != nil {

@@ -67,7 +67,8 @@ func (c content) change(rng *rand.Rand, b *Batch, from *uint64) {
 	for range rng.IntN(12) {
 		key, other := fmt.Sprint(rng.IntN(20)), fmt.Sprint(rng.IntN(20))
 		block := checkpoint.BlockKey{Volume: rng.Uint64N(testVolumes), Start: rng.Uint64N(testStarts)}
-		switch *from++; rng.IntN(10) {
+		*from++
+		switch rng.IntN(10) {
 		case 0, 1:
 			c.records[key] = string(noise(*from, rng.IntN(2000)))
 			b.Put([]byte(key), []byte(c.records[key]))
@@ -138,7 +139,8 @@ func TestStoreHoldsWhatBatchesWrote(t *testing.T) {
 	for round := range 80 {
 		snapshot, before := s.Snapshot(), want.clone()
 		b := s.NewBatch()
-		if want.change(rng, b, &from); round%3 == 0 {
+		want.change(rng, b, &from)
+		if round%3 == 0 {
 			b.Hurry()
 		}
 		must.Do(s.Apply(b, []byte{byte(round)}))

@@ -52,7 +52,8 @@ func (r *run) work(disk *faultfs.Disk, rng *rand.Rand, steps int) error {
 			break
 		}
 		r.update(func() {
-			if r.written++; !l.Unsynced() {
+			r.written++
+			if !l.Unsynced() {
 				r.synced = r.written
 			}
 		})
@@ -131,7 +132,8 @@ func TestFailedOperationIsFinalAndLosesNothing(t *testing.T) {
 	for failAt := 0; ; failAt++ {
 		disk, count := faultfs.New(), 0
 		disk.Intercept(func(faultfs.Op) error {
-			if count++; count-1 == failAt {
+			count++
+			if count-1 == failAt {
 				return syscall.EIO
 			}
 			return nil

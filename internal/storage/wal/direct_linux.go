@@ -18,7 +18,8 @@ func setDirect(f vfs.File, on bool) error {
 	if err != nil {
 		return err
 	}
-	if flags &^= unix.O_DIRECT; on {
+	flags &^= unix.O_DIRECT
+	if on {
 		flags |= unix.O_DIRECT
 	}
 	_, err = unix.FcntlInt(fd, unix.F_SETFL, flags)

@@ -139,7 +139,8 @@ func (r *Reader) Entries(lo, hi, maxBytes uint64) ([]Entry, error) {
 		}
 		for ; index < stop; index++ {
 			e := f.entries[index-f.after.Index-1]
-			if size += entryOverheadBytes + uint64(len(e.Data)); size > maxBytes && index > lo {
+			size += entryOverheadBytes + uint64(len(e.Data))
+			if size > maxBytes && index > lo {
 				return entries, c.close()
 			}
 			entries = append(entries, e)
@@ -159,7 +160,8 @@ func (c *frameCursor) read(at location) (f frame, err error) {
 		if err := c.close(); err != nil {
 			return frame{}, err
 		}
-		if c.segment, err = c.readSegment(at.segment()); err != nil {
+		c.segment, err = c.readSegment(at.segment())
+		if err != nil {
 			return frame{}, err
 		}
 	}

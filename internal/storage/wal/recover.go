@@ -52,7 +52,8 @@ func Salvage(fsys vfs.FS, dir string, index uint64) (*Reader, error) {
 	d := folder{fsys, dir}
 	m, err := d.readManifest()
 	if err != nil {
-		if m.segments, err = d.listSegments(); err != nil {
+		m.segments, err = d.listSegments()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -158,7 +158,8 @@ func (d folder) readSegment(number uint32) (*segmentReader, error) {
 	}
 	s.fileBytes = int(info.Size())
 	var ok bool
-	if s.segmentHeader, ok = decodeSegmentHeader(s.bytes(0, segmentHeaderBytes)); !ok || s.number != number {
+	s.segmentHeader, ok = decodeSegmentHeader(s.bytes(0, segmentHeaderBytes))
+	if !ok || s.number != number {
 		return nil, cmp.Or[error](s.close(), &DamageError{Path: s.path, Problem: "the segment's header is unreadable"})
 	}
 	return s, nil

@@ -95,7 +95,8 @@ func Open(opts Options) (*Log, error) {
 	}
 	l := &Log{Reader: r}
 	l.synced.Store(uint64(r.end))
-	if l.allocator, err = startAllocator(r, opts.SegmentBytes, &l.failure); err != nil {
+	l.allocator, err = startAllocator(r, opts.SegmentBytes, &l.failure)
+	if err != nil {
 		return nil, err
 	}
 	l.syncer = startWorker(&l.failure)
@@ -165,7 +166,8 @@ func (l *Log) predecessor(entries []Entry) (EntryID, error) {
 func batchLength(entries []Entry) int {
 	size := 0
 	for i, e := range entries {
-		if size += len(e.Data); size > maxBatchBytes && i > 0 {
+		size += len(e.Data)
+		if size > maxBatchBytes && i > 0 {
 			return i
 		}
 	}

@@ -97,7 +97,8 @@ func (w *frameWriter) put(b []byte) error {
 	for {
 		n := copy(w.buf[w.filled:], b)
 		w.filled += n
-		if b = b[n:]; len(b) == 0 {
+		b = b[n:]
+		if len(b) == 0 {
 			return nil
 		}
 		if err := w.flush(); err != nil {

@@ -124,10 +124,12 @@ func (s *sender) handle(r *reply) error {
 	}
 	s.awaited = s.after(s.awaited)
 	l.latency.record(l.now - s.sentAt)
-	if l.owed += s.receivers; s.receivers == 0 {
+	l.owed += s.receivers
+	if s.receivers == 0 {
 		l.operations++
 	}
-	if s.inFlight--; s.inFlight == 0 && !s.confirming {
+	s.inFlight--
+	if s.inFlight == 0 && !s.confirming {
 		s.start()
 	}
 	return nil
@@ -255,7 +257,8 @@ func (w *worker) acknowledged(r *reply) error {
 	if r.kind != ':' && r.kind != '*' || r.n != int64(w.taken) {
 		return fmt.Errorf("%w with %d messages", wrongReply(w.acknowledge[w.answered], r), w.taken)
 	}
-	if w.answered = (w.answered + 1) % len(w.acknowledge); w.answered > 0 {
+	w.answered = (w.answered + 1) % len(w.acknowledge)
+	if w.answered > 0 {
 		return nil
 	}
 	l.operations += r.n
@@ -264,7 +267,8 @@ func (w *worker) acknowledged(r *reply) error {
 	} else {
 		l.owed -= r.n
 	}
-	if w.taken = 0; !w.confirming {
+	w.taken = 0
+	if !w.confirming {
 		w.start()
 	}
 	return nil
@@ -322,10 +326,12 @@ type pager struct {
 func walk(command string) role {
 	return role{cast: func(c *client) actor {
 		p := &pager{client: c, command: c.cursorCommand(command), claims: strings.HasPrefix(command, "XAUTOCLAIM")}
-		if c.skimmer.pickDepth = 2; p.claims {
+		c.skimmer.pickDepth = 2
+		if p.claims {
 			c.skimmer.pickDepth = 3
 		}
-		if p.origin = firstID; strings.HasPrefix(command, "XREVRANGE") {
+		p.origin = firstID
+		if strings.HasPrefix(command, "XREVRANGE") {
 			p.origin = "+"
 		}
 		p.command.moveTo(p.origin, nil)
@@ -352,7 +358,8 @@ func (p *pager) handle(r *reply) error {
 	}
 	l.operations += int64(r.picked)
 	l.latency.record(l.now - p.askedAt)
-	switch p.seen += r.picked; {
+	p.seen += r.picked
+	switch {
 	case p.seen == l.Items:
 		p.seen = 0
 		p.command.moveTo(p.origin, nil)

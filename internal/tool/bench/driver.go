@@ -18,7 +18,8 @@ func (l *load) drive(ctx context.Context) error {
 	defer poller.Close()
 	poller.DisableSpinning() // it would take processor time from a server on the same machine
 	for _, c := range l.clients {
-		if c.link, err = poller.Adopt(c.conn.Socket, c); err != nil {
+		c.link, err = poller.Adopt(c.conn.Socket, c)
+		if err != nil {
 			return err
 		}
 		defer c.link.Close()

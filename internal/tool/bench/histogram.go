@@ -35,7 +35,8 @@ func (h *histogram) record(d time.Duration) {
 func (h *histogram) quantile(q float64) time.Duration {
 	rank := int64(math.Ceil(q * float64(h.total)))
 	for i, n := range &h.buckets {
-		if rank -= n; rank <= 0 {
+		rank -= n
+		if rank <= 0 {
 			shift := max(i>>precisionBits-1, 0)
 			return min(time.Duration(i-shift<<precisionBits+1)<<shift-1, h.longest)
 		}

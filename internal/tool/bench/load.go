@@ -182,7 +182,8 @@ func (c *client) received(n int) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.load.stage, err)
 		}
-		if rest = rest[used:]; !complete {
+		rest = rest[used:]
+		if !complete {
 			break
 		}
 		if err := c.actor.handle(&c.skimmer.reply); err != nil {

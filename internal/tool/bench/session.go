@@ -197,7 +197,8 @@ func (s *Session) Clean(ctx context.Context) error {
 				return err
 			}
 		}
-		if cursor = page.Elements[0].Text; cursor == "0" {
+		cursor = page.Elements[0].Text
+		if cursor == "0" {
 			return nil
 		}
 	}

@@ -125,7 +125,8 @@ func (s *skimmer) value(in []byte) (size int, err error) {
 	}
 	switch kind {
 	case '$', '=', '!':
-		if size += int(n) + 2; size > len(in) {
+		size += int(n) + 2
+		if size > len(in) {
 			return 0, nil
 		} else if in[size-1] != '\n' {
 			return 0, errProtocol

@@ -21,7 +21,8 @@ func skimInPieces(t *testing.T, s *skimmer, input string, piece int) {
 	for start, end := 0, 0; end < len(input); {
 		end = min(end+piece, len(input))
 		used, complete, err := s.skim([]byte(input[start:end]))
-		if start += used; err != nil || complete != (start == len(input)) || complete != (end == len(input)) {
+		start += used
+		if err != nil || complete != (start == len(input)) || complete != (end == len(input)) {
 			t.Fatalf("%q in pieces of %d: at %d, complete %v, error %v", input, piece, start, complete, err)
 		}
 	}

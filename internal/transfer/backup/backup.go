@@ -50,7 +50,8 @@ func (s *Sender) Next(out *resp.Writer) (more bool, err error) {
 		out.Int(durable.FormatVersion)
 		out.Int64(s.storeBytes)
 	}
-	if s.chunk, more, err = s.export.Next(s.chunk[:0], chunkBytes); err != nil {
+	s.chunk, more, err = s.export.Next(s.chunk[:0], chunkBytes)
+	if err != nil {
 		out.Error("IOERR " + err.Error())
 		return false, err
 	}

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/command/server"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/replica/durable"
 	"github.com/millrace/millrace/internal/system/plainfile"
@@ -43,15 +43,15 @@ type Dumper struct {
 	config *config.Config
 	log    *slog.Logger
 
-	status  command.SaveStatus // of the file
-	waiting []func(error)      // for the next refresh, since the running one is too old for them
+	status  server.SaveStatus // of the file
+	waiting []func(error)     // for the next refresh, since the running one is too old for them
 	cancel  context.CancelCauseFunc
 	closed  bool
 }
 
 // NewDumper returns a Dumper whose last save is that of the file, if there is one.
 func NewDumper(loop Loop, state *durable.State, cfg *config.Config, log *slog.Logger) *Dumper {
-	d := &Dumper{loop: loop, state: state, config: cfg, log: log, status: command.SaveStatus{Last: loop.Now()}}
+	d := &Dumper{loop: loop, state: state, config: cfg, log: log, status: server.SaveStatus{Last: loop.Now()}}
 	if info, err := os.Stat(d.path()); err == nil && info.ModTime().Before(d.status.Last) {
 		d.status.Last = info.ModTime()
 	}
@@ -67,12 +67,12 @@ func (d *Dumper) hasFile() bool {
 }
 
 // Status describes the saves of the file, or the checkpoints if there is none.
-func (d *Dumper) Status() command.SaveStatus {
+func (d *Dumper) Status() server.SaveStatus {
 	if d.status.Running || d.hasFile() {
 		return d.status
 	}
 	stats := d.state.Stats()
-	return command.SaveStatus{Running: stats.Saving, Failed: stats.CheckpointsStalled, Last: stats.LastSave, Count: stats.Checkpoints}
+	return server.SaveStatus{Running: stats.Saving, Failed: stats.CheckpointsStalled, Last: stats.LastSave, Count: stats.Checkpoints}
 }
 
 // Save takes a checkpoint, refreshes the file if there is one, and later calls done.

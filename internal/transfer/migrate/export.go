@@ -72,7 +72,8 @@ func (s *Sender) pieces(yield func([]byte) bool) {
 	if !yield(fmt.Appendf(nil, "$EOF:%s\r\n", mark)) {
 		return
 	}
-	if _, s.err = Export(yieldWriter(yield), s.data, KeepWaiting, s.log); s.err == nil {
+	_, s.err = Export(yieldWriter(yield), s.data, KeepWaiting, s.log)
+	if s.err == nil {
 		yield(mark)
 	} else if !errors.Is(s.err, io.ErrClosedPipe) {
 		s.log.Error("cannot send an RDB file", "error", s.err)

@@ -75,6 +75,14 @@ func Followed(k *keyspace.Keyspace) string { return savedPosition(k).Address }
 // Following reports whether the data is a primary's, even if the link has stopped.
 func (f *Follower) Following() bool { return f.cancel != nil }
 
+// Upstream describes the primary, or is nil unless the data is a read-only copy of one.
+func (f *Follower) Upstream() *replica.Upstream {
+	if f.engine.FollowsRedis() {
+		return &f.status
+	}
+	return nil
+}
+
 // Follow begins to follow address, or tries again. The server must be empty, or a
 // copy already. done, unless nil, is called after the first try to reach the primary.
 func (f *Follower) Follow(address string, done func(error)) {
@@ -86,7 +94,7 @@ func (f *Follower) Follow(address string, done func(error)) {
 	p.Address = address
 	p.save(k)
 	f.status = replica.Upstream{Address: address, Link: replica.LinkConnecting, History: p.History, Offset: p.Offset}
-	f.engine.SetUpstream(&f.status)
+	f.engine.SetFollowsRedis(true)
 	ctx, cancel := context.WithCancel(context.Background())
 	f.cancel, f.answer = cancel, done
 	f.running.Go(func() { (&session{Follower: f, address: address, repointed: repointed}).run(ctx) })
@@ -102,7 +110,7 @@ func (f *Follower) Halt(reason error) {
 func (f *Follower) TakeOver() {
 	f.interrupt()
 	f.state.Keyspace().SetCatalog(positionName, nil)
-	f.engine.SetUpstream(nil)
+	f.engine.SetFollowsRedis(false)
 }
 
 // joinGroup leaves the primary to Raft. Clients can't write meanwhile, nor after
@@ -119,7 +127,7 @@ func (f *Follower) joinGroup() {
 			return
 		}
 		f.interrupt()
-		f.engine.SetUpstream(nil)
+		f.engine.SetFollowsRedis(false)
 		if answer != nil {
 			answer(err)
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/millrace/millrace/internal/command"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/redis/aof"
 	"github.com/millrace/millrace/internal/replica/durable"
 	"github.com/millrace/millrace/internal/state/rdb"
@@ -55,7 +56,7 @@ func (i Import) Run(ctx context.Context) (keys int, err error) {
 		i.Progress(done, total)
 		return context.Cause(ctx)
 	}}
-	run.engine = command.NewEngine(builder.Keyspace(), i.Config, &run.host, i.Logger)
+	run.engine = command.NewEngine(command.NewShared(i.Config, i.Logger, time.Now()), builder.Keyspace(), &run.host)
 	for n, path := range paths {
 		if err := run.file(path, n == len(paths)-1); err != nil {
 			return 0, withAdvice(fmt.Errorf("%s: %w", path, err))
@@ -65,7 +66,7 @@ func (i Import) Run(ctx context.Context) (keys int, err error) {
 }
 
 func withAdvice(err error) error {
-	if errors.Is(err, rdb.ErrUnsupported) || errors.Is(err, command.ErrUnsupported) {
+	if errors.Is(err, rdb.ErrUnsupported) || errors.Is(err, engine.ErrUnsupported) {
 		return fmt.Errorf("%w. To leave out all such data and have it listed, set --skip-unsupported", err)
 	}
 	return err

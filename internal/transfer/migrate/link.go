@@ -57,7 +57,8 @@ func (l *link) send(args ...string) error {
 func (l *link) line() (string, error) {
 	for {
 		line, err := l.in.ReadSlice('\n')
-		switch line = bytes.TrimSpace(line); {
+		line = bytes.TrimSpace(line)
+		switch {
 		case err != nil:
 			return "", err
 		case len(line) > 0 && line[0] == '-':

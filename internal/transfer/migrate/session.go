@@ -88,7 +88,8 @@ func (s *session) run(ctx context.Context) {
 
 func (s *session) report(err error, halted bool) {
 	s.reply(nil)
-	switch s.status.Link = replica.LinkConnecting; {
+	s.status.Link = replica.LinkConnecting
+	switch {
 	case halted:
 		s.status.Link = replica.LinkStopped
 		s.log.Error("stopped following, and kept the data", "primary", s.address, "reason", err)
@@ -236,7 +237,8 @@ func (s *session) install(builder *durable.Builder, at position) error {
 	if err := s.state.Replace(builder); err != nil {
 		return haltError{err, adviceToRetry}
 	}
-	s.engine.Resync(s.state.Keyspace())
+	s.engine.SetKeyspace(s.state.Keyspace())
+	s.engine.FinishReplay()
 	return nil
 }
 

@@ -45,7 +45,7 @@ func TestAnOffsetIsAcknowledgedOnlyOnceItHasCommitted(t *testing.T) {
 		cfg, log, loop := config.Default(), slog.New(slog.DiscardHandler), eagerLoop{tasks: make(chan func(), 1)}
 		state := must.Get(durable.Open(durable.Options{FS: faultfs.New(), Dir: "data", Config: cfg}))
 		defer func() { must.Succeed(t, state.Close()) }()
-		s := &session{Follower: NewFollower(loop, state, command.NewEngine(state.Keyspace(), cfg, loop, log), cfg, log)}
+		s := &session{Follower: NewFollower(loop, state, command.NewEngine(command.NewShared(cfg, log, time.Now()), state.Keyspace(), loop), cfg, log)}
 
 		primary, replica := net.Pipe()
 		defer primary.Close()
@@ -62,7 +62,8 @@ func TestAnOffsetIsAcknowledgedOnlyOnceItHasCommitted(t *testing.T) {
 		}()
 		expect := func(want string) {
 			t.Helper()
-			if loop.runFor(time.Second); acknowledged.Load() != want {
+			loop.runFor(time.Second)
+			if acknowledged.Load() != want {
 				t.Fatalf("the offset acknowledged is %s, want %s", acknowledged.Load(), want)
 			}
 		}
@@ -71,7 +72,8 @@ func TestAnOffsetIsAcknowledgedOnlyOnceItHasCommitted(t *testing.T) {
 		must.Do(state.Commit())
 		expect("100")
 		must.Get(primary.Write(resp.AppendCommand(nil, "SET", "k", "v"))) // 27 bytes
-		if expect("100"); state.Keyspace().Keys() != 1 {
+		expect("100")
+		if state.Keyspace().Keys() != 1 {
 			t.Fatal("the command has not run")
 		}
 		must.Do(state.Commit())

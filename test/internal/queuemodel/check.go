@@ -28,7 +28,8 @@ func (m *model) settle() {
 			}
 		}
 		m.await("pending entries of "+g.name, func() (any, any) { return m.pendingOf(g) })
-		if m.expect("dead letters of "+g.name, m.do("XLEN", g.deadKey()).Text, len(g.dead)); m.random.IntN(20) == 0 {
+		m.expect("dead letters of "+g.name, m.do("XLEN", g.deadKey()).Text, len(g.dead))
+		if m.random.IntN(20) == 0 {
 			m.checkDeadLetters(g)
 		}
 		policy := m.do("XGROUP", "CONFIG", key, g.name)
@@ -75,7 +76,8 @@ func (m *model) settleConsumers(g *group) {
 		return present, wanted
 	})
 	for name, c := range g.consumers {
-		if c.mayBeGone = false; !slices.Contains(present, name) {
+		c.mayBeGone = false
+		if !slices.Contains(present, name) {
 			delete(g.consumers, name)
 			g.totals["expired-consumers"]++
 		}

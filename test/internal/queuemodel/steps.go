@@ -195,7 +195,8 @@ func (m *model) release(g *group) {
 		d, mode := g.pending[id], []string{"SILENT", "FAIL", "FATAL"}[m.random.IntN(3)]
 		m.expect("XNACK "+id, m.do("XNACK", key, g.name, mode, "IDS", 1, id).Text, 1)
 		m.hear(g, d.owner)
-		if d.owner = ""; mode == "SILENT" {
+		d.owner = ""
+		if mode == "SILENT" {
 			d.count = max(d.count-1, 0)
 		} else if mode == "FATAL" {
 			g.bury(id)

@@ -78,7 +78,8 @@ func (g *Group) Leader() (leader *Process) {
 			}
 			conn := g.Connect(p)
 			view := conn.Must(g.t, "MILLRACE.GROUP", "VIEW")
-			if named[wire.Field(view, "leader").Text] = true; wire.Field(view, "role").Text == "leader" {
+			named[wire.Field(view, "leader").Text] = true
+			if wire.Field(view, "role").Text == "leader" {
 				leader = p
 			}
 			_ = conn.Close()
@@ -113,7 +114,8 @@ func ReservePorts(t testing.TB, n int) (ports []int) {
 			continue
 		}
 		_ = listener.Close()
-		if ports = append(ports, port); len(ports) == n {
+		ports = append(ports, port)
+		if len(ports) == n {
 			return ports
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/millrace/millrace/internal/boot"
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 )
 
 // childVariable turns a test binary into a server. That saves building one, and keeps the race detector on.
@@ -43,13 +43,13 @@ func serveUntilStopped() error {
 	return server.Close()
 }
 
-func start(flags []string, log io.Writer) (*boot.Server, error) {
+func start(flags []string, log io.Writer) (*node.Server, error) {
 	settings := config.Default()
 	if err := settings.ApplyFlags(flags); err != nil {
 		return nil, err
 	}
 	handler := slog.NewTextHandler(log, &slog.HandlerOptions{Level: settings.Leveler()})
-	return boot.Start(boot.Options{Config: settings, Logger: slog.New(handler)})
+	return node.Start(node.Options{Config: settings, Logger: slog.New(handler)})
 }
 
 // Millrace starts Millrace in a child process, which a test can kill.

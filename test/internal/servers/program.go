@@ -39,7 +39,8 @@ func Build(t testing.TB) string {
 	t.Helper()
 	root := Root(t)
 	built.once.Do(func() {
-		if built.dir, built.err = os.MkdirTemp("", "millrace-build"); built.err != nil {
+		built.dir, built.err = os.MkdirTemp("", "millrace-build")
+		if built.err != nil {
 			return
 		}
 		build := exec.Command("go", "build", "-o", built.dir, "./cmd/millrace")

@@ -11,8 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 	"github.com/millrace/millrace/internal/replica"
-	"github.com/millrace/millrace/internal/server"
 	"github.com/millrace/millrace/internal/state/keyspace"
 	"github.com/millrace/millrace/internal/testkit/faultfs"
 )
@@ -40,7 +40,7 @@ type Machine struct {
 
 // A process is one run of a server. It is that server's clock.
 type process struct {
-	*server.Server
+	*node.Server
 	sockets   *socketOwner
 	began     time.Time
 	timeOfDay func() time.Time
@@ -81,7 +81,7 @@ func (m *Machine) TryStart() error {
 	p := &process{sockets: &socketOwner{network: m.world.Network, machine: m.Address}, began: time.Now(), syncing: make(chan struct{})}
 	p.timeOfDay = m.world.TimeOfDay
 	var err error
-	p.Server, err = server.Start(server.Options{
+	p.Server, err = node.Start(node.Options{
 		Config: cfg, Clock: p, FS: slowDisk{m.Disk, p.syncing}, Dir: DataDir, Network: p.sockets, MaxEntryBytes: m.world.MaxEntryBytes,
 		Logger: slog.New(slowScripts{m.world.log.With("server", port).Handler()}),
 	})

@@ -223,7 +223,8 @@ func (c *conn) Write(data []byte) (int, error) {
 	mishap := func() bool { return p.whole && n.rng.Float64() < n.flakiness }
 	if p.whole && n.cuts[route{c.owner.machine, c.other.owner.machine}] {
 		if n.intercept != nil {
-			if p.data = n.intercept(c.owner.machine, p.data); len(p.data) > 0 {
+			p.data = n.intercept(c.owner.machine, p.data)
+			if len(p.data) > 0 {
 				c.enqueue(p)
 			}
 		}
@@ -257,7 +258,8 @@ func (c *conn) tryRead(buf []byte) (n int, wait time.Duration, err error) {
 	network := c.owner.network
 	network.mu.Lock()
 	defer network.mu.Unlock()
-	if wait = time.Hour; !c.deadline.IsZero() {
+	wait = time.Hour
+	if !c.deadline.IsZero() {
 		wait = time.Until(c.deadline)
 	}
 	switch {
@@ -276,7 +278,8 @@ func (c *conn) tryRead(buf []byte) (n int, wait time.Duration, err error) {
 		return 0, 0, io.EOF
 	}
 	n = copy(buf, p.data)
-	if p.data, p.whole = p.data[n:], false; len(p.data) == 0 {
+	p.data, p.whole = p.data[n:], false
+	if len(p.data) == 0 {
 		c.incoming = c.incoming[1:]
 	}
 	return n, 0, nil

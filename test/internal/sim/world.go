@@ -70,7 +70,8 @@ func Run(t *testing.T, seed uint64, test func(*testing.T, *World)) {
 			w.clients.die(0)
 			log := w.Log()
 			w.CrashAll(faultfs.Killed)
-			if w.ghosts.Wait(); t.Failed() {
+			w.ghosts.Wait()
+			if t.Failed() {
 				t.Log("\n" + log)
 			}
 		}()

@@ -83,7 +83,8 @@ func (p Pattern) enclose(separator string, write func(element Pattern, offset in
 
 // Parse reads a pattern.
 func Parse(source string) (Pattern, error) {
-	if source = strings.TrimSpace(source); wholeLine.MatchString(source) {
+	source = strings.TrimSpace(source)
+	if wholeLine.MatchString(source) {
 		return Pattern{shape: text, tag: source[:1], text: source[1:]}, nil
 	}
 	p, rest, err := cutPattern(source)
@@ -99,7 +100,8 @@ func cutPattern(source string) (p Pattern, rest string, err error) {
 	switch {
 	case startsQuote(rest):
 		p.shape = text
-		if p.text, rest, err = cutQuoted(rest); err == nil && p.tag == "re" {
+		p.text, rest, err = cutQuoted(rest)
+		if err == nil && p.tag == "re" {
 			_, err = regexp.Compile(p.text)
 		}
 	case strings.HasPrefix(rest, "["):
@@ -107,7 +109,8 @@ func cutPattern(source string) (p Pattern, rest string, err error) {
 		p.elements, rest, err = cutElements(rest[1:], "]")
 	case strings.HasPrefix(rest, "{"):
 		p.shape = dict
-		if p.elements, rest, err = cutElements(rest[1:], "}"); err == nil && len(p.elements)%2 != 0 {
+		p.elements, rest, err = cutElements(rest[1:], "}")
+		if err == nil && len(p.elements)%2 != 0 {
 			err = errors.New("a map has a key without a value")
 		}
 	case strings.HasPrefix(p.tag, "+"):

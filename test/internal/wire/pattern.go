@@ -92,7 +92,8 @@ func Unify(two, three Pattern) (Pattern, bool) {
 	both.elements = slices.Clone(three.elements)
 	for i := range both.elements {
 		var ok bool
-		if both.elements[i], ok = Unify(two.elements[i], three.elements[i]); !ok {
+		both.elements[i], ok = Unify(two.elements[i], three.elements[i])
+		if !ok {
 			return Pattern{}, false
 		}
 	}

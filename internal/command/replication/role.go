@@ -1,0 +1,137 @@
+package replication
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/millrace/millrace/internal/command/server"
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica"
+)
+
+// copies returns the other members that can be reached.
+func copies(g replica.View) []replica.Member {
+	return slices.DeleteFunc(slices.Clone(g.Members), func(m replica.Member) bool { return m.ID == g.ID || !m.Reachable })
+}
+
+// offset stands in for Redis's replication offset, which is 0 until there is a replica.
+func offset(g replica.View) int64 {
+	if g.ClusterID == "" {
+		return 0
+	}
+	return int64(g.Applied)
+}
+
+// splitAddress returns "?" and 0 for no address.
+func splitAddress(address string) (host string, port int) {
+	host, digits, err := net.SplitHostPort(address)
+	port, _ = strconv.Atoi(digits)
+	if err != nil {
+		return "?", 0
+	}
+	return host, port
+}
+
+// linkToPrimary describes what this server follows, last did, or is looking for.
+// It is nil for a server that follows none.
+func (f *Commands) linkToPrimary(e *engine.Engine, g replica.View) *replica.Upstream {
+	if g.Role == replica.Leader {
+		return f.host.Upstream()
+	}
+	link := &replica.Upstream{Address: cmp.Or(f.lastLeader, e.Config.Replication.ReplicaOf), Link: replica.LinkUp, History: g.ClusterID, Offset: offset(g)}
+	if g.Syncing {
+		link.Link = replica.LinkSyncing
+	} else if g.Leader == "" || g.Unreadable {
+		link.Link = replica.LinkConnecting
+	}
+	return link
+}
+
+func (f *Commands) role(c *engine.Call) error {
+	g := f.host.View()
+	switch link := f.linkToPrimary(c.Engine, g); {
+	case c.Session.IsSentinel():
+		c.Out.Array(2)
+		c.Out.Field("sentinel").Strings([]string{c.Config.Replication.SentinelName})
+	case link == nil:
+		copies := copies(g)
+		c.Out.Array(3)
+		c.Out.Field("master").Int64(offset(g))
+		c.Out.Array(len(copies))
+		for _, m := range copies {
+			host, port := splitAddress(m.Address)
+			c.Out.Strings([]string{host, strconv.Itoa(port), strconv.FormatUint(m.Match, 10)})
+		}
+	default:
+		host, port := splitAddress(link.Address)
+		c.Out.Array(5)
+		c.Out.Field("slave").Field(host).Int(port)
+		c.Out.Field(string(link.Link)).Int64(link.Offset)
+	}
+	return nil
+}
+
+// Report writes INFO's section, which agrees with ROLE.
+func (f *Commands) Report(r *server.Report) {
+	g, failoverState := f.host.View(), "no-failover"
+	if g.HandingOver {
+		failoverState = "failover-in-progress"
+	}
+	history, offset := g.ClusterID, offset(g)
+	if link := f.linkToPrimary(r.Engine, g); link == nil {
+		writeAsMaster(r, g)
+	} else {
+		writeAsSlave(r, link)
+		history, offset = link.History, link.Offset
+	}
+	r.Text("master_failover_state", failoverState)
+	r.Text("master_replid", cmp.Or(history, r.RunID))
+	r.Number("master_repl_offset", offset)
+	if g.ClusterID != "" || g.Role != replica.Leader {
+		r.Text("millrace_role", g.Role.String())
+		r.Number("millrace_term", int64(g.Term))
+		r.Count("millrace_members", len(g.Members))
+	}
+}
+
+func writeAsMaster(r *server.Report, g replica.View) {
+	copies := copies(g)
+	r.Text("role", "master")
+	r.Count("connected_slaves", len(copies))
+	for i, m := range copies {
+		host, port := splitAddress(m.Address)
+		state := "online"
+		if m.Match == 0 {
+			state = "send_bulk"
+		}
+		r.Text(fmt.Sprintf("slave%d", i), fmt.Sprintf("ip=%s,port=%d,state=%s,offset=%d,lag=0", host, port, state, m.Match))
+	}
+}
+
+func writeAsSlave(r *server.Report, link *replica.Upstream) {
+	host, port := splitAddress(link.Address)
+	status := "down"
+	if link.Link == replica.LinkUp {
+		status = "up"
+	}
+	r.Text("role", "slave")
+	r.Text("master_host", host)
+	r.Count("master_port", port)
+	r.Text("master_link_status", status)
+	r.Flag("master_sync_in_progress", link.Link == replica.LinkSyncing)
+	r.Number("slave_repl_offset", link.Offset)
+	r.Count("slave_priority", slavePriority(!r.IsReplica()))
+	r.Flag("slave_read_only", r.IsReplica())
+	if link.Problem != "" {
+		r.Text("millrace_link_problem", strings.Join(strings.Fields(link.Problem), " "))
+	}
+	r.Count("connected_slaves", 0)
+}
+
+// slavePriority is Redis's default, or the 0 of a replica that is never promoted.
+func slavePriority(voter bool) int { return 100 * resp.CountTrue(voter) }

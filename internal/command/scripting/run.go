@@ -1,0 +1,167 @@
+package scripting
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/engine/users"
+	"github.com/millrace/millrace/internal/lua"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/system/clock"
+)
+
+// memoryLimit is how much memory one script may hold.
+const memoryLimit = 512 << 20
+
+// A scriptRun is the script that is running, and its lua.Host.
+type scriptRun struct {
+	host      Host
+	outer     *engine.Call // the EVAL; nil between scripts
+	inner     engine.Call
+	script    *lua.Script
+	startedAt time.Duration
+
+	lastError string // of the commands that it ran
+
+	readOnly bool
+	hasRoom  bool // it may add data however little memory or disk is left
+	wrote    bool
+	slow     bool // it has passed busy-reply-threshold
+	killed   bool
+}
+
+// interpret runs the script of an EVAL or EVALSHA with these arguments.
+func (r *Runner) interpret(s *lua.Script, host lua.Host, args [][]byte, keyCount int, out *resp.Writer) error {
+	if r.lua == nil {
+		r.lua = lua.New(memoryLimit)
+	}
+	return r.lua.Run(s, host, args[3:3+keyCount], args[3+keyCount:], out)
+}
+
+func (r *Runner) runScript(c *engine.Call, s *lua.Script, keyCount int) error {
+	e, run := c.Engine, &r.run
+	if e.Abandoned() { // by an earlier script of this transaction
+		return engine.ErrBusy
+	}
+	if err := admitScript(c, s.Flags); err != nil {
+		return err
+	}
+	*run = scriptRun{
+		host: r.host, outer: c, script: s, startedAt: e.Elapsed(),
+		readOnly: c.Command.Has(engine.ReadOnly) || s.Flags.NoWrites, hasRoom: s.Flags.Declared,
+	}
+	// The limit on the reply panics, which must wait until the script is over.
+	db, limit := c.Session.DB, c.Out.Limit
+	c.Out.Limit = 0
+	var err error
+	c.Atomically(func() { err = r.interpret(s, run, c.Args, keyCount, c.Out) })
+	if err != nil && run.lastError != "" && strings.HasPrefix(resp.ErrorText(err), run.lastError) {
+		err = engine.CountedError{Err: err}
+	}
+	*run = scriptRun{}
+	c.Session.DB, c.Out.Limit = db, limit
+	c.Out.Reserve(0)
+	return err
+}
+
+// admitScript judges a script that declares its flags once, before it starts.
+func admitScript(c *engine.Call, flags lua.Flags) error {
+	switch {
+	case !flags.Declared || flags.NoWrites:
+		return nil
+	case c.Command.Has(engine.ReadOnly):
+		return resp.Error("ERR Can not execute a script with write flag using *_ro command.")
+	case flags.AllowOOM:
+		return nil
+	}
+	return c.CheckRoom()
+}
+
+// Call implements lua.Host.
+func (r *scriptRun) Call(args [][]byte, reply *resp.Writer) {
+	e := r.outer.Engine
+	command, err := e.Table.Resolve(args, r.inner.Command)
+	switch {
+	case command == nil:
+		err = resp.Error("ERR Unknown Redis command called from script")
+	case err != nil:
+		err = resp.Error("ERR Wrong number of args calling Redis command from script")
+	default:
+		err = r.admit(command, args)
+	}
+	if err == nil {
+		// Once it has written, refusing it room would leave its work half done.
+		r.wrote = r.wrote || command.Has(engine.Write)
+		r.hasRoom = r.hasRoom || r.wrote
+		err = r.outer.RunNested(&r.inner, engine.InScript, command, args, reply)
+	} else if command != nil {
+		command.Stats.Rejected++
+	}
+	if err != nil {
+		r.lastError = resp.ErrorText(err)
+		e.WriteError(reply, err)
+	}
+}
+
+// admit decides whether the script may run the command.
+func (r *scriptRun) admit(command *engine.Command, args [][]byte) error {
+	if command.Has(engine.NoScript) {
+		return resp.Error("ERR This Redis command is not allowed from script")
+	}
+	if err := r.outer.Session.Authorize(command, args, engine.InScript); err != nil {
+		return err
+	}
+	switch {
+	case r.readOnly && command.Has(engine.Write|engine.MayWrite):
+		return resp.Error("ERR Write commands are not allowed from read-only scripts.")
+	case command.Has(engine.Write) && r.outer.Engine.IsReplica():
+		return engine.ErrReplica
+	case command.Has(engine.DenyOOM) && !r.hasRoom:
+		return r.outer.CheckRoom()
+	}
+	return nil
+}
+
+// Permits implements lua.Host.
+func (r *scriptRun) Permits(args [][]byte) (bool, error) {
+	command, err := r.outer.Engine.Table.Resolve(args, nil)
+	switch {
+	case command == nil:
+		return false, resp.Error("ERR Invalid command passed to redis.acl_check_cmd()")
+	case err != nil:
+		return false, resp.Error("ERR Wrong number of args for redis.acl_check_cmd()")
+	}
+	return r.outer.Engine.Table.Judge(r.outer.Session.SignIn.User, command, args) == users.Denial{}, nil
+}
+
+// Log implements lua.Host.
+func (r *scriptRun) Log(level int, message string) {
+	levels := [...]slog.Level{slog.LevelDebug, slog.LevelDebug, slog.LevelInfo, slog.LevelWarn}
+	r.outer.Engine.Log.Log(context.Background(), levels[level], "a script logs", "script", r.script.SHA, "message", message)
+}
+
+// Poll implements lua.Host.
+func (r *scriptRun) Poll() error {
+	e := r.outer.Engine
+	if !r.slow {
+		threshold := clock.Milliseconds(int64(e.Config.BusyReplyThreshold))
+		if threshold <= 0 || r.host.Elapsed()-r.startedAt < threshold {
+			return nil
+		}
+		r.slow = true
+		e.Log.Warn("a script has passed busy-reply-threshold; other clients get BUSY", "script", r.script.SHA)
+	}
+	r.host.ServeBusy()
+	switch {
+	case r.host.Stopping():
+		e.Log.Warn("dropping an unfinished script and its writes", "script", r.script.SHA)
+		e.Abandon()
+		return resp.Error("ERR the server is stopping")
+	case r.killed, e.Deposed():
+		return resp.Error("ERR Script killed by user with SCRIPT KILL...")
+	}
+	return nil
+}

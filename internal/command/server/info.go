@@ -1,0 +1,249 @@
+package server
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/engine/pubsub"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/system/process"
+	"github.com/millrace/millrace/internal/system/version"
+)
+
+// A Report is the text of one INFO reply in the making. It has those of Redis's
+// fields that mean something here, and a few of its own, which start with millrace_.
+type Report struct {
+	strings.Builder
+	*engine.Engine
+	*commands
+	mode string
+
+	// These are dear, and not every section needs them.
+	process func() process.Info
+	clients func() engine.ClientTotals
+}
+
+var infoSections = []struct {
+	title     string
+	write     func(*Report)
+	onRequest bool // not among the default sections
+}{
+	{title: "Server", write: (*Report).writeServer},
+	{title: "Clients", write: (*Report).writeClients},
+	{title: "Memory", write: (*Report).writeMemory},
+	{title: "Persistence", write: (*Report).writePersistence},
+	{title: "Stats", write: (*Report).writeStats},
+	{title: "Replication", write: func(r *Report) { r.writeReplication(r) }},
+	{title: "CPU", write: (*Report).writeCPU},
+	{title: "Modules", write: func(*Report) {}},
+	{title: "Commandstats", write: (*Report).writeCommandStats, onRequest: true},
+	{title: "Errorstats", write: (*Report).writeErrorStats},
+	{title: "Cluster", write: func(r *Report) { r.Number("cluster_enabled", 0) }},
+	{title: "Keyspace", write: (*Report).writeKeyspace},
+}
+
+func (f *commands) info(c *engine.Call) error {
+	asked := func(name string) bool {
+		return slices.ContainsFunc(c.Args[1:], func(arg []byte) bool { return resp.Is(arg, name) })
+	}
+	all, defaults := asked("all") || asked("everything"), len(c.Args) == 1 || asked("default")
+	r := &Report{Engine: c.Engine, commands: f, mode: c.Session.Mode(), process: sync.OnceValue(process.Describe), clients: sync.OnceValue(c.Engine.SumClients)}
+	for _, section := range infoSections {
+		if all || defaults && !section.onRequest || asked(strings.ToLower(section.title)) {
+			if r.Len() > 0 {
+				r.WriteString("\r\n")
+			}
+			r.WriteString("# " + section.title + "\r\n")
+			section.write(r)
+		}
+	}
+	c.Out.Verbatim(r.String())
+	return nil
+}
+
+// Text writes a field.
+func (r *Report) Text(name, value string) {
+	for _, part := range [...]string{name, ":", value, "\r\n"} {
+		r.WriteString(part)
+	}
+}
+
+// Number writes a field that is a number.
+func (r *Report) Number(name string, n int64) { r.Text(name, strconv.FormatInt(n, 10)) }
+
+// Count is Number for an int.
+func (r *Report) Count(name string, n int) { r.Number(name, int64(n)) }
+
+// Flag writes a field that is 0 or 1.
+func (r *Report) Flag(name string, set bool) { r.Count(name, resp.CountTrue(set)) }
+
+// size writes a number of bytes, and then again for people.
+func (r *Report) size(name string, bytes int64) {
+	r.Number(name, bytes)
+	human, scaled := fmt.Sprintf("%dB", bytes), float64(bytes)
+	for _, unit := range "KMGTP" {
+		scaled /= 1024
+		if scaled >= 1 {
+			human = fmt.Sprintf("%.2f%c", scaled, unit)
+		}
+	}
+	r.Text(name+"_human", human)
+}
+
+func (r *Report) writeServer() {
+	p, now := r.process(), r.UnixTime()
+	uptime := int64(r.Uptime() / time.Second)
+	supervisor := "no"
+	if r.Config.SystemdSocket() != "" {
+		supervisor = "systemd"
+	}
+	r.Text("redis_version", version.Redis)
+	r.Text("millrace_version", version.Millrace)
+	r.Text("redis_mode", r.mode)
+	r.Text("os", p.OS)
+	r.Count("arch_bits", strconv.IntSize)
+	r.Count("process_id", p.ID)
+	r.Text("process_supervised", supervisor)
+	r.Text("run_id", r.RunID)
+	r.Count("tcp_port", r.Config.Port)
+	r.Number("server_time_usec", now.Microseconds())
+	r.Number("uptime_in_seconds", uptime)
+	r.Number("uptime_in_days", uptime/(24*60*60))
+	r.Text("executable", p.Executable)
+	r.Text("config_file", r.Config.File)
+	r.Count("millrace_goroutines", p.Goroutines)
+}
+
+func (r *Report) writeClients() {
+	tracking, _, _, _ := r.Tracker.Sizes()
+	r.Count("connected_clients", len(r.Sessions()))
+	r.Count("cluster_connections", 0)
+	r.Count("maxclients", r.Config.MaxClients)
+	r.Count("client_recent_max_input_buffer", r.clients().MaxInput)
+	r.Count("client_recent_max_output_buffer", r.clients().MaxOutput)
+	r.Count("blocked_clients", r.clients().Blocked)
+	r.Count("tracking_clients", tracking)
+	r.Count("pubsub_clients", r.clients().Subscribed)
+	r.Count("watching_clients", r.clients().Watching)
+	r.Count("clients_in_timeout_table", r.clients().WithTimeout)
+	r.Count("total_watched_keys", r.clients().WatchedKeys)
+	r.Count("total_blocking_keys", r.clients().BlockingKeys)
+}
+
+func (r *Report) writeMemory() {
+	p, cache := r.process(), r.Keyspace().Cache().Stats()
+	r.Stats.PeakHeap = max(r.Stats.PeakHeap, p.Heap)
+	r.size("used_memory", p.Heap)
+	r.size("used_memory_rss", p.Resident)
+	r.size("used_memory_peak", r.Stats.PeakHeap)
+	r.Number("used_memory_dataset", r.Keyspace().Memory())
+	r.size("total_system_memory", p.SystemMemory)
+	r.size("maxmemory", r.Config.DataLimit())
+	r.Text("maxmemory_policy", "noeviction")
+	r.Text("mem_fragmentation_ratio", fmt.Sprintf("%.2f", float64(p.Resident)/float64(max(p.Heap, 1))))
+	r.Count("mem_clients_normal", r.clients().BufferedBytes)
+	r.Text("mem_allocator", "go")
+	r.Number("millrace_rss_peak", p.PeakResident)
+	r.Count("millrace_cached_block_bytes", cache.CachedBytes)
+	r.Count("millrace_unsaved_block_bytes", cache.UnsavedBytes)
+}
+
+func okUnless(failed bool) string {
+	if failed {
+		return "err"
+	}
+	return "ok"
+}
+
+// writePersistence presents saves as Redis's snapshots, and the log as its AOF.
+func (r *Report) writePersistence() {
+	h, saves := r.host.Storage(), r.host.SaveStatus()
+	r.Flag("loading", false) // clients are taken only after recovery
+	r.Flag("async_loading", false)
+	r.Flag("rdb_bgsave_in_progress", saves.Running)
+	r.Number("rdb_last_save_time", saves.Last.Unix())
+	r.Text("rdb_last_bgsave_status", okUnless(saves.Failed))
+	r.Number("rdb_saves", saves.Count)
+	r.Flag("aof_enabled", !r.Config.Ephemeral)
+	r.Flag("aof_rewrite_in_progress", h.Saving)
+	r.Flag("aof_rewrite_scheduled", false)
+	r.Text("aof_last_bgrewrite_status", okUnless(h.CheckpointsStalled))
+	r.Text("aof_last_write_status", "ok") // a failed write ends the process
+	r.Number("aof_current_size", h.LogBytes)
+	r.Count("millrace_data_format", int(r.Keyspace().Format()))
+	r.Number("millrace_commits", h.Commits)
+	r.Number("millrace_committed_index", int64(h.CommittedIndex))
+	r.Number("millrace_checkpoint_index", int64(h.CheckpointIndex))
+	r.Number("millrace_store_bytes", h.StoreBytes)
+	r.Number("millrace_disk_free_bytes", h.DiskFreeBytes)
+	r.Flag("millrace_disk_low", h.DiskLow)
+	r.Count("millrace_block_reads", r.Keyspace().Cache().Stats().BlockReads)
+}
+
+func (r *Report) writeStats() {
+	s, keys := &r.Stats, r.Keyspace().Stats
+	_, trackedKeys, trackedItems, trackedPrefixes := r.Tracker.Sizes()
+	r.Number("total_connections_received", s.Connections)
+	r.Number("total_commands_processed", s.Commands)
+	r.Number("instantaneous_ops_per_sec", s.CommandRate.PerSecond)
+	r.Number("total_net_input_bytes", r.clients().BytesIn)
+	r.Number("total_net_output_bytes", r.clients().BytesOut)
+	r.Number("rejected_connections", s.RefusedConnections)
+	r.Number("expired_subkeys", keys.ExpiredFields)
+	r.Number("expired_keys", keys.ExpiredKeys)
+	r.Count("evicted_keys", 0)
+	r.Number("keyspace_hits", keys.Hits)
+	r.Number("keyspace_misses", keys.Misses)
+	r.Count("pubsub_channels", r.Broker.Len(pubsub.Channel))
+	r.Count("pubsub_patterns", r.Broker.Len(pubsub.Pattern))
+	r.Count("pubsubshard_channels", r.Broker.Len(pubsub.Shard))
+	r.Count("tracking_total_keys", trackedKeys)
+	r.Count("tracking_total_items", trackedItems)
+	r.Count("tracking_total_prefixes", trackedPrefixes)
+	r.Number("total_error_replies", s.ErrorReplies)
+	r.Number("client_output_buffer_limit_disconnections", s.OutputLimitDrops)
+	r.Number("acl_access_denied_auth", s.Denials[acl.DeniedPassword])
+	r.Number("acl_access_denied_cmd", s.Denials[acl.DeniedCommand])
+	r.Number("acl_access_denied_key", s.Denials[acl.DeniedKey])
+	r.Number("acl_access_denied_channel", s.Denials[acl.DeniedChannel])
+	r.Number("acl_access_denied_tls_cert", s.Denials[acl.DeniedCertificate])
+}
+
+func (r *Report) writeCPU() {
+	r.Text("used_cpu_sys", fmt.Sprintf("%.6f", r.process().SystemTime.Seconds()))
+	r.Text("used_cpu_user", fmt.Sprintf("%.6f", r.process().UserTime.Seconds()))
+}
+
+func (r *Report) writeCommandStats() {
+	for _, command := range r.Table.All {
+		if s := command.Stats; s.Calls+s.Rejected > 0 {
+			perCall := float64(s.Elapsed) / float64(time.Microsecond) / float64(max(s.Calls, 1))
+			r.Text("cmdstat_"+command.FullName, fmt.Sprintf("calls=%d,usec=%d,usec_per_call=%.2f,rejected_calls=%d,failed_calls=%d",
+				s.Calls, s.Elapsed.Microseconds(), perCall, s.Rejected, s.Failed))
+		}
+	}
+}
+
+func (r *Report) writeErrorStats() {
+	// Scripts choose their own codes, which must not pass for INFO's punctuation.
+	safe := strings.NewReplacer("#", "_", ":", "_", "\r", "_", "\n", "_")
+	for _, code := range slices.Sorted(maps.Keys(r.Stats.ErrorCodes)) {
+		r.Text("errorstat_"+safe.Replace(code), fmt.Sprintf("count=%d", r.Stats.ErrorCodes[code]))
+	}
+}
+
+func (r *Report) writeKeyspace() {
+	for _, db := range r.Keyspace().DBs() {
+		if db.Len() > 0 {
+			expiring, meanTTL := db.Expiring()
+			r.Text(fmt.Sprintf("db%d", db.Index()), fmt.Sprintf("keys=%d,expires=%d,avg_ttl=%d", db.Len(), expiring, meanTTL))
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"time"
+
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+)
+
+// A SaveStatus is what LASTSAVE and INFO say of saving. It is about the file in
+// dbfilename if that exists, and otherwise about checkpoints.
+type SaveStatus struct {
+	Running, Failed bool
+	Last            time.Time
+	Count           int64 // since the start
+}
+
+func (f *commands) persistenceCommands() []engine.Command {
+	return []engine.Command{
+		{Name: "save", Arity: 1, Flags: engine.Admin | engine.NoScript | engine.NoAsyncLoading | engine.NoMulti | engine.ThisServer, Run: f.save,
+			Summary: "Waits for a checkpoint, and refreshes the RDB file if there is one. Other clients carry on."},
+		{Name: "bgsave", Arity: -1, Flags: engine.Admin | engine.NoScript | engine.NoAsyncLoading | engine.ThisServer, Run: f.bgsave,
+			Syntax: "[SCHEDULE]", Summary: "Does what SAVE does, without waiting for it."},
+		{Name: "bgrewriteaof", Arity: 1, Flags: engine.Admin | engine.NoScript | engine.NoAsyncLoading | engine.ThisServer, Run: f.bgrewriteaof,
+			Summary: "Asks for a checkpoint, after which the log is dropped."},
+		{Name: "lastsave", Arity: 1, Flags: engine.Loading | engine.Stale | engine.Fast | engine.ThisServer, Categories: acl.Admin | acl.Dangerous, Run: f.lastsave,
+			Summary: "Returns the Unix time of the last save: of the RDB file if there is one, or else of a checkpoint."},
+		{Name: "millrace.backup", Arity: 1, Flags: engine.Admin | engine.NoScript | engine.NoMulti | engine.ThisServer, Run: f.backup,
+			Summary: "Sends a consistent copy of all data as a series of replies, for the program millrace backup."},
+	}
+}
+
+// afterSave has the command wait for one of the Host's ways to save, and then reply.
+func afterSave(c *engine.Call, start func(done func(error)), reply func(*engine.Call)) error {
+	return c.Await(start, func(c *engine.Call, err error) error {
+		if err != nil {
+			return resp.Errorf("cannot save: %v", err)
+		}
+		reply(c)
+		return nil
+	})
+}
+
+func (f *commands) save(c *engine.Call) error {
+	return afterSave(c, f.host.SaveWithFile, func(c *engine.Call) { c.Out.OK() })
+}
+
+// sendCopy is afterSave for a copy of the data. A server that has yet to get its
+// group's would send an empty one, which nobody could tell from a good one.
+func (f *commands) sendCopy(c *engine.Call, reply func(*engine.Call)) error {
+	if c.Engine.Status().Unreadable {
+		return engine.ErrLoading
+	}
+	return afterSave(c, f.host.Save, reply)
+}
+
+func (f *commands) backup(c *engine.Call) error {
+	return f.sendCopy(c, func(c *engine.Call) { c.SendInPieces(f.host.Backup()) })
+}
+
+func (f *commands) bgsave(c *engine.Call) error {
+	if len(c.Args) > 2 || len(c.Args) == 2 && !resp.Is(c.Args[1], "schedule") {
+		return resp.ErrSyntax
+	}
+	return saveInBackground(c, f.host.SaveWithFile, "Background saving ")
+}
+
+func (f *commands) bgrewriteaof(c *engine.Call) error {
+	return saveInBackground(c, f.host.Save, "Background append only file rewriting ")
+}
+
+// saveInBackground never finds a save in its way: requests share checkpoints.
+func saveInBackground(c *engine.Call, start func(done func(error)), what string) error {
+	log := c.Engine.Log
+	start(func(err error) {
+		if err != nil {
+			log.Error("the save that a client asked for has failed", "error", err)
+		}
+	})
+	if c.Nested() {
+		c.Out.Simple(what + "scheduled")
+	} else {
+		c.Out.Simple(what + "started")
+	}
+	return nil
+}
+
+func (f *commands) lastsave(c *engine.Call) error {
+	c.Out.Int64(f.host.SaveStatus().Last.Unix())
+	return nil
+}

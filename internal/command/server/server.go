@@ -1,0 +1,171 @@
+// Package server has the commands that report on the server, configure it, save its data and stop it.
+package server
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica/durable"
+)
+
+// A Host is the shard that these commands report on. Its operations call done later, on the engine's goroutine.
+type Host interface {
+	Storage() durable.Stats
+	// Save puts the state, as of this turn's end or later, in a checkpoint on disk.
+	Save(done func(error))
+	// SaveWithFile is Save that also refreshes the file in dbfilename, if it exists.
+	SaveWithFile(done func(error))
+	// SaveStatus describes the work of SaveWithFile.
+	SaveStatus() SaveStatus
+	// Backup returns the replies that make up a copy of the last checkpoint.
+	Backup() engine.Source
+	// Export returns the last checkpoint as Redis would send it to a replica.
+	Export() engine.Source
+	// Shutdown stops the server, once the turn has committed.
+	Shutdown()
+}
+
+type commands struct {
+	host             Host
+	writeReplication func(*Report)
+	settings         *config.View // made for the first CONFIG GET
+}
+
+// Family returns these commands. writeReplication writes that section of INFO.
+func Family(host Host, writeReplication func(*Report)) engine.Family {
+	f := &commands{host: host, writeReplication: writeReplication}
+	return engine.Family{Group: "server", Commands: slices.Concat(f.serverCommands(), f.persistenceCommands(), f.syncCommands())}
+}
+
+func (f *commands) serverCommands() []engine.Command {
+	return []engine.Command{
+		{Name: "info", Arity: -1, Flags: engine.Loading | engine.Stale | engine.ThisServer | engine.AlsoOnSentinel, Categories: acl.Dangerous, Run: f.info,
+			Syntax: "[section [section ...]]", Summary: "Reports the server's state and statistics."},
+		{Name: "config", Arity: -2, Flags: engine.ThisServer, Summary: "Reads and changes settings.", Subcommands: []engine.Command{
+			{Name: "get", Arity: -3, Flags: engine.AdminFlags, Run: f.configGet,
+				Syntax: "pattern [pattern ...]", Summary: "Returns the settings whose names match."},
+			{Name: "set", Arity: -4, Flags: engine.AdminFlags, Run: configSet,
+				Syntax: "directive value [directive value ...]", Summary: "Changes all of the settings, or none."},
+			{Name: "resetstat", Arity: 2, Flags: engine.AdminFlags, Run: configResetStat,
+				Summary: "Zeroes the counters that INFO shows."},
+			{Name: "rewrite", Arity: 2, Flags: engine.AdminFlags, Run: configRewrite,
+				Summary: "Writes the settings into the configuration file, and keeps its comments."},
+			engine.HelpSubcommand,
+		}},
+		{Name: "shutdown", Arity: -1, Flags: engine.AdminFlags | engine.NoMulti | engine.AllowBusy | engine.ThisServer, Run: f.shutdown,
+			Syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", Summary: "Stops the server. No option makes it lose data."},
+		{Name: "time", Arity: 1, Flags: engine.Loading | engine.Stale | engine.Fast | engine.AnyServer, Run: serverTime,
+			Summary: "Returns the server's Unix time, in seconds and microseconds."},
+		{Name: "monitor", Arity: 1, Flags: engine.AdminFlags, Run: monitor,
+			Summary: "Shows each command that the server runs from now on."},
+		{Name: "slowlog", Arity: -2, Flags: engine.ThisServer, Summary: "Inspects the log of slow commands.", Subcommands: []engine.Command{
+			{Name: "get", Arity: -2, Flags: engine.Admin | engine.Loading | engine.Stale, Run: slowlogGet,
+				Syntax: "[count]", Summary: "Returns the newest entries: 10, or count, or with -1 all."},
+			{Name: "len", Arity: 2, Flags: engine.Admin | engine.Loading | engine.Stale, Run: slowlogLen,
+				Summary: "Counts the entries."},
+			{Name: "reset", Arity: 2, Flags: engine.Admin | engine.Loading | engine.Stale, Run: slowlogReset,
+				Summary: "Drops the entries."},
+			engine.HelpSubcommand,
+		}},
+	}
+}
+
+func monitor(c *engine.Call) error {
+	if c.Nested() {
+		return resp.Error("ERR MONITOR isn't allowed for DENY BLOCKING client")
+	}
+	if c.Session.Monitor() { // Redis does not answer a second MONITOR.
+		c.Out.OK()
+	}
+	return nil
+}
+
+func (f *commands) configGet(c *engine.Call) error {
+	if f.settings == nil {
+		f.settings = new(c.Config.View())
+	}
+	settings := f.settings.Get(resp.Strings(c.Args[2:])...)
+	c.Out.Map(len(settings))
+	for _, s := range settings {
+		c.Out.Field(s.Name).BulkString(s.Value)
+	}
+	return nil
+}
+
+func configSet(c *engine.Call) error {
+	if len(c.Args)%2 != 0 {
+		return resp.ErrSyntax
+	}
+	var settings []config.Setting
+	for pair := range slices.Chunk(c.Args[2:], 2) {
+		settings = append(settings, config.Setting{Name: string(pair[0]), Value: string(pair[1])})
+	}
+	e, password := c.Engine, c.Config.RequirePass
+	if err := e.Config.SetOn(e.Status().HasPeers, settings...); err != nil {
+		return err
+	}
+	// In a group, the password in force may be another server's, so the same value is a change too.
+	named := slices.ContainsFunc(settings, func(s config.Setting) bool { return strings.EqualFold(s.Name, "requirepass") })
+	if e.Config.RequirePass != password || named && e.Status().HasPeers {
+		e.Users.ChangeRequirePass()
+	}
+	e.Users.Denials.Trim(e.Config.ACLLogMaxLen)
+	e.Slowlog.Trim(e.Config.SlowlogMaxLen)
+	c.Out.OK()
+	return nil
+}
+
+func configRewrite(c *engine.Call) error {
+	if c.Config.File == "" {
+		return resp.Error("ERR The server is running without a config file")
+	}
+	if err := c.Config.Rewrite(); err != nil {
+		return resp.Errorf("Rewriting config file: %v", err)
+	}
+	c.Out.OK()
+	return nil
+}
+
+func configResetStat(c *engine.Call) error {
+	c.Engine.ResetStats()
+	c.Out.OK()
+	return nil
+}
+
+// shutdown sends no reply: the closed connection is the answer.
+func (f *commands) shutdown(c *engine.Call) error {
+	given := map[string]bool{}
+	for _, arg := range c.Args[1:] {
+		option := strings.ToLower(string(arg))
+		if !slices.Contains([]string{"nosave", "save", "now", "force", "abort"}, option) {
+			return resp.ErrSyntax
+		}
+		given[option] = true
+	}
+	switch {
+	case given["abort"] && len(given) > 1, given["save"] && given["nosave"]:
+		return resp.ErrSyntax
+	case c.Engine.Busy() && !given["nosave"]:
+		return engine.ErrBusy
+	case given["abort"]:
+		return resp.Error("ERR No shutdown in progress.")
+	}
+	c.Engine.Log.Info("stopping", "reason", "SHUTDOWN", "client", c.Session.Conn().Info().Addr)
+	c.Session.Quit()
+	f.host.Shutdown()
+	return nil
+}
+
+func serverTime(c *engine.Call) error {
+	now := c.Engine.UnixTime()
+	c.Out.Array(2)
+	c.Out.BulkString(strconv.FormatInt(int64(now/time.Second), 10))
+	c.Out.BulkString(strconv.FormatInt((now % time.Second).Microseconds(), 10))
+	return nil
+}

@@ -1,0 +1,378 @@
+package streams
+
+import (
+	"math"
+	"time"
+
+	"github.com/millrace/millrace/internal/command/entries"
+	"github.com/millrace/millrace/internal/command/queue"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
+	"github.com/millrace/millrace/internal/system/clock"
+)
+
+// maxListedIDs bounds the pending entries that one read of several streams lists.
+// Only naming a key many times gets there before memory has run out.
+const maxListedIDs = 32 << 20
+
+// A groupRead is one run of XREADGROUP. It plans for the blocks, writes the whole
+// reply, and only then changes the groups, so a read that fails has changed nothing.
+type groupRead struct {
+	*entries.Call
+	readOptions
+	// nextClaimable is how soon a pending entry will have been idle long enough.
+	nextClaimable time.Duration
+	// start is where the reply begins, and fullAt where delivery stops.
+	start, fullAt int
+}
+
+func (m *reader) xreadgroup(c *entries.Call) error {
+	g := groupRead{Call: c, readOptions: readOptions{memory: m, grouped: true}}
+	if err := g.parse(c); err != nil {
+		return err
+	}
+	reads, err := g.lookUp(c)
+	if err == nil && len(reads) > 1 {
+		const effectsPerStream = 4 // that name the group, and most of them the consumer
+		err = c.CheckWriteSize(len(reads) * effectsPerStream * (len(g.group) + len(g.consumer)))
+	}
+	if err != nil {
+		return err
+	}
+	plan := c.NewPlan()
+	g.Scratch.ClearLists()
+	for i := range reads {
+		// As in Redis, a history read ends CLAIM for the streams after it.
+		g.claims = g.claims && reads[i].onlyNew
+		reads[i].claims = g.claims
+		if err := g.prepare(plan, &reads[i]); err != nil {
+			return err
+		}
+		if i > 0 && len(g.Scratch.IDs)+len(g.Scratch.Spent) > maxListedIDs {
+			return engine.ErrReplyTooBig
+		}
+	}
+	if err := c.Prefetch(plan); err != nil {
+		return err
+	}
+	g.start = c.Out.Mark()
+	g.fullAt = g.start + c.Config.MaxDeliverySize
+	served := g.serve(reads)
+	switch {
+	case served > 0:
+		insertReadHeader(c, g.start, served)
+	case g.blocks:
+		return g.await(reads)
+	default:
+		c.Out.NullArray()
+	}
+	return nil
+}
+
+func (g *groupRead) await(reads []streamRead) error {
+	spec := engine.BlockSpec{Keys: g.keys, Kind: keyspace.KindStream, Timeout: g.timeout, AlsoWhenGone: true, RetryAfter: g.nextClaimable}
+	if !g.claims {
+		spec.Cohort = g.group
+	}
+	for i := 0; i < len(reads) && g.Origin != engine.AfterWakeUp; i++ {
+		reads[i].stream.Review() // in case the clock went back past what was due
+	}
+	err := g.Block(spec)
+	for i := 0; i < len(reads) && err != nil; i++ {
+		g.BlockAs(reads[i].group.Consumer(g.consumer))
+	}
+	return err
+}
+
+// insertReadHeader puts the header before what was written since mark.
+func insertReadHeader(c *entries.Call, mark, streams int) {
+	c.InsertBefore(func() {
+		c.Out.InsertArray(mark, streams)
+		if c.Out.RESP3 {
+			c.Out.Buf[mark] = '%'
+		}
+	})
+}
+
+// prepare lists the pending entries that the read will reread or claim, and
+// plans for them and for new entries.
+func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
+	g.listPending(r, nil)
+	pending := g.Scratch.IDs[r.ids.from:r.ids.to]
+	queue.PlanDeadLetters(g.Call, plan, r.stream, g.Scratch.Spent[r.spent.from:r.spent.to])
+	if !r.onlyNew {
+		r.inline, err = g.PlanIDs(plan, r.stream, pending, true)
+		return err
+	}
+	r.stream.PlanIDs(plan, pending, false)
+	limit := g.newLimit(r, len(pending))
+	if plan.Bytes >= g.Config.MaxDeliverySize {
+		limit = min(limit, 1) // the earlier streams will fill the reply
+	}
+	r.stream.Plan(plan, stream.After(r.group.LastID(), limit), g.Config.MaxDeliverySize, true)
+	return nil
+}
+
+// listPending passes the cursor, which may be nil, to listDue.
+func (g *groupRead) listPending(r *streamRead, cursor *stream.Cursor) {
+	scratch := &g.Scratch
+	r.ids.from, r.gone.from, r.spent.from = len(scratch.IDs), len(scratch.Gone), len(scratch.Spent)
+	switch {
+	case !r.onlyNew:
+		g.listHistory(r)
+	case r.claims:
+		g.listClaimable(r)
+	}
+	if r.onlyNew && r.group.Redelivers() {
+		g.listDue(r, cursor)
+	}
+	r.ids.to, r.gone.to, r.spent.to = len(scratch.IDs), len(scratch.Gone), len(scratch.Spent)
+}
+
+// listHistory counts no spent entry towards COUNT, since a worker takes an empty
+// reply for the end of its history.
+func (g *groupRead) listHistory(r *streamRead) {
+	consumer := r.group.Consumer(g.consumer)
+	first, ok := r.after.Next()
+	if consumer == nil || !ok {
+		return
+	}
+	for p := range r.group.PendingFrom(first, consumer) {
+		if queue.IsSpent(r.group, p.Count) {
+			queue.NoteSpent(&g.Scratch, p)
+		} else {
+			g.Scratch.IDs = append(g.Scratch.IDs, p.ID)
+		}
+		if len(g.Scratch.IDs)-r.ids.from == g.limit {
+			return
+		}
+	}
+}
+
+// noteClaimable notes when a delivery will have been idle long enough.
+func (g *groupRead) noteClaimable(deliveredAt int64) {
+	if wait := clock.Milliseconds(g.minIdle - max(g.Now-deliveredAt, 0)); g.nextClaimable == 0 || wait < g.nextClaimable {
+		g.nextClaimable = wait
+	}
+}
+
+func (g *groupRead) listClaimable(r *streamRead) {
+	if latest := g.Now - g.minIdle; latest > 0 && g.minIdle > 0 { // mostly none is idle enough
+		if first := r.group.FirstDelivery(latest); first > latest && first != stream.Never {
+			g.noteClaimable(first)
+			return
+		}
+	}
+	limit, cursor := g.pendingLimit(), g.GroupCursor(r.stream, r.group)
+	for p := range r.group.PendingByAge(&g.Scratch.ByAge) {
+		if !idleEnough(p, g.minIdle, g.Now) {
+			g.noteClaimable(p.DeliveredAt)
+			return
+		}
+		if queue.IsSpent(r.group, p.Count) {
+			queue.NoteSpent(&g.Scratch, p)
+		} else if entries.StillThere(r.stream, cursor, p.ID) {
+			g.Scratch.IDs = append(g.Scratch.IDs, p.ID)
+		}
+		if len(g.Scratch.IDs)-r.ids.from == limit {
+			return
+		}
+	}
+}
+
+// idleEnough is true of any released entry, and for no least time at all.
+func idleEnough(p stream.Pending, minIdle, now int64) bool {
+	return p.Owner == nil || minIdle <= 0 || now-p.DeliveredAt >= minIdle
+}
+
+// idleTime returns the time since an entry's delivery, or -1 if it was released.
+func idleTime(p stream.Pending, now int64) int64 {
+	if p.Owner == nil {
+		return -1
+	}
+	return max(now-p.DeliveredAt, 0)
+}
+
+// oneMore raises a delivery count, which sticks at its greatest value.
+func oneMore(count int64) int64 { return min(count, math.MaxInt64-1) + 1 }
+
+// seeConsumer returns the named consumer, which it creates if need be.
+func seeConsumer(c *entries.Call, s keyspace.Stream, g keyspace.Group, name []byte) *stream.Consumer {
+	consumer := g.Consumer(name)
+	if consumer == nil {
+		consumer = g.CreateConsumer(name, c.Now)
+		c.Announce(s.Object, config.EventStream, "xgroup-createconsumer")
+	}
+	consumer.Seen(c.Now)
+	return consumer
+}
+
+// serve writes the reply and makes the changes. It returns how many streams the reply has.
+func (g *groupRead) serve(reads []streamRead) (served int) {
+	// A key's second part of the reply depends on the changes of its first.
+	inTurn := len(reads) > 1 && g.loadIfRepeated(reads)
+	for i := range reads {
+		r := &reads[i]
+		// Each stream gives at least one entry, until that alone is too much.
+		if served > 0 && g.Out.Mark() > g.ReplyLimit && (r.onlyNew || !g.CanSendInPieces()) {
+			r.spent = span{}
+			continue
+		}
+		if inTurn {
+			g.listPending(r, nil)
+		}
+		if g.write(r, g.keys[i]) {
+			served++
+		}
+		if inTurn {
+			g.apply(r)
+		}
+	}
+	for i := 0; i < len(reads) && !inTurn; i++ {
+		if reads[i].visited {
+			g.apply(&reads[i])
+		}
+	}
+	if len(g.Scratch.Spent) > 0 {
+		room := g.MaxMoveBytes()
+		for _, r := range reads {
+			room -= queue.Retire(g.Call, r.stream, r.group, g.Scratch.Spent[r.spent.from:r.spent.to], room)
+		}
+	}
+	return served
+}
+
+// loadIfRepeated reports whether a key is named twice. If so, it reads every block
+// that the command could come to need.
+func (g *groupRead) loadIfRepeated(reads []streamRead) bool {
+	if g.memory.timesNamed == nil {
+		g.memory.timesNamed = map[*stream.Group]int{}
+	}
+	timesNamed, usesPending := g.memory.timesNamed, false
+	clear(timesNamed)
+	for i := range reads {
+		r := &reads[i]
+		timesNamed[r.group.Group]++
+		usesPending = usesPending || !r.onlyNew || r.claims || r.group.Redelivers()
+	}
+	if len(timesNamed) == len(reads) {
+		return false
+	}
+	for i := range reads {
+		if r := &reads[i]; timesNamed[r.group.Group] > 0 {
+			g.loadAll(r, timesNamed[r.group.Group], usesPending)
+			delete(timesNamed, r.group.Group)
+		}
+	}
+	return true
+}
+
+// loadAll reads the entries that so many reads of one stream could deliver.
+func (g *groupRead) loadAll(r *streamRead, times int, withPending bool) {
+	cursor := g.GroupCursor(r.stream, r.group)
+	if withPending {
+		for p := range r.group.PendingFrom(stream.ID{}, nil) {
+			cursor.Find(p.ID)
+		}
+	}
+	if !r.stream.HasAfter(r.group.LastID()) {
+		return
+	}
+	cursor.Select(stream.After(r.group.LastID(), min(g.limit, stream.NoLimit/times)*times))
+	// Once the reply is full, each read still gets one entry.
+	for room := g.Config.MaxDeliverySize; times > 0 && cursor.Next(); room -= len(cursor.Values()) {
+		if room <= 0 {
+			times--
+		}
+	}
+}
+
+// write writes one stream's part of the reply, and reports whether it has one. It
+// leaves the changes to apply.
+func (g *groupRead) write(r *streamRead, key []byte) bool {
+	r.visited = true
+	if r.onlyNew && r.group.Redelivers() {
+		g.listGone(r)
+	}
+	queue.LoadDeadLetters(g.Call, r.stream, r.group, g.Scratch.Spent[r.spent.from:r.spent.to])
+	pending := g.Scratch.IDs[r.ids.from:r.ids.to]
+	if r.onlyNew && len(pending) == 0 && (g.room(r) == 0 || !r.stream.HasAfter(r.group.LastID())) {
+		return false
+	}
+	writeReadKey(g.Out, key)
+	r.deliveries.from = len(g.Scratch.Deliveries)
+	if r.onlyNew {
+		g.deliver(r, pending)
+	} else {
+		g.reread(r, pending)
+	}
+	r.deliveries.to = len(g.Scratch.Deliveries)
+	return true
+}
+
+// apply records in the group what write has handed out. It reads no block.
+func (g *groupRead) apply(r *streamRead) {
+	consumer := seeConsumer(g.Call, r.stream, r.group, g.consumer)
+	r.group.Settle(g.Scratch.Gone[r.gone.from:r.gone.to], stream.DeletedPending)
+	if r.fresh > 0 {
+		r.group.SetLastID(r.last)
+		r.group.ReadUpTo(r.lastPosition + 1)
+	}
+	if g.noAck {
+		r.group.Tally(stream.Delivered, r.fresh)
+	}
+	deliveries := g.Scratch.Deliveries[r.deliveries.from:r.deliveries.to]
+	r.group.Assign(consumer, g.Now, deliveries)
+	if r.onlyNew && len(deliveries) > 0 {
+		r.group.Activate(consumer, g.Now)
+	}
+}
+
+func (g *groupRead) reread(r *streamRead, ids []stream.ID) {
+	cursor := g.GroupCursor(r.stream, r.group)
+	for _, id := range ids {
+		if p, pending := r.group.FindPending(id); pending && entries.StillThere(r.stream, cursor, id) {
+			g.note(id, oneMore(p.Count))
+		}
+	}
+	g.WriteByIDs(r.stream, r.group, ids, r.inline && !g.OutgrewInline(g.start))
+}
+
+func (g *groupRead) note(id stream.ID, count int64) {
+	g.Scratch.Deliveries = append(g.Scratch.Deliveries, stream.Delivery{ID: id, Count: count})
+}
+
+// deliver hands out the claimed entries and then new ones: at least one entry,
+// and more while the reply has room.
+func (g *groupRead) deliver(r *streamRead, claimed []stream.ID) {
+	mark, n, cursor := g.Out.Mark(), 0, g.GroupCursor(r.stream, r.group)
+	for _, id := range claimed {
+		if p, _ := r.group.FindPending(id); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Find(id) {
+			g.writeDelivery(r, cursor, max(g.Now-p.DeliveredAt, 0), p.Count) // a released entry counts from 1970
+			g.note(id, oneMore(p.Count))
+			n++
+		}
+	}
+	claimedCount := n
+	for cursor.Select(stream.After(r.group.LastID(), g.newLimit(r, n))); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Next(); n++ {
+		g.writeDelivery(r, cursor, 0, 0)
+		r.last, r.lastPosition = cursor.ID(), cursor.Position()
+		if !g.noAck {
+			g.note(r.last, 1)
+		}
+	}
+	r.fresh = n - claimedCount
+	g.Out.InsertArray(mark, n)
+}
+
+func (g *groupRead) writeDelivery(r *streamRead, at *stream.Cursor, idle, earlierDeliveries int64) {
+	if !r.claims {
+		g.Scratch.Writer.WriteEntry(g.Out, at, 0)
+		return
+	}
+	g.Scratch.Writer.WriteEntry(g.Out, at, 2)
+	g.Out.Int64(idle)
+	g.Out.Int64(earlierDeliveries)
+}

@@ -1,0 +1,65 @@
+package streams
+
+import (
+	"slices"
+
+	"github.com/millrace/millrace/internal/command/entries"
+	"github.com/millrace/millrace/internal/state/stream"
+)
+
+// maxGonePerRead bounds the deleted entries that one read takes off a pending list.
+const maxGonePerRead = 16 << 10
+
+// pendingLimit is the most pending entries that one stream's part of a reply can hold.
+func (g *groupRead) pendingLimit() int {
+	const leastEntryBytes = 48
+	return min(g.limit, g.Config.MaxDeliverySize/leastEntryBytes+1)
+}
+
+// listDue adds the entries that are due for redelivery to those that the read
+// claims. With a cursor, it lists in gone those whose bodies were deleted.
+func (g *groupRead) listDue(r *streamRead, cursor *stream.Cursor) {
+	scratch, limit := &g.Scratch, r.ids.from+g.pendingLimit()
+	if len(scratch.IDs) == limit {
+		return
+	}
+	for p := range r.group.Due(stream.ForRedelivery, g.Now, &scratch.ByAge) {
+		switch {
+		case cursor != nil && !entries.StillThere(r.stream, cursor, p.ID):
+			scratch.Gone = append(scratch.Gone, p.ID)
+		case !r.claims || !idleEnough(p, g.minIdle, g.Now): // else it is listed already
+			scratch.IDs = append(scratch.IDs, p.ID)
+		}
+		if len(scratch.IDs) == limit || len(scratch.Gone)-r.gone.from == maxGonePerRead {
+			return
+		}
+	}
+}
+
+// listGone finds the due entries whose bodies were deleted, and lists others in
+// their place. That needs blocks, so it follows the prefetch.
+func (g *groupRead) listGone(r *streamRead) {
+	cursor := g.GroupCursor(r.stream, r.group)
+	isGone := func(id stream.ID) bool { return !entries.StillThere(r.stream, cursor, id) }
+	if r.claims || slices.ContainsFunc(g.Scratch.IDs[r.ids.from:r.ids.to], isGone) {
+		g.listPending(r, cursor)
+	}
+}
+
+// room is what MAXPENDING leaves once the entries that the read found gone are dropped.
+func (g *groupRead) room(r *streamRead) int {
+	policy := r.group.Enforcement()
+	if policy == nil || policy.MaxPending == 0 {
+		return stream.NoLimit
+	}
+	return max(int(policy.MaxPending)-r.group.PendingCount()+r.gone.to-r.gone.from, 0)
+}
+
+// newLimit returns how many new entries may follow n others in the reply.
+func (g *groupRead) newLimit(r *streamRead, n int) int {
+	room := g.room(r)
+	if g.noAck && room > 0 {
+		return g.limit - n
+	}
+	return min(g.limit-n, room)
+}

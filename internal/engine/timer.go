@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/internal/state/heap"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/state/stream"
+	"github.com/millrace/millrace/internal/system/clock"
+)
+
+// expiryBudget bounds the keys that expire in one turn of the server, beside one for
+// each of its commands: long pipelines would otherwise make them faster than they go.
+const expiryBudget = 1000
+
+// evictionBudget bounds the keys that leave the tracker in one turn after its limit was lowered.
+const evictionBudget = 1000
+
+// A timeline is the engine's last reading of the clock, and the timers that wait for later ones.
+type timeline struct {
+	elapsed time.Duration
+	epoch   time.Duration // the Unix time at which elapsed was 0
+	timers  heap.Heap[*timer]
+	upkeep  Call // whose memory each turn reuses
+}
+
+// A timer calls fire once, between commands.
+type timer struct {
+	handle heap.Handle
+	fire   func()
+}
+
+// start sets t to fire when elapsed reaches at, whether or not it was set.
+func (l *timeline) start(t *timer, at time.Duration) { l.timers.Set(&t.handle, int64(at), t) }
+
+func (l *timeline) stop(t *timer) { l.timers.Remove(&t.handle) }
+
+// untilNext returns how long the first timer has left.
+func (l *timeline) untilNext() time.Duration {
+	if l.timers.Len() == 0 {
+		return clock.Never
+	}
+	at, _ := l.timers.Min()
+	return time.Duration(at) - l.elapsed
+}
+
+func (l *timeline) fireDue() {
+	for l.untilNext() <= 0 {
+		_, t := l.timers.Min()
+		l.timers.Pop()
+		t.fire()
+	}
+}
+
+// Tick reads both clocks. Call it before running commands, if time has passed
+// since the last one. In between, each command's end is the next one's start.
+func (e *Engine) Tick() {
+	e.time.elapsed = e.host.Elapsed()
+	e.time.epoch = time.Duration(e.host.Now().UnixNano()) - e.time.elapsed
+}
+
+// Elapsed returns the last reading of the clock that never jumps.
+func (e *Engine) Elapsed() time.Duration { return e.time.elapsed }
+
+// UnixTime returns the last reading of the clock, since the Unix epoch.
+func (e *Engine) UnixTime() time.Duration { return e.time.epoch + e.time.elapsed }
+
+// untilUpkeep returns how long the families' upkeep will have nothing to do.
+func (e *Engine) untilUpkeep() time.Duration {
+	_, at := e.keyspace.NextReview()
+	if at == stream.Never || !e.MayWrite() || e.host.Behind() {
+		return clock.Never
+	}
+	// The time of day may jump, so look again within a second.
+	now := e.UnixTime()
+	return min(clock.Milliseconds(at-now.Milliseconds())-now%time.Millisecond, time.Second)
+}
+
+func (e *Engine) keepUp() {
+	if e.untilUpkeep() == clock.Never {
+		return
+	}
+	now := e.UnixTime().Milliseconds()
+	e.role.leadingSince = min(e.role.leadingSince, now) // The clock may have gone back.
+	e.keyspace.BeginCommand(now, keyspace.NoTouch)
+	e.keyspace.SuspendExpiry(false)
+	e.time.upkeep = Call{Now: now, Config: e.Config, Engine: e}
+	for _, upkeep := range e.Table.upkeep {
+		upkeep(&e.time.upkeep)
+	}
+}
+
+// RunTimers does the work that no client asks for: timeouts, expiry, upkeep,
+// and commands that were postponed.
+func (e *Engine) RunTimers() {
+	e.Stats.CommandRate.sample(e.time.elapsed, e.Stats.Commands)
+	e.serveWaiters() // Any that a full turn has left go before the writes that came after.
+	e.resumePostponed()
+	e.CheckConditions()
+	// Upkeep precedes the timers, so that a reader gets what fell due before it times out.
+	// It follows the clients that a pause held, so that none of them is taken for silent.
+	e.keepUp()
+	e.serveWaiters()
+	e.time.fireDue()
+	e.keyspace.BeginCommand(e.UnixTime().Milliseconds(), 0)
+	e.keyspace.SuspendExpiry(!e.MayWrite())
+	e.keyspace.ExpireDue(expiryBudget + int(max(e.Stats.Commands-e.Stats.commandsAtExpiry, 0)))
+	e.Stats.commandsAtExpiry = e.Stats.Commands
+	e.Tracker.Evict(evictionBudget, e.Config.TrackingTableMaxKeys)
+	e.broadcastChanges()
+	e.serveWaiters()
+}
+
+// NextTimer returns how long RunTimers will have nothing to do, counted from the last Tick.
+func (e *Engine) NextTimer() time.Duration {
+	mayResume := func(s *Session) bool { return !s.mustPostpone(s.wait.command) }
+	if len(e.waits.queues.ready) > 0 || e.Tracker.HasChanges() || slices.ContainsFunc(e.waits.postponed, mayResume) {
+		return 0
+	}
+	next := min(e.time.untilNext(), e.untilUpkeep())
+	if due := e.keyspace.ExpireDue(0); due != 0 {
+		// The time of day may jump, so look again within a second.
+		next = min(next, clock.Milliseconds(due-e.UnixTime().Milliseconds())+time.Millisecond, time.Second)
+	}
+	return max(next, 0)
+}

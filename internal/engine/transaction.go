@@ -1,0 +1,222 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/redis/acl"
+	"github.com/millrace/millrace/internal/redis/resp"
+)
+
+const transactionFlags = NoScript | Loading | Stale | Fast | AllowBusy
+
+// Transactions is the one family that is part of the engine, since it changes how requests are dispatched.
+var Transactions = Family{Group: "transactions", Category: acl.Transaction, Commands: []Command{
+	{Name: "multi", Arity: 1, Flags: transactionFlags | Immediate, Run: multi,
+		Summary: "Starts queueing commands for a transaction."},
+	{Name: "exec", Arity: 1, Flags: NoScript | Loading | Stale | SkipSlowlog | Immediate, Run: exec,
+		Summary: "Runs the queued commands as one, also across a crash."},
+	{Name: "discard", Arity: 1, Flags: transactionFlags | Immediate, Run: discard,
+		Summary: "Drops the queued commands."},
+	{Name: "watch", Arity: -2, Flags: transactionFlags | Immediate, Keys: KeysFrom(1, -1, 1, KeyRO), Run: watch,
+		Syntax: "key [key ...]", Summary: "Makes the next transaction depend on keys staying unchanged."},
+	{Name: "unwatch", Arity: 1, Flags: transactionFlags, Run: unwatch,
+		Summary: "Stops watching keys."},
+}}
+
+// queuedArgBytes is what an argument of a queued command costs beside its bytes.
+const queuedArgBytes = 24
+
+// maxIdleTransaction is the most memory that a session keeps for its next one.
+const maxIdleTransaction = 64 << 10
+
+// A transaction is a session's MULTI and WATCH state.
+type transaction struct {
+	open   bool
+	doomed bool // a command was refused
+	queue  []queuedCommand
+	flags  Flags // of all the queued commands
+	bytes  int
+
+	watched []keyName
+	broken  bool // a watched key has changed
+}
+
+type queuedCommand struct {
+	command *Command
+	savedArgs
+}
+
+// InTransaction reports whether the session is between MULTI and EXEC.
+func (s *Session) InTransaction() bool { return s.transaction.open }
+
+// effectiveFlags returns the command's flags, with those of the commands that it runs.
+func (s *Session) effectiveFlags(command *Command) Flags {
+	if s.transaction.open && command.Name == "exec" {
+		return command.Flags | s.transaction.flags
+	}
+	return command.Flags
+}
+
+func (s *Session) enqueue(command *Command, args [][]byte) error {
+	t := &s.transaction
+	t.bytes += resp.ArgsSize(args) + queuedArgBytes*(len(args)+2)
+	if t.bytes > s.engine.Config.MaxCommandSize {
+		t.queue = nil
+		return s.reject(command, resp.Error("ERR the transaction is larger than 'max-command-size'"))
+	}
+	if !t.doomed {
+		if n := len(t.queue); n < cap(t.queue) {
+			t.queue = t.queue[:n+1] // with the buffers of an earlier transaction
+		} else {
+			t.queue = append(t.queue, queuedCommand{})
+		}
+		queued := &t.queue[len(t.queue)-1]
+		queued.command = command
+		queued.set(args)
+		t.flags |= command.Flags
+	}
+	s.Out.Simple("QUEUED")
+	return nil
+}
+
+func (s *Session) endTransaction() {
+	s.stopWatching()
+	t := &s.transaction
+	if t.bytes > maxIdleTransaction {
+		t.queue = nil
+	}
+	*t = transaction{queue: t.queue[:0], watched: t.watched}
+}
+
+func (s *Session) abortTransaction(cause error) error {
+	s.endTransaction()
+	return resp.Error("EXECABORT Transaction discarded because of: " + strings.TrimPrefix(resp.ErrorText(cause), "ERR "))
+}
+
+func multi(c *Call) error {
+	if c.Session.transaction.open {
+		return resp.Error("ERR MULTI calls can not be nested")
+	}
+	c.Session.transaction.open = true
+	c.Out.OK()
+	return nil
+}
+
+func discard(c *Call) error {
+	if !c.Session.transaction.open {
+		return resp.Error("ERR DISCARD without MULTI")
+	}
+	c.Session.endTransaction()
+	c.Out.OK()
+	return nil
+}
+
+func exec(c *Call) error {
+	e, s, t := c.Engine, c.Session, &c.Session.transaction
+	if !t.open {
+		return resp.Error("ERR EXEC without MULTI")
+	}
+	defer s.endTransaction()
+	for _, name := range t.watched {
+		e.keyspace.DB(name.db).PeekString(name.key) // expiring breaks the watch
+	}
+	switch {
+	case t.doomed:
+		return resp.Error("EXECABORT Transaction discarded because of previous errors.")
+	case t.broken:
+		c.Out.NullArray()
+		return nil
+	}
+	s.stopWatching()
+	c.Out.Array(len(t.queue))
+	c.Atomically(func() {
+		for _, queued := range t.queue {
+			err := s.Authorize(queued.command, queued.args, InTransaction) // the rules may have changed
+			if err == nil {
+				err = c.RunNested(&e.atomic.inner, InTransaction, queued.command, queued.args, c.Out)
+			}
+			if err != nil {
+				e.WriteError(c.Out, err)
+			}
+		}
+	})
+	return nil
+}
+
+func watch(c *Call) error {
+	e, s, t := c.Engine, c.Session, &c.Session.transaction
+	if t.open {
+		return resp.Error("ERR WATCH inside MULTI is not allowed")
+	}
+	t.watched = slices.Grow(t.watched, len(c.Args)-1)
+	for _, key := range c.Args[1:] {
+		c.DB.Peek(key) // a key that has already expired must not break the watch
+		name := keyName{s.DB, string(key)}
+		if w := e.watchers[name]; !w.has(s) {
+			e.watchers[name] = w.with(s)
+			t.watched = append(t.watched, name)
+		}
+	}
+	c.Out.OK()
+	return nil
+}
+
+func unwatch(c *Call) error {
+	c.Session.stopWatching()
+	c.Out.OK()
+	return nil
+}
+
+func (s *Session) stopWatching() {
+	e, t := s.engine, &s.transaction
+	for _, name := range t.watched {
+		if w := e.watchers[name].without(s); w.one == nil && len(w.others) == 0 {
+			delete(e.watchers, name)
+		} else {
+			e.watchers[name] = w
+		}
+	}
+	t.watched, t.broken = nil, false
+}
+
+func (e *Engine) breakWatches(name keyName) {
+	if len(e.watchers) == 0 {
+		return
+	}
+	w := e.watchers[name]
+	if w.one != nil {
+		w.one.transaction.broken = true
+	}
+	for s := range w.others {
+		s.transaction.broken = true
+	}
+}
+
+// watchers are the sessions that watch a key. Mostly there is one, which needs no map.
+type watchers struct {
+	one    *Session // may be nil though there are others
+	others map[*Session]bool
+}
+
+func (w watchers) has(s *Session) bool { return w.one == s || w.others[s] }
+
+func (w watchers) with(s *Session) watchers {
+	switch {
+	case w.one == nil:
+		w.one = s
+	case w.others == nil:
+		w.others = map[*Session]bool{s: true}
+	default:
+		w.others[s] = true
+	}
+	return w
+}
+
+func (w watchers) without(s *Session) watchers {
+	delete(w.others, s)
+	if w.one == s {
+		w.one = nil
+	}
+	return w
+}

@@ -1,0 +1,39 @@
+package client
+
+import "bytes"
+
+// A Router has some of a client's requests run on another server. It writes their
+// replies into the session's output.
+type Router interface {
+	// Route runs a request, or sends it away. It reports false if it can do neither
+	// yet. The client then waits for Reconsider, and offers the request again.
+	Route(args [][]byte, request []byte) bool
+	// Unanswered reports whether replies are still to come from elsewhere.
+	Unanswered() bool
+	// Stalled reports whether they have been long in coming.
+	Stalled() bool
+}
+
+// SetRouter has all further requests go through a router, or with nil run here.
+func (c *Client) SetRouter(router Router) { c.router = router }
+
+// Reconsider has a request that the router did not take offered again.
+func (c *Client) Reconsider() { c.detained = false }
+
+func (c *Client) awaitsRouter() bool { return c.router != nil && c.router.Unanswered() }
+
+// Unread puts requests that never ran back in front of the input. It keeps the buffer.
+func (c *Client) Unread(requests bytes.Buffer) {
+	requests.Write(c.input.Bytes())
+	c.parser.Reset()
+	c.input, c.unparsed = requests, true
+}
+
+// Break runs no further request, and has the connection closed once its replies are sent.
+func (c *Client) Break() { c.broken = true }
+
+// Input reports whether the client has hung up, and whether requests of its own may be left to run.
+func (c *Client) Input() (ended, left bool) { return c.ended, c.unparsed }
+
+// HasRoomForOutput reports whether the client is keeping up with its replies.
+func (c *Client) HasRoomForOutput() bool { return c.unsent() < pauseOutput }

@@ -1,0 +1,67 @@
+package admin
+
+import (
+	"time"
+
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/state/stream"
+	"github.com/millrace/millrace/internal/system/latency"
+	"github.com/millrace/millrace/internal/system/process"
+)
+
+// A Condition is what health checks and the console's guard ask. It is cheap enough to get for any stranger.
+type Condition struct {
+	replica.Status
+	Busy          bool // with a script that has run for too long
+	Stopping      bool
+	NeedsPassword bool
+	Databases     []int // those that hold keys
+}
+
+// Vitals are a server's figures at one moment, apart from those of its streams. They share no memory with it.
+type Vitals struct {
+	durable.Stats
+	Process process.Info
+	Group   replica.View
+	Uptime  time.Duration
+
+	Clients, BlockedClients, MaxClients int
+	Connections, RefusedConnections     int64
+	BytesIn, BytesOut                   int64
+
+	DataBytes, DataLimit int64 // in memory
+	Cache                stream.CacheStats
+	CacheLimit           int
+
+	Commands                                   []CommandVitals // those that have been called
+	CommandLatency, SyncLatency, CommitLatency latency.Histogram
+}
+
+// CommandVitals are the totals of one command.
+type CommandVitals struct {
+	Name          string
+	Calls, Errors int64
+	Elapsed       time.Duration
+}
+
+// ReadVitals returns those that an engine knows. It takes time in proportion to the clients, whatever the data.
+func ReadVitals(e *engine.Engine) Vitals {
+	clients := e.SumClients()
+	v := Vitals{
+		Process: process.Describe(), Uptime: e.Uptime(),
+		Clients: len(e.Sessions()), BlockedClients: clients.Blocked, MaxClients: e.Config.MaxClients,
+		Connections: e.Stats.Connections, RefusedConnections: e.Stats.RefusedConnections,
+		BytesIn: clients.BytesIn, BytesOut: clients.BytesOut,
+		DataBytes: e.Keyspace().Memory(), DataLimit: e.Config.DataLimit(),
+		Cache: e.Keyspace().Cache().Stats(), CacheLimit: e.Config.CacheSize,
+		CommandLatency: e.Stats.Latency,
+	}
+	for _, command := range e.Table.All {
+		if s := command.Stats; s.Calls+s.Rejected > 0 {
+			v.Commands = append(v.Commands, CommandVitals{command.FullName, s.Calls, s.Rejected + s.Failed, s.Elapsed})
+		}
+	}
+	return v
+}

@@ -1,0 +1,90 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/network/listen"
+	"github.com/millrace/millrace/internal/node/admin"
+	"github.com/millrace/millrace/internal/shard"
+)
+
+// serveHTTP starts the HTTP endpoints, if they have an address.
+func (s *Server) serveHTTP(opts Options) error {
+	cfg := opts.Config
+	if cfg.HTTPAddr == "" {
+		return nil
+	}
+	listener, err := opts.Network.Listen("tcp", cfg.HTTPAddr)
+	if err != nil {
+		return fmt.Errorf("%w: choose another address with --http-addr", err)
+	}
+	s.http = admin.Serve(listener, adminBackend{s.shard, s.sockets}, admin.Options{MaxStreams: cfg.MetricsMaxStreams, Logger: opts.Logger})
+	opts.Logger.Info("serving the console and metrics", "url", "http://"+listener.Addr().String())
+	return nil
+}
+
+// HTTPAddr returns the address of the console and metrics, or nil if they are off.
+func (s *Server) HTTPAddr() net.Addr {
+	if s.http == nil {
+		return nil
+	}
+	return s.http.Addr()
+}
+
+// adminBackend implements admin.Backend, for any goroutine.
+type adminBackend struct {
+	shard   *shard.Shard
+	sockets *listen.Budget
+}
+
+func (b adminBackend) Condition(ctx context.Context) (admin.Condition, error) {
+	return ask(ctx, b.shard, func() admin.Condition {
+		e := b.shard.Engine()
+		c := admin.Condition{Status: e.Status(), Busy: e.Busy(), Stopping: b.shard.Stopping(), NeedsPassword: e.Users.NeedsPassword()}
+		for _, db := range e.Keyspace().DBs() {
+			if db.Len() > 0 {
+				c.Databases = append(c.Databases, db.Index())
+			}
+		}
+		return c
+	})
+}
+
+func (b adminBackend) Vitals(ctx context.Context) (admin.Vitals, error) {
+	return ask(ctx, b.shard, func() admin.Vitals {
+		v := admin.ReadVitals(b.shard.Engine().Engine)
+		v.Stats, v.Group = b.shard.Storage(), b.shard.Member().View()
+		v.SyncLatency, v.CommitLatency = b.shard.Latencies()
+		return v
+	})
+}
+
+func (b adminBackend) Passwordless(ctx context.Context, name string) (bool, error) {
+	return ask(ctx, b.shard, func() bool {
+		user := b.shard.Engine().Users.Named(name)
+		return user != nil && user.NoPass
+	})
+}
+
+func (b adminBackend) Connect(socket net.Conn) {
+	if b.sockets.Take() {
+		b.shard.Admit(socket)
+	} else {
+		go listen.Refuse(socket, engine.ErrTooManyClients)
+	}
+}
+
+// ask has the loop answer a question.
+func ask[T any](ctx context.Context, s *shard.Shard, question func() T) (answer T, err error) {
+	answers := make(chan T, 1)
+	s.Post(func() { answers <- question() })
+	select {
+	case answer = <-answers:
+		return answer, nil
+	case <-ctx.Done():
+		return answer, fmt.Errorf("the server does not answer: %w", ctx.Err())
+	}
+}

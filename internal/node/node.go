@@ -1,0 +1,213 @@
+// Package node is one server process: its listeners, its HTTP endpoints, what its shards
+// share, and the shards themselves, of which there is one. The command line, the root
+// package, millracetest and the tests all start their servers here.
+package node
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/network/listen"
+	"github.com/millrace/millrace/internal/node/admin"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/shard"
+	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/system/process"
+	"github.com/millrace/millrace/internal/system/version"
+	"github.com/millrace/millrace/internal/transfer/migrate"
+)
+
+// Options configure a Server. All but Config may be left out.
+type Options struct {
+	// Config belongs to the server from Start on.
+	Config *config.Config
+	Logger *slog.Logger
+	Clock  clock.Clock
+
+	// FS, with the data folder Dir in it, replaces the disk that Config names. The server then
+	// imports no file of Redis's, and takes no notice of the limits of the process.
+	FS  vfs.FS
+	Dir string
+	// Network replaces the system's sockets.
+	Network listen.Network
+	// MaxEntryBytes is passed on to durable.Options.
+	MaxEntryBytes int
+}
+
+// A Server is a running server.
+type Server struct {
+	shard     *shard.Shard
+	sockets   *listen.Budget
+	listeners *listen.Listeners
+	http      *admin.Server // nil if it is off
+	stopped   chan struct{}
+	err       error // why it stopped
+}
+
+// Start recovers the data, and returns once the server takes clients.
+func Start(opts Options) (s *Server, err error) {
+	cfg, portable := opts.Config, opts.Network != nil
+	if err := opts.fillIn(); err != nil {
+		return nil, err
+	}
+	shared := command.NewShared(cfg, opts.Logger, opts.Clock.Now())
+	s = &Server{sockets: listen.NewBudget(cfg.ClientCapacity), stopped: make(chan struct{})}
+	s.shard, err = shard.Open(shard.Options{
+		Shared: shared, Clock: opts.Clock, Sockets: s.sockets, Network: opts.Network, Portable: portable,
+		FS: opts.FS, Dir: opts.Dir, MaxEntryBytes: opts.MaxEntryBytes,
+	})
+	if err != nil {
+		return nil, err
+	}
+	warnOfHiddenDatabases(s.shard.Engine().Keyspace(), opts)
+	err = shared.Users.Open(s.shard.Engine())
+	if err == nil {
+		err = s.shard.Start()
+	}
+	if err == nil {
+		err = s.listen(opts)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.shard.Close())
+	}
+	go s.run()
+	return s, nil
+}
+
+// fillIn gives each option that was left out its default.
+func (o *Options) fillIn() error {
+	cfg := o.Config
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if o.Clock == nil {
+		o.Clock = systemClock{time.Now()}
+	}
+	if o.Network == nil {
+		o.Network = &listen.SystemNetwork{}
+	}
+	if o.FS != nil {
+		return nil
+	}
+	cfg.HostMemory = process.MemoryLimit()
+	fitClients(cfg, process.OpenFileLimit(), o.Logger)
+	if cfg.Ephemeral {
+		o.FS, o.Dir = vfs.NewMem(), durable.FolderName
+		o.Logger.Warn("ephemeral: everything is kept in memory, and is lost when the server stops")
+		return nil
+	}
+	o.FS, o.Dir = vfs.Default, filepath.Join(cfg.Dir, durable.FolderName)
+	return migrate.AtStart(o.FS, o.Dir, cfg, o.Logger)
+}
+
+// warnOfHiddenDatabases is for data that was written under a higher setting.
+func warnOfHiddenDatabases(data *keyspace.Keyspace, opts Options) {
+	for _, db := range data.DBs() {
+		if db.Index() >= opts.Config.Databases && db.Len() > 0 {
+			opts.Logger.Warn("no client can select a database that holds keys: raise databases", "database", db.Index(), "keys", db.Len())
+		}
+	}
+}
+
+func (s *Server) listen(opts Options) (err error) {
+	s.listeners, err = listen.Open(opts.Network, opts.Config, opts.Logger)
+	if err != nil {
+		return err
+	}
+	if err := s.serveHTTP(opts); err != nil {
+		s.listeners.Close()
+		return err
+	}
+	s.listeners.Serve(s.sockets, s.shard.Admit)
+	for _, addr := range s.listeners.Addrs() {
+		network := addr.Network()
+		if tcp, ok := addr.(*net.TCPAddr); ok && tcp.Port == opts.Config.TLS.Port {
+			network = "tls"
+		}
+		// Launchers such as Testcontainers wait for these very words of Redis's.
+		opts.Logger.Info("* Ready to accept connections "+network, "address", addr, "version", version.Millrace)
+	}
+	return nil
+}
+
+func (s *Server) run() {
+	err := s.shard.Run()
+	s.listeners.Close()
+	s.http.Close()
+	s.err = errors.Join(err, s.shard.Close())
+	close(s.stopped)
+}
+
+// Addr returns the first address that the server listens on: that of plain TCP, if it is on.
+func (s *Server) Addr() net.Addr { return s.listeners.Addrs()[0] }
+
+// Wait returns when the server has stopped, with the reason if that was a fault.
+func (s *Server) Wait() error {
+	<-s.stopped
+	return s.err
+}
+
+// Close stops the server cleanly, and waits for that.
+func (s *Server) Close() error {
+	s.shard.Post(s.shard.Shutdown)
+	return s.Wait()
+}
+
+// Visit runs look on the loop, and waits for that. It reports false if the server
+// has stopped first. look must not change the data.
+func (s *Server) Visit(look func(replica.Replicator, *keyspace.Keyspace)) bool {
+	visited := make(chan struct{})
+	s.shard.Post(func() {
+		if !s.shard.Stopping() {
+			look(s.shard.Member(), s.shard.Engine().Keyspace())
+			close(visited)
+		}
+	})
+	return s.await(visited)
+}
+
+// Settle runs change on the loop, between two readings of the clock. It returns
+// once all work that is then due has been done, or the server has stopped.
+func (s *Server) Settle(change func()) {
+	e, settled := s.shard.Engine(), make(chan struct{})
+	var look func()
+	look = func() {
+		e.Tick()
+		if s.shard.Stopping() || e.NextTimer() > 0 {
+			close(settled)
+		} else {
+			s.shard.Post(look) // A turn does only a slice of what is due.
+		}
+	}
+	s.shard.Post(func() {
+		change()
+		look()
+	})
+	s.await(settled)
+}
+
+// await reports false if the server stops first.
+func (s *Server) await(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	case <-s.stopped:
+		return false
+	}
+}
+
+type systemClock struct {
+	start time.Time
+}
+
+func (systemClock) Now() time.Time           { return time.Now() }
+func (c systemClock) Elapsed() time.Duration { return time.Since(c.start) }

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package server
-
-func newPoller() (poller, error) { return newBellPoller(), nil }

@@ -1,0 +1,47 @@
+package shard
+
+import (
+	"github.com/millrace/millrace/internal/command/server"
+	"github.com/millrace/millrace/internal/engine"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/transfer/backup"
+	"github.com/millrace/millrace/internal/transfer/migrate"
+)
+
+// A host is a shard as its commands see it: a command.Host.
+type host struct {
+	*Shard
+	clock.Clock
+	replica.Replicator
+}
+
+func (h host) Background(work, done func()) { h.inbox.Background(work, done) }
+
+// ServeBusy is a turn without timers, in the middle of a script.
+func (h host) ServeBusy() {
+	h.gather(&h.spare, 0)
+	h.clients.resumeRunnable()
+	h.commit()
+	if h.fault == nil {
+		h.clients.sendAll()
+	}
+}
+
+func (h host) DiskLow() bool                 { return h.state.DiskLow() }
+func (h host) Behind() bool                  { return h.state.Behind() }
+func (h host) RequireSync()                  { h.state.RequireSync() }
+func (h host) Save(done func(error))         { h.state.Save(done) }
+func (h host) SaveWithFile(done func(error)) { h.dumper.Save(done) }
+func (h host) SaveStatus() server.SaveStatus { return h.dumper.Status() }
+func (h host) Backup() engine.Source         { return backup.NewSender(h.state) }
+func (h host) Export() engine.Source         { return migrate.NewSender(h.state.Freeze(), h.engine.Log) }
+
+func (h host) Upstream() *replica.Upstream { return h.member.follower.Upstream() }
+func (h host) Follow(address string) error { return h.member.follow(address) }
+
+func (h host) AcceptPeer(from engine.Conn) {
+	if c, ok := from.(*conn); ok {
+		c.toPeer = true
+	}
+}

@@ -1,0 +1,152 @@
+// Package shard runs one keyspace on one goroutine, the loop.
+//
+// Each turn, the loop reads every ready connection, runs their commands, commits
+// once, and writes the replies. Nothing is handed between threads on that path.
+// Other goroutines reach the loop only through Post.
+package shard
+
+import (
+	"errors"
+	"net"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/network/forward"
+	"github.com/millrace/millrace/internal/network/listen"
+	"github.com/millrace/millrace/internal/network/poll"
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/replica/peer"
+	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/system/latency"
+	"github.com/millrace/millrace/internal/transfer/migrate"
+)
+
+// Options configure a Shard.
+type Options struct {
+	command.Shared
+	Clock   clock.Clock
+	Sockets *listen.Budget
+	Network peer.Network
+	// Portable has the loop do without the system's poller, for sockets that are not the system's.
+	Portable bool
+
+	FS  vfs.FS
+	Dir string // the shard's folder, in FS
+	// MaxEntryBytes is passed on to durable.Options.
+	MaxEntryBytes int
+}
+
+// A Shard is one keyspace, with its log, its Raft member, its engine and its clients.
+// Its methods belong to the loop, unless they say otherwise.
+type Shard struct {
+	inbox   *inbox
+	state   *durable.State
+	member  *member
+	dumper  *migrate.Dumper
+	engine  *command.Engine
+	clients *clients
+	clock   clock.Clock
+
+	buffers     turnBuffers
+	spare       turnBuffers // for turns inside a script, whose arguments are in buffers
+	commitTimer commitTimer
+	tasksDue    bool // the inbox has rung, and its tasks have yet to run
+	stopping    bool
+	fault       error
+}
+
+// Open recovers a shard's data. Start and then Run must follow, or else Close.
+func Open(opts Options) (_ *Shard, err error) {
+	cfg, poller := opts.Config, poll.NewPortable[endpoint]()
+	if !opts.Portable {
+		poller, err = poll.New[endpoint]()
+		if err != nil {
+			return nil, err
+		}
+	}
+	s := &Shard{inbox: &inbox{wake: poller.Wake}, clock: opts.Clock}
+	s.state, err = durable.Open(durable.Options{
+		FS: opts.FS, Dir: opts.Dir, Config: cfg, Logger: opts.Log, Wake: poller.Wake, Quiesce: s.quiesce, MaxEntryBytes: opts.MaxEntryBytes,
+	})
+	if err != nil {
+		return nil, errors.Join(err, poller.Close())
+	}
+	// Starting the member may already replace the store, which quiesces these two.
+	s.clients = &clients{poller: poller, inbox: s.inbox, sockets: opts.Sockets, all: map[*conn]struct{}{}}
+	s.dumper = migrate.NewDumper(host{Shard: s, Clock: s.clock}, s.state, cfg, opts.Log)
+	s.member, err = startMember(s.inbox, s.state, opts)
+	if err != nil {
+		return nil, errors.Join(err, s.state.Close(), poller.Close())
+	}
+	s.engine = command.NewEngine(opts.Shared, s.state.Keyspace(), host{s, s.clock, s.member})
+	s.member.follower = migrate.NewFollower(s.member, s.state, s.engine, cfg, opts.Log)
+	s.clients.engine, s.clients.acceptPeer = s.engine.Engine, s.member.Accept
+	s.clients.forwarder = forward.NewForwarder(s.member, s.engine.Engine, opts.Sockets)
+	s.setStatus(s.member.Status())
+	return s, nil
+}
+
+// Start resumes following a Redis, if the shard did or is told to. The users must be open.
+func (s *Shard) Start() error { return s.member.resumeFollowing() }
+
+// Engine returns the shard's engine.
+func (s *Shard) Engine() *command.Engine { return s.engine }
+
+// Member returns the shard's part in its cluster.
+func (s *Shard) Member() replica.Replicator { return s.member }
+
+// Storage returns the figures of the log and the store.
+func (s *Shard) Storage() durable.Stats { return s.state.Stats() }
+
+// Latencies returns the times that syncs and commits have taken.
+func (s *Shard) Latencies() (syncs, commits latency.Histogram) {
+	return s.state.SyncLatency(), s.commitTimer.times
+}
+
+// Post has the loop run task, unless the shard has closed. Any goroutine may call it.
+func (s *Shard) Post(task func()) { s.inbox.Post(task) }
+
+// Admit serves a socket that has been taken from the budget. Any goroutine may call it.
+func (s *Shard) Admit(socket net.Conn) { s.Post(func() { s.clients.connect(socket, s.stopping) }) }
+
+// Stopping reports whether the present turn is the last.
+func (s *Shard) Stopping() bool { return s.stopping }
+
+// Shutdown ends Run. A leader first hands over, so that its cluster need not wait for an election.
+func (s *Shard) Shutdown() {
+	if s.engine.Busy() || !s.member.CanHandOver() {
+		s.stopping = true
+		return
+	}
+	s.member.Transfer("", func(err error) {
+		s.stopping = true
+		if err != nil {
+			s.engine.Log.Warn("stopping without a successor", "reason", err)
+		}
+	})
+}
+
+// fail stops the shard, without sending any reply that is still held.
+func (s *Shard) fail(err error) { s.stopping, s.fault = true, errors.Join(s.fault, err) }
+
+// quiesce ends all reading of a store that is about to be replaced.
+func (s *Shard) quiesce() {
+	s.clients.killReaders()
+	s.dumper.Interrupt()
+	s.inbox.readers.Wait()
+}
+
+// Close releases everything, once Run has returned and Admit is no longer called.
+func (s *Shard) Close() error {
+	s.stopping = true
+	for c := range s.clients.all {
+		c.close()
+	}
+	s.member.follower.Close()
+	s.dumper.Close()
+	s.member.Close()
+	s.inbox.drain()
+	return errors.Join(s.state.Close(), s.clients.poller.Close())
+}

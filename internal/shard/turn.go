@@ -1,0 +1,175 @@
+package shard
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/replica/membership"
+	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/system/latency"
+)
+
+const (
+	// readSize is the most that one turn reads from one connection.
+	readSize = 256 << 10
+	// maxTurnEffects ends a turn's reading early, which bounds a log entry.
+	maxTurnEffects = 8 << 20
+	// A turn looks this many more times for commands before it commits, unless it
+	// has so many effects that the sync is the smaller cost.
+	maxExtraPolls       = 4
+	maxExtraPollEffects = 256 << 10
+)
+
+// turnBuffers is the memory that one turn reads into.
+type turnBuffers struct {
+	events []event
+	input  []byte
+}
+
+// Run is the loop. It returns after Shutdown, or with the fault that has stopped it.
+func (s *Shard) Run() error {
+	var sleep time.Duration
+	for !s.stopping {
+		s.gatherLatecomers(s.gather(&s.buffers, sleep))
+		s.engine.RunTimers()
+		s.clients.resumeRunnable()
+		s.commit()
+		// Busy here means that a script was dropped half done. Nobody may see its writes.
+		if s.fault != nil || s.engine.Busy() {
+			break
+		}
+		s.clients.sendAll()
+		sleep = s.maintain()
+	}
+	return s.fault
+}
+
+// gather waits up to timeout for anything to do, and runs the tasks and then the
+// commands that came. It returns how many connections were ready.
+func (s *Shard) gather(buffers *turnBuffers, timeout time.Duration) int {
+	events := s.poll(buffers, timeout)
+	if s.tasksDue {
+		s.tasksDue = false
+		s.inbox.runTasks()
+	}
+	return s.clients.serve(events, buffers.input)
+}
+
+// poll returns the events of the clients that are ready within timeout.
+func (s *Shard) poll(buffers *turnBuffers, timeout time.Duration) []event {
+	if buffers.input == nil {
+		buffers.input = make([]byte, readSize)
+	}
+	events, woken, err := s.clients.poller.Wait(buffers.events[:0], timeout)
+	if err != nil {
+		s.fail(err)
+	}
+	buffers.events, s.tasksDue = events, s.tasksDue || woken
+	s.engine.Tick()
+	return sortOut(events, buffers.input)
+}
+
+// gatherLatecomers lets the commands that arrived while the others ran share
+// their sync, or their writes to subscribers. Either costs far more than looking.
+func (s *Shard) gatherLatecomers(served int) {
+	for range maxExtraPolls {
+		size, fansOut := s.engine.Keyspace().EffectBytes(), s.clients.sendable() > served
+		if (size == 0 && !fansOut) || size >= maxExtraPollEffects || s.stopping {
+			return
+		}
+		more := s.clients.serve(s.poll(&s.buffers, 0), s.buffers.input)
+		if more == 0 {
+			return
+		}
+		served += more
+	}
+}
+
+// commit makes the turn's effects a log entry, and learns which replies may go out.
+func (s *Shard) commit() {
+	if s.fault != nil {
+		return
+	}
+	e := s.engine
+	if e.Keyspace().EffectBytes() > 0 && !e.Busy() {
+		s.commitTimer.start(s.clock)
+	}
+	if e.Written() {
+		s.state.Claim()
+	}
+	if !s.member.Idle() && s.clients.haveDependentOutput() {
+		s.state.RequireLeadership()
+	}
+	ready, err := s.member.step()
+	s.clients.ticket, s.clients.released = ready.Ticket, ready.Released
+	if ready.Keyspace != nil {
+		e.SetKeyspace(ready.Keyspace)
+	}
+	if ready.Status != e.Status() {
+		s.setStatus(ready.Status)
+	}
+	s.followUsers()
+	e.CheckConditions()
+	s.commitTimer.check(ready, s.clock)
+	if err != nil {
+		s.fail(err)
+	}
+}
+
+func (s *Shard) setStatus(next replica.Status) {
+	s.engine.Tick()
+	s.engine.SetStatus(next)
+	s.clients.reroute()
+}
+
+func (s *Shard) followUsers() {
+	review, err := s.engine.Users.Follow()
+	if err != nil {
+		s.engine.Log.Error("cannot bring the users into line with the group", "error", err)
+	}
+	s.engine.ReviewSessions(review)
+}
+
+// maintain does the work between turns, and returns how long the loop may sleep.
+func (s *Shard) maintain() time.Duration {
+	sleep, err := s.state.Maintain(s.clock.Now())
+	if err != nil {
+		s.fail(err)
+	}
+	s.engine.Tick()
+	sleep = min(sleep, s.clients.sweepIfDue())
+	if s.tasksDue || len(s.clients.runnable) > 0 || s.clients.sendable() > 0 {
+		return 0
+	}
+	return min(sleep, s.engine.NextTimer(), s.member.NextTimer())
+}
+
+// A commitTimer times one log entry at a time, from its proposal to its commit.
+// That is every entry on a lone server, and a sample in a busy cluster.
+type commitTimer struct {
+	times   latency.Histogram
+	since   time.Duration
+	index   uint64 // 0 until the entry is proposed
+	running bool
+}
+
+func (t *commitTimer) start(now clock.Clock) {
+	if !t.running {
+		t.running, t.since, t.index = true, now.Elapsed(), 0
+	}
+}
+
+func (t *commitTimer) check(ready membership.Ready, now clock.Clock) {
+	if !t.running {
+		return
+	}
+	t.index = cmp.Or(t.index, ready.Ticket)
+	switch {
+	case ready.Status.Role != replica.Leader:
+		t.running = false
+	case ready.Released >= t.index:
+		t.running = false
+		t.times.Observe(now.Elapsed() - t.since)
+	}
+}
