@@ -40,6 +40,7 @@ type Scratch struct {
 	ByAge      stream.AgeQueue
 }
 
+// ClearLists empties the lists of IDs and deliveries.
 func (s *Scratch) ClearLists() {
 	s.IDs, s.Gone, s.Deliveries, s.Spent = s.IDs[:0], s.Gone[:0], s.Deliveries[:0], s.Spent[:0]
 }
@@ -51,7 +52,7 @@ func (c *Call) Cursor(s keyspace.Stream) *stream.Cursor {
 	return cursor
 }
 
-// GroupCursor is cursor for a group's pending entries, of which it may have copies.
+// GroupCursor is Cursor for a group's pending entries, of which it may have copies.
 func (c *Call) GroupCursor(s keyspace.Stream, g keyspace.Group) *stream.Cursor {
 	cursor := c.Cursor(s)
 	cursor.Include(g.Copies())
@@ -77,10 +78,12 @@ func (c *Call) ExistingGroup() (keyspace.Stream, keyspace.Group, error) {
 	return s, g, err
 }
 
+// ErrNoKeyOrGroup is for commands that do not say which of the two is missing.
 func ErrNoKeyOrGroup(key, group []byte, suffix string) error {
 	return resp.Error("NOGROUP No such key '" + resp.Quoted(key) + "' or consumer group '" + resp.Quoted(group) + "'" + suffix)
 }
 
+// ErrNoGroup is for a stream that lacks a group.
 func ErrNoGroup(key, group []byte) error {
 	return resp.Error("NOGROUP No such consumer group '" + resp.Quoted(group) + "' for key name '" + resp.Quoted(key) + "'")
 }
@@ -93,6 +96,7 @@ func LimitOf(count int64) int {
 	return int(count)
 }
 
+// CreateStream makes an empty stream with the configured settings for idempotency.
 func (c *Call) CreateStream(key []byte) keyspace.Stream {
 	s, cfg := c.DB.CreateStream(key), c.Config
 	settings := stream.IdempotencySettings{Seconds: int64(cfg.StreamIdmpDuration), MaxSize: int64(cfg.StreamIdmpMaxSize)}
@@ -131,6 +135,7 @@ func (c *Call) MaxMoveBytes() int {
 	return min(c.Config.MaxDeliverySize, c.RoomToWrite()/2)
 }
 
+// ErrGroupWithoutStream refuses an XGROUP subcommand on a key that does not exist.
 const ErrGroupWithoutStream = resp.Error("ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want " +
 	"to use the MKSTREAM option to create an empty stream automatically.")
 

@@ -12,6 +12,7 @@ import (
 // A ReferenceMode says what deleting an entry means for the groups that need it.
 type ReferenceMode uint8
 
+// The modes.
 const (
 	UnsetReferences ReferenceMode = iota // acts as KeepReferences
 	KeepReferences
@@ -34,6 +35,7 @@ func (m *ReferenceMode) Parse(arg []byte) bool {
 	return *m != UnsetReferences
 }
 
+// LowestCursor returns the last ID that every group has been given.
 func LowestCursor(s keyspace.Stream) stream.ID {
 	lowest := stream.MaxID
 	for _, g := range s.Groups() {
@@ -54,6 +56,7 @@ type Cut struct {
 	incoming  stream.ID       // unless zero, the entry that XADD adds goes too
 }
 
+// MakeCut removes the entries. It reads no block that deciding on the cut has not read.
 func (c *Call) MakeCut(s keyspace.Stream, decided *Cut) {
 	if decided.spares {
 		s.Trim(decided.Oldest)

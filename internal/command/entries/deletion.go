@@ -57,6 +57,7 @@ func (c *Call) FindTargets(s keyspace.Stream, args [][]byte) ([]stream.ID, []tar
 	return ids, targets, nil
 }
 
+// Remove handles one entry, and returns the code that the reply has for it.
 func (d *Deletion) Remove(t target) int {
 	s, id := d.Stream, t.id
 	switch d.References {
@@ -79,6 +80,7 @@ func (d *Deletion) Remove(t target) int {
 	return EntryDeleted
 }
 
+// Finish records and announces the deletions, if there were any.
 func (d *Deletion) Finish(c *Call) {
 	if d.Deleted > 0 {
 		d.Stream.MarkDeleted(d.Greatest)

@@ -106,6 +106,7 @@ func parseIntervalEnd(arg []byte, defaultSeq uint64, inward func(stream.ID) (str
 	return id, empty
 }
 
+// ParseInterval reads the two bounds of XRANGE or XPENDING.
 func ParseInterval(start, end []byte) (r stream.Range, err error) {
 	r.First, err = ParseStart(start)
 	if err == nil {

@@ -19,10 +19,13 @@ const (
 // The other streams are sent in pieces.
 const maxWaitedBlocks = 8 * maxInlineBlocks
 
+// MaxInlineBytes is the size beyond which entries are sent in pieces.
 func (c *Call) MaxInlineBytes() int { return maxInlineBlocks * c.Config.BlockSize }
 
+// WriteID replies with an ID.
 func (c *Call) WriteID(id stream.ID) { c.Scratch.Writer.writeID(c.Out, id) }
 
+// WriteIDs replies with an array of IDs.
 func (c *Call) WriteIDs(ids []stream.ID) {
 	c.Out.Array(len(ids))
 	for _, id := range ids {

@@ -58,7 +58,6 @@ func writeStatusSet(out *resp.Writer, prefix string, names []string) {
 	}
 }
 
-// byFullName returns the command called "get" or "config|get", or nil.
 // askedAbout returns the commands that the call names, with nil for unknown ones,
 // or all commands if it names none. Names may repeat, so it limits the reply.
 func askedAbout(c *engine.Call) []*engine.Command {

@@ -89,6 +89,7 @@ func retiredAtOnce(spent []stream.Delivery) []stream.Delivery {
 	return spent[:min(len(spent), choreEntries)]
 }
 
+// PlanDeadLetters adds the blocks of the entries that a read will retire.
 func PlanDeadLetters(c *entries.Call, plan *stream.Plan, s keyspace.Stream, spent []stream.Delivery) {
 	for _, d := range retiredAtOnce(spent) {
 		s.PlanIDs(plan, []stream.ID{d.ID}, false)

@@ -21,7 +21,7 @@ func Family(c *entries.Call) engine.Family {
 	return engine.Family{Group: "stream", Category: acl.Stream, Commands: append(commands(c), surveyCommands(c)...), Upkeep: u.run}
 }
 
-// queueCommands are the stream commands that Redis lacks, beside XGROUP CONFIG.
+// commands are the stream commands that Redis lacks, beside XGROUP CONFIG.
 func commands(c *entries.Call) []engine.Command {
 	return []engine.Command{
 		{Name: "xredrive", Arity: -2, Flags: engine.Write | engine.DenyOOM, Keys: engine.KeyAt(1, engine.KeyRW|engine.KeyAccess|engine.KeyDelete), Run: c.Bind(xredrive),

@@ -50,6 +50,7 @@ func (o *RetentionOptions) ParseOption(args [][]byte) (used int, err error) {
 	return 2, err
 }
 
+// AnyGiven reports whether the command names a limit or a mode.
 func (o *RetentionOptions) AnyGiven() bool {
 	return len(o.given) > 0 || o.references != entries.UnsetReferences
 }

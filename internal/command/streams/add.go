@@ -115,7 +115,7 @@ func (o *addOptions) parse(c *entries.Call) error {
 	return nil
 }
 
-// ParseOption returns how many arguments the first option takes, or 0 if there is none.
+// parseOption returns how many arguments the first option takes, or 0 if there is none.
 func (o *addOptions) parseOption(args [][]byte) (used int, err error) {
 	switch {
 	case len(args[0]) == 0 || args[0][0]-'0' <= 9:

@@ -30,7 +30,7 @@ type trimOptions struct {
 	minID                 stream.ID
 }
 
-// ParseOption returns how many arguments the first option takes, or 0 if there is none.
+// parseOption returns how many arguments the first option takes, or 0 if there is none.
 func (o *trimOptions) parseOption(args [][]byte) (used int, err error) {
 	switch {
 	case len(args) > 1 && resp.Is(args[0], "maxlen"):

@@ -16,8 +16,8 @@ import (
 
 // Union, intersection and difference, for sets and sorted sets alike.
 
-// A ScoredMember's bytes are a view of an operand. They stay valid if that key
-// is deleted or replaced, since its structure is then dropped unchanged.
+// A ScoredMember points into an operand. Its bytes stay valid if that key is
+// deleted or replaced, since its structure is then dropped unchanged.
 type ScoredMember struct {
 	Member []byte
 	Score  float64
@@ -81,6 +81,7 @@ func sortBySize(operands []Operand) {
 // An Aggregate says how the scores of one member combine.
 type Aggregate uint8
 
+// The ways to aggregate.
 const (
 	AggregateSum Aggregate = iota
 	AggregateMin
@@ -112,8 +113,10 @@ func zeroIfNaN(score float64) float64 {
 	return score
 }
 
+// A SetOperation combines sets or sorted sets.
 type SetOperation uint8
 
+// The operations.
 const (
 	Union SetOperation = iota
 	Intersection
@@ -223,6 +226,7 @@ func ParseIntersectionLimit(options [][]byte) (limit int64, err error) {
 	return limit, err
 }
 
+// CheckMembersFit fails unless there is room to log all the members.
 func CheckMembersFit(c *engine.Call, members []ScoredMember) error {
 	bytes := 0
 	for _, m := range members {

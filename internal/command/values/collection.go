@@ -14,7 +14,7 @@ import (
 
 // What the commands on hashes, sets and sorted sets share.
 
-// Shrank is changed for a key that has lost members, and goes with the last one.
+// Shrank is Call.Changed for a key that has lost members, and goes with the last one.
 func Shrank(c *engine.Call, o *keyspace.Object, left int, class config.Events, event string) {
 	c.Changed(o, class, event)
 	if left == 0 {
@@ -48,6 +48,7 @@ func StartPairs(c *engine.Call, n int, paired bool) {
 	c.Out.Array(n)
 }
 
+// StartPair starts one element of what StartPairs began.
 func StartPair(c *engine.Call) {
 	if c.Out.RESP3 {
 		c.Out.Array(2)
@@ -120,7 +121,8 @@ func WriteSample(c *engine.Call, s sample, size int, write func(index int)) erro
 	return nil
 }
 
-func RandomIndex(size int) int { return rand.IntN(size) } // picks guard no secret
+// RandomIndex need not be unpredictable, since it guards no secret.
+func RandomIndex(size int) int { return rand.IntN(size) }
 
 // DistinctIndexes yields count random indexes below size, or all in order if
 // there are no more than that.

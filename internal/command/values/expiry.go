@@ -16,6 +16,7 @@ type TimeForm struct {
 	relative bool
 }
 
+// The forms.
 var (
 	InSeconds = TimeForm{UnitMs: 1000, relative: true}
 	InMs      = TimeForm{UnitMs: 1, relative: true}
@@ -58,11 +59,12 @@ func (f TimeForm) Parse(c *engine.Call, arg []byte, least int64) (int64, error) 
 	return f.Origin(c) + n*f.UnitMs, nil
 }
 
+// ErrExpireTime refuses a time that is out of range.
 func ErrExpireTime(c *engine.Call) error {
 	return resp.Errorf("invalid expire time in '%s' command", c.Command.FullName)
 }
 
-// An Condition limits when an expiry, a score or a name is changed.
+// A Condition limits when an expiry, a score or a name is changed.
 type Condition struct {
 	NX, XX, GT, LT bool
 }

@@ -15,6 +15,7 @@ type MultiPop struct {
 	Count   int64
 }
 
+// ErrNumKeys refuses a count of keys that is not positive.
 const ErrNumKeys = resp.Error("ERR numkeys should be greater than 0")
 
 // parseMultiPop reads "numkeys key... <start | end> [COUNT count]".

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace/millrace/internal/redis/resp"
 )
 
+// ParseScanCursor reads the cursor of SCAN or one of its kin.
 func ParseScanCursor(arg []byte) (uint64, error) {
 	cursor, ok := resp.ParseLaxUint(arg)
 	if !ok {
@@ -61,6 +62,7 @@ func ParseScanOptions(c *engine.Call, args [][]byte) (ScanOptions, error) {
 	return opts, nil
 }
 
+// Matches applies the MATCH option.
 func (o *ScanOptions) Matches(name string) bool {
 	return o.Pattern == "*" || glob.Match(o.Pattern, name)
 }

@@ -43,6 +43,7 @@ func AnnounceReplaced(c *engine.Call, old, o *keyspace.Object) {
 	}
 }
 
+// The errors of counters.
 const (
 	ErrIncrementOverflow  = resp.Error("ERR increment or decrement would overflow")
 	ErrIncrementNotFinite = resp.Error("ERR increment would produce NaN or Infinity")

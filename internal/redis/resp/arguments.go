@@ -6,6 +6,7 @@ import (
 	"strconv"
 )
 
+// ToLower changes only the letters of ASCII, as Redis does.
 func ToLower(b byte) byte {
 	if b-'A' < 26 {
 		return b | 0x20
@@ -81,6 +82,7 @@ func ParseLaxUint(text []byte) (uint64, bool) {
 	return n, err == nil
 }
 
+// ArgsSize returns the bytes in all the arguments.
 func ArgsSize(args [][]byte) int {
 	size := 0
 	for _, arg := range args {
@@ -89,6 +91,7 @@ func ArgsSize(args [][]byte) int {
 	return size
 }
 
+// Strings copies arguments.
 func Strings(args [][]byte) []string {
 	texts := make([]string, len(args))
 	for i, arg := range args {

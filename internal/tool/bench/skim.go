@@ -126,11 +126,12 @@ func (s *skimmer) value(in []byte) (size int, err error) {
 	switch kind {
 	case '$', '=', '!':
 		size += int(n) + 2
-		if size > len(in) {
+		switch {
+		case size > len(in):
 			return 0, nil
-		} else if in[size-1] != '\n' {
+		case in[size-1] != '\n':
 			return 0, errProtocol
-		} else if kind == '!' {
+		case kind == '!':
 			return 0, resp.Error(in[body : size-2])
 		}
 	case '%':
