@@ -126,6 +126,7 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready f
 			if err := reopenLog(); err != nil {
 				log.Warn("can't reopen the log file", "error", err)
 			}
+			srv.ReloadCertificates("SIGHUP")
 			log.Info("carrying on after SIGHUP")
 			continue
 		case err = <-stopped:

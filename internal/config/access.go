@@ -56,6 +56,8 @@ func (c *Config) Check() error {
 		return errors.New("there is nowhere to listen: set bind or unixsocket")
 	case c.ACLFile != "" && len(c.Users) > 0:
 		return errors.New("aclfile and user can't be used together: move the users into the file")
+	case c.HTTPTLS && (t.CertFile == "" || t.KeyFile == ""):
+		return errors.New("http-tls needs tls-cert-file and tls-key-file")
 	case t.Port == 0:
 		return nil
 	case t.Port == c.Port:
@@ -120,6 +122,9 @@ func (c *Config) SetOn(hasPeers bool, settings ...Setting) error {
 	}
 	if hasPeers && trial.AppendFsync != FsyncAlways {
 		return setFailure("appendfsync", ErrLazySync)
+	}
+	if err := trial.offerCertificates(settings); err != nil {
+		return err
 	}
 	// Copying the trial back would also write the fields that are fixed at the
 	// start, which other goroutines may read.

@@ -32,6 +32,7 @@ type Config struct {
 	TLS            TLS
 
 	HTTPAddr          string // of the console and metrics; empty: off
+	HTTPTLS           bool
 	MetricsMaxStreams int
 
 	RequirePass      string
@@ -82,6 +83,9 @@ type Config struct {
 	PidFile    string
 	Daemonize  bool
 	Supervised Supervisor
+
+	// UseCertificates, if set, must accept the files that CONFIG SET names. No directive sets it.
+	UseCertificates func(TLS) error
 
 	// inert holds the values given to directives that change nothing, so that
 	// CONFIG GET can show them again.

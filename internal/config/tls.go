@@ -81,3 +81,17 @@ func tlsCiphers(p *[]uint16) value {
 		return suites, nil
 	})
 }
+
+// offerCertificates is the last check of a CONFIG SET, since passing it has an effect.
+// Naming a file reloads it even if its path is the same, as in Redis.
+func (c *Config) offerCertificates(changes []Setting) error {
+	files := []string{"tls-cert-file", "tls-key-file", "tls-ca-cert-file", "tls-ca-cert-dir"}
+	i := slices.IndexFunc(changes, func(s Setting) bool { return slices.Contains(files, strings.ToLower(s.Name)) })
+	if i < 0 || c.UseCertificates == nil {
+		return nil
+	}
+	if err := c.UseCertificates(c.TLS); err != nil {
+		return setFailure(changes[i].Name, fmt.Errorf("Unable to update TLS configuration: %w", err))
+	}
+	return nil
+}

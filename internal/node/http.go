@@ -21,8 +21,12 @@ func (s *Server) serveHTTP(opts Options) error {
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --http-addr", err)
 	}
-	s.http = admin.Serve(listener, adminBackend{s.shard, s.sockets}, admin.Options{MaxStreams: cfg.MetricsMaxStreams, Logger: opts.Logger})
-	opts.Logger.Info("serving the console and metrics", "url", "http://"+listener.Addr().String())
+	settings, scheme := admin.Options{MaxStreams: cfg.MetricsMaxStreams, Logger: opts.Logger}, "http://"
+	if cfg.HTTPTLS {
+		settings.TLS, scheme = s.certificates.ForHTTP(), "https://"
+	}
+	s.http = admin.Serve(listener, adminBackend{s.shard, s.sockets}, settings)
+	opts.Logger.Info("serving the console and metrics", "url", scheme+listener.Addr().String())
 	return nil
 }
 

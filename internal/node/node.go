@@ -4,10 +4,12 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -45,12 +47,13 @@ type Options struct {
 
 // A Server is a running server.
 type Server struct {
-	shard     *shard.Shard
-	sockets   *listen.Budget
-	listeners *listen.Listeners
-	http      *admin.Server // nil if it is off
-	stopped   chan struct{}
-	err       error // why it stopped
+	shard        *shard.Shard
+	sockets      *listen.Budget
+	listeners    *listen.Listeners
+	certificates *listen.Certificates // nil without TLS
+	http         *admin.Server        // nil if it is off
+	stopped      chan struct{}
+	err          error // why it stopped
 }
 
 // Start recovers the data, and returns once the server takes clients.
@@ -61,8 +64,15 @@ func Start(opts Options) (s *Server, err error) {
 	}
 	shared := command.NewShared(cfg, opts.Logger, opts.Clock.Now())
 	s = &Server{sockets: listen.NewBudget(cfg.ClientCapacity), stopped: make(chan struct{})}
+	s.certificates, err = listen.LoadCertificates(cfg, opts.Logger)
+	if err != nil {
+		return nil, err
+	}
+	if s.certificates != nil {
+		cfg.UseCertificates = s.certificates.Use
+	}
 	s.shard, err = shard.Open(shard.Options{
-		Shared: shared, Clock: opts.Clock, Sockets: s.sockets, Network: opts.Network, Portable: portable,
+		Shared: shared, Clock: opts.Clock, Sockets: s.sockets, Network: opts.Network, Certificates: s.certificates, Portable: portable,
 		FS: opts.FS, Dir: opts.Dir, MaxEntryBytes: opts.MaxEntryBytes,
 	})
 	if err != nil {
@@ -119,7 +129,7 @@ func warnOfHiddenDatabases(data *keyspace.Keyspace, opts Options) {
 }
 
 func (s *Server) listen(opts Options) (err error) {
-	s.listeners, err = listen.Open(opts.Network, opts.Config, opts.Logger)
+	s.listeners, err = listen.Open(opts.Network, opts.Config, s.certificates, opts.Logger)
 	if err != nil {
 		return err
 	}
@@ -140,11 +150,25 @@ func (s *Server) listen(opts Options) (err error) {
 }
 
 func (s *Server) run() {
+	running, stop := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	if s.certificates != nil {
+		watching.Go(func() { s.certificates.Watch(running) })
+	}
 	err := s.shard.Run()
+	stop()
+	watching.Wait()
 	s.listeners.Close()
 	s.http.Close()
 	s.err = errors.Join(err, s.shard.Close())
 	close(s.stopped)
+}
+
+// ReloadCertificates reads the TLS files again, if there are any. It logs the outcome with reason.
+func (s *Server) ReloadCertificates(reason string) {
+	if s.certificates != nil {
+		s.certificates.Reload(reason)
+	}
 }
 
 // Addr returns the first address that the server listens on: that of plain TCP, if it is on.

@@ -2,7 +2,6 @@ package shard
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -31,11 +30,11 @@ type member struct {
 	clock.Clock
 	follower *migrate.Follower
 
-	state   *durable.State
-	config  *config.Config
-	log     *slog.Logger
-	network peer.Network
-	peerTLS *tls.Config // nil if peers speak plain TCP
+	state        *durable.State
+	config       *config.Config
+	log          *slog.Logger
+	network      peer.Network
+	certificates *listen.Certificates
 }
 
 // startMember leaves it to the caller to add the follower.
@@ -44,20 +43,15 @@ func startMember(in *inbox, state *durable.State, opts Options) (m *member, err 
 	if len(cfg.Replication.Peers) > 0 && migrate.Followed(state.Keyspace()) != "" {
 		return nil, fmt.Errorf("peers: %w", replica.ErrFollowsRedis)
 	}
-	m = &member{inbox: in, Clock: opts.Clock, state: state, config: cfg, log: opts.Log, network: opts.Network}
-	if cfg.PeersUseTLS() {
-		m.peerTLS, err = listen.PeerTLS(&cfg.TLS)
-	}
-	if err == nil {
-		m.Manager, err = membership.Start(m, state, cfg, opts.Log)
-	}
+	m = &member{inbox: in, Clock: opts.Clock, state: state, config: cfg, log: opts.Log, network: opts.Network, certificates: opts.Certificates}
+	m.Manager, err = membership.Start(m, state, cfg, opts.Log)
 	return m, err
 }
 
 // Dialer has the credentials that are set now.
 func (m *member) Dialer() peer.Dialer {
 	r := &m.config.Replication
-	return peer.Dialer{Network: m.network, TLS: m.peerTLS, User: r.MasterUser, Password: r.MasterAuth}
+	return peer.Dialer{Network: m.network, TLS: m.certificates.Peer(), User: r.MasterUser, Password: r.MasterAuth}
 }
 
 // RedisDialer uses TLS if tls-replication says so, or if peers would.

@@ -29,6 +29,8 @@ type Options struct {
 	Clock   clock.Clock
 	Sockets *listen.Budget
 	Network peer.Network
+	// Certificates are nil without TLS.
+	Certificates *listen.Certificates
 	// Portable has the loop do without the system's poller, for sockets that are not the system's.
 	Portable bool
 

@@ -49,6 +49,7 @@ type Listeners struct {
 	network   Network
 	config    *config.Config
 	log       *slog.Logger
+	tls       *Certificates
 	all       []listener
 	accepting sync.WaitGroup
 }
@@ -60,14 +61,14 @@ type listener struct {
 
 // A handshaker keeps the slow part of TLS away from the loop.
 type handshaker struct {
-	config *tls.Config
+	config func() *tls.Config
 	slots  chan struct{} // bounds the handshakes under way
 }
 
 // Open listens on plain TCP, TLS, the Unix socket and the Sentinel port, in that order. Port 0
 // turns plain TCP off if there is one of the others, and otherwise takes a free port.
-func Open(on Network, cfg *config.Config, log *slog.Logger) (_ *Listeners, err error) {
-	l := &Listeners{network: on, config: cfg, log: log}
+func Open(on Network, cfg *config.Config, certificates *Certificates, log *slog.Logger) (_ *Listeners, err error) {
+	l := &Listeners{network: on, config: cfg, log: log, tls: certificates}
 	if cfg.Port != 0 || cfg.TLS.Port == 0 && cfg.UnixSocket == "" {
 		err = l.addTCP(&cfg.Port, false)
 	}
@@ -107,11 +108,7 @@ func (l *Listeners) addUnix() error {
 func (l *Listeners) addTCP(port *int, secured bool) error {
 	var handshakes *handshaker
 	if secured {
-		settings, err := newTLSConfig(&l.config.TLS)
-		if err != nil {
-			return err
-		}
-		handshakes = &handshaker{config: settings, slots: make(chan struct{}, l.config.MaxClients)}
+		handshakes = &handshaker{config: l.tls.forClients, slots: make(chan struct{}, l.config.MaxClients)}
 	}
 	for _, address := range l.config.Bind {
 		host, optional := strings.CutPrefix(address, "-")
@@ -204,7 +201,7 @@ func (h *handshaker) handshake(ctx context.Context, socket net.Conn) (net.Conn, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	secured, err := poll.Handshake(ctx, socket, h.config)
+	secured, err := poll.Handshake(ctx, socket, h.config())
 	if err != nil {
 		_ = socket.Close() // The alert is sent already.
 	}

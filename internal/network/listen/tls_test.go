@@ -12,7 +12,8 @@ import (
 
 func TestSilentHandshakeIsEndedAndFreesItsSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := &handshaker{config: &tls.Config{MinVersion: tls.VersionTLS12}, slots: make(chan struct{}, 1)}
+		settings := func() *tls.Config { return &tls.Config{MinVersion: tls.VersionTLS12} }
+		h := &handshaker{config: settings, slots: make(chan struct{}, 1)}
 		connect := func() net.Conn {
 			client, socket := net.Pipe()
 			go func() { _, _ = h.handshake(t.Context(), socket) }()

@@ -10,6 +10,7 @@ package admin
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -46,6 +47,7 @@ type Backend interface {
 type Options struct {
 	// MaxStreams is how many streams, and how many groups, get series of their own.
 	MaxStreams int
+	TLS        *tls.Config // nil for plain HTTP
 	Logger     *slog.Logger
 }
 
@@ -75,9 +77,13 @@ func Serve(listener net.Listener, backend Backend, opts Options) *Server {
 		ReadHeaderTimeout: probeTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(opts.Logger.Handler(), slog.LevelWarn),
 	}
+	listener = netutil.LimitListener(listener, maxConnections)
+	if opts.TLS != nil {
+		listener = tls.NewListener(listener, opts.TLS) // It goes outermost, where net/http bounds the handshake.
+	}
 	go func() {
 		defer close(s.stopped)
-		if err := s.http.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			s.Logger.Error("the console and metrics have stopped", "error", err)
 		}
 	}()
