@@ -38,15 +38,18 @@ func command(t *testing.T, path string, args ...string) *exec.Cmd {
 	return exec.CommandContext(ctx, path, args...)
 }
 
-// program returns the command that runs a Python or Node.js program.
+// program returns the command that runs a Python, Ruby or Node.js program.
 func program(t *testing.T, path string, args ...string) *exec.Cmd {
 	name := filepath.Base(path)
 	// Node.js finds packages only in the folders above a program, so programs run from a copy.
 	dir, interpreter := t.TempDir(), "node"
-	if strings.HasSuffix(name, ".py") {
+	switch filepath.Ext(name) {
+	case ".py":
 		interpreter = servers.Tool(t, "python/bin/python")
-	} else if err := os.Symlink(servers.Tool(t, "node/node_modules"), filepath.Join(dir, "node_modules")); err != nil {
-		t.Fatal(err)
+	case ".rb":
+		interpreter = servers.Tool(t, "sidekiq/ruby")
+	default:
+		must.Succeed(t, os.Symlink(servers.Tool(t, "node/node_modules"), filepath.Join(dir, "node_modules")))
 	}
 	for _, file := range []string{path, "harness.mjs"} {
 		must.Succeed(t, os.WriteFile(filepath.Join(dir, filepath.Base(file)), must.Get(os.ReadFile(file)), 0o644))
@@ -68,7 +71,7 @@ func expectOutput(t *testing.T, cmd *exec.Cmd, parts ...string) string {
 }
 
 func TestPrograms(t *testing.T) {
-	for _, line := range []string{"node-redis.mjs 2", "node-redis.mjs 3", "redis_py.py", "bullmq.mjs", "celery_app.py"} {
+	for _, line := range []string{"node-redis.mjs 2", "node-redis.mjs 3", "redis_py.py", "bullmq.mjs", "celery_app.py", "rq_app.py", "sidekiq_app.rb"} {
 		t.Run(line, func(t *testing.T) {
 			_, port := start(t)
 			name, args := strings.Fields(line)[0], strings.Fields(line)[1:]
