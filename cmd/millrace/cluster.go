@@ -24,36 +24,23 @@ A MEMBER is an address or an ID, as "millrace cluster status" shows them.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	var replica bool
-	add := membershipCommand("add HOST:PORT", "Have a running, empty server join; it votes once it has caught up",
-		"--port 7001 10.0.0.4:7001", func(args []string) []string {
-			if replica {
-				return append(args, "REPLICA")
-			}
-			return args
-		})
-	add.Flags().BoolVar(&replica, "replica", false, "keep it a read-only copy without a vote")
-	detach := membershipCommand("detach", "Have a server run alone, once its majority is lost for good", "--port 7001", nil)
+	detach := membershipCommand("detach", "Have a server run alone, once its majority is lost for good", "--port 7001")
 	detach.Long = detach.Short + `.
 It keeps what is in its log, which can lack writes that only the lost servers had.
 Never start those again with their old data.`
 	detach.Args = cobra.NoArgs
-	cmd.AddCommand(newStatusCommand(), add,
-		membershipCommand("remove MEMBER", "Take a server out of the group", "--port 7001 10.0.0.2:7001", nil),
-		membershipCommand("promote MEMBER", "Give a replica a vote", "--port 7001 10.0.0.4:7001", nil),
+	cmd.AddCommand(newStatusCommand(), newAddCommand(),
+		membershipCommand("remove MEMBER", "Take a server out of the group", "--port 7001 10.0.0.2:7001"),
+		membershipCommand("promote MEMBER", "Give a replica a vote", "--port 7001 10.0.0.4:7001"),
 		detach, newLocalCommand())
 	return cmd
 }
 
 // membershipCommand returns a command that sends the subcommand of the same name.
-// If extend is not nil, it may add arguments.
-func membershipCommand(use, short, example string, extend func([]string) []string) *cobra.Command {
+func membershipCommand(use, short, example string) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1)}
 	cmd.Example = "  millrace cluster " + cmd.Name() + " " + example
 	return withServer(cmd, func(cmd *cobra.Command, server remote.Server, args []string) error {
-		if extend != nil {
-			args = extend(args)
-		}
 		if _, err := server.Do(cmd.Context(), slices.Concat([]string{clusterCommand, cmd.Name()}, args)...); err != nil {
 			return err
 		}

@@ -60,11 +60,12 @@ type Engine struct {
 	role     role
 	time     timeline
 
-	sessions map[int64]*Session
-	lastID   int64
-	current  *Session // the one whose request is running, if any
-	atomic   atomicRun
-	written  bool
+	sessions  map[int64]*Session
+	probation []*Session // those of them that came beyond maxclients, oldest first
+	lastID    int64
+	current   *Session // the one whose request is running, if any
+	atomic    atomicRun
+	written   bool
 
 	waits    waits
 	watchers map[keyName]watchers
@@ -114,6 +115,7 @@ func (e *Engine) Sweep() {
 	}
 	e.waits.fetcher.plan = stream.Plan{}
 	e.waits.queues.dropIdle()
+	e.reviewProbation()
 	for _, s := range e.sessions {
 		s.reviewOutput()
 	}

@@ -95,6 +95,11 @@ func (s *Session) finish(mark int, err error) {
 // admit decides whether the session may run the command now.
 func (s *Session) admit(command *Command, args [][]byte) error {
 	e := s.engine
+	if s.onProbation {
+		if err := s.checkProbation(command); err != nil {
+			return err
+		}
+	}
 	if !s.Authenticated() && !command.Has(NoAuth) {
 		return errNoAuth
 	}

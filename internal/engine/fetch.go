@@ -30,7 +30,7 @@ type fetch struct {
 // forget is for a keyspace that has been replaced.
 func (all *fetcher) forget() {
 	for _, f := range all.inFlight {
-		f.stale = true
+		f.stale, f.reviews = true, nil
 	}
 	all.inFlight = map[checkpoint.BlockKey]*fetch{}
 }

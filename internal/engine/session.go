@@ -53,6 +53,7 @@ type Session struct {
 	activity
 	sentinel, replays    bool
 	monitoring, quitting bool
+	onProbation          bool
 
 	call        Call
 	pushes      pushes
@@ -78,7 +79,7 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 	var refusal error
 	info := conn.Info()
 	switch {
-	case len(e.sessions) >= e.Config.MaxClients:
+	case e.Full() && (!e.role.HasPeers || info.Sentinel):
 		refusal = ErrTooManyClients
 	case e.Config.ProtectedMode && !e.Users.NeedsPassword() && !info.Local:
 		refusal = errProtectedMode
@@ -98,6 +99,9 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 	}
 	s.wait.timer.fire = s.timeOut
 	s.Reset()
+	if e.Full() {
+		s.beginProbation()
+	}
 	e.sessions[s.ID] = s
 	if info.CertUser != "" && !e.Users.AdmitByCertificate(&s.SignIn, info.CertUser) {
 		s.LogDenial(users.Denial{Reason: acl.DeniedCertificate, User: info.CertUser}, FromClient)
@@ -118,6 +122,7 @@ func (s *Session) Reset() {
 // Close ends the session. The connection closes the Sections that are left.
 func (s *Session) Close() {
 	s.stopWaiting()
+	s.endProbation()
 	s.Reset()
 	if e := s.engine; e.sessions[s.ID] == s { // A killed session is closed twice.
 		conn := s.conn.Info()

@@ -57,6 +57,17 @@ func (b adminBackend) Condition(ctx context.Context) (admin.Condition, error) {
 	})
 }
 
+func (b adminBackend) CheckService(ctx context.Context) error {
+	outcome := make(chan error, 1)
+	b.shard.Post(func() { b.shard.CheckService(ctx, func(err error) { outcome <- err }) })
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("no command would be answered in time: %w", ctx.Err())
+	}
+}
+
 func (b adminBackend) Vitals(ctx context.Context) (admin.Vitals, error) {
 	return ask(ctx, b.shard, func() admin.Vitals {
 		v := admin.ReadVitals(b.shard.Engine().Engine)

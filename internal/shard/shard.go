@@ -6,12 +6,14 @@
 package shard
 
 import (
+	"context"
 	"errors"
 	"net"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/millrace/millrace/internal/command"
+	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/network/forward"
 	"github.com/millrace/millrace/internal/network/listen"
 	"github.com/millrace/millrace/internal/network/poll"
@@ -112,6 +114,20 @@ func (s *Shard) Post(task func()) { s.inbox.Post(task) }
 
 // Admit serves a socket that has been taken from the budget. Any goroutine may call it.
 func (s *Shard) Admit(socket net.Conn) { s.Post(func() { s.clients.connect(socket, s.stopping) }) }
+
+// CheckService calls done, from any goroutine, with nil if a new client's command would be served now.
+func (s *Shard) CheckService(ctx context.Context, done func(error)) {
+	switch status := s.engine.Status(); {
+	case s.engine.Full():
+		done(engine.ErrTooManyClients)
+	case status.Role == replica.Follower:
+		s.clients.forwarder.Check(ctx, done)
+	case status.Role == replica.Leader && status.HasPeers:
+		s.member.ConfirmLeadership(done)
+	default:
+		done(nil)
+	}
+}
 
 // Stopping reports whether the present turn is the last.
 func (s *Shard) Stopping() bool { return s.stopping }

@@ -1,11 +1,16 @@
 package group
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
+	"github.com/millrace/millrace/internal/replica/durable"
+	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/servers"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -28,6 +33,9 @@ func TestClusterCommandsGrowALoneServer(t *testing.T) {
 	client := dial(t, first.Addr()).say("INCR n", "1")
 	cluster(first, "runs alone", "status")
 	cluster(first, "done", "add", second.Addr())
+	if status := servers.Run(t, 0, "cluster", "status", "--port", strconv.Itoa(first.Port)); strings.Contains(status, "joining") {
+		t.Errorf("adding was done before the new member had a vote:\n%s", status)
+	}
 	cluster(second, second.Addr()+` +follower +\d+ +yes`, "status")
 	cluster(second, "done", "add", "--replica", third.Addr())
 	cluster(first, third.Addr()+" +replica", "status")
@@ -40,4 +48,16 @@ func TestClusterCommandsGrowALoneServer(t *testing.T) {
 	cluster(third, "done", "remove", second.Addr())
 	cluster(third, `ID\n.*\n.*\n$`, "status")
 	client.say("INCR n", "4")
+}
+
+func TestClusterAddIsNotDoneWithoutTheData(t *testing.T) {
+	t.Parallel()
+	leader, newcomer := servers.Millrace(t), servers.Millrace(t)
+	// The leader cannot write the snapshot's folder, so the newcomer is admitted but never gets the data.
+	dial(t, leader.Addr()).say("SET k v", "+OK")
+	must.Succeed(t, os.WriteFile(filepath.Join(leader.Dir, durable.FolderName, "transit"), nil, 0o600))
+	output := servers.Run(t, 1, "cluster", "add", "--port", strconv.Itoa(leader.Port), "--wait", "300ms", newcomer.Addr())
+	if !strings.Contains(output, "has not caught up") || strings.Contains(output, "done") {
+		t.Errorf("millrace cluster add printed:\n%s", output)
+	}
 }

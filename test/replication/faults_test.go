@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	schedules = flag.Int("schedules", 16, "how many fault schedules to run")
+	schedules = flag.Int("schedules", len(faults), "how many fault schedules to run")
 	firstSeed = flag.Uint64("first-seed", 0, "the seed of the first one")
 )
 
@@ -150,6 +150,11 @@ var faults = map[string]func(*trial){
 			r.Isolate(r.any(), r.coin())
 		}
 	},
+	"shut the leader to new connections": func(r *trial) {
+		r.Network.Shut(r.leader().Address)
+		time.Sleep(3 * time.Second)
+	},
+	"shrink to one member": (*trial).shrinkToOne,
 	"restart the leader": func(r *trial) {
 		if err := r.leader().Stop(); err != nil {
 			r.t.Error(err)
@@ -191,6 +196,7 @@ func startTrial(t *testing.T, w *sim.World) *trial {
 		"--checkpoint-size", []string{"16kb", "64kb", "256kb"}[w.Rand.IntN(3)], "--block-size", "2kb",
 		"--cache-size", "8kb", "--busy-reply-threshold", "2000",
 	}
+	w.RebuildTime = time.Duration(w.Rand.IntN(3)) * 700 * time.Millisecond
 	r := &trial{World: w, t: t, group: w.StartGroup(3, flags...), spare: w.Add(flags...)}
 	r.spare.Start()
 	r.load = startWorkload(t, w, r.group)
@@ -203,6 +209,7 @@ func (r *trial) finish() (violations []string) {
 	r.AwaitVoters(r.group...)
 	time.Sleep(time.Second)
 	r.load.stop()
+	r.checkService(r.group...)
 	final := readFinalState(r)
 	r.AwaitSameData(r.group...)
 	if final.added == 0 {

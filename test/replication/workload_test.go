@@ -68,6 +68,7 @@ type workload struct {
 	addresses []string
 	clock     atomic.Int64 // orders events, which virtual time may not
 	stopped   atomic.Bool
+	paused    atomic.Bool
 	running   sync.WaitGroup
 
 	mu      sync.Mutex
@@ -99,6 +100,9 @@ func (l *workload) runClient(id int, rng *rand.Rand) {
 	for n := 0; !l.stopped.Load(); n++ {
 		// Some come in bursts, so that several share a commit or are in flight at once.
 		time.Sleep(time.Duration(rng.Int64N(int64(3*meanPause))) * time.Duration(min(1, rng.IntN(3))))
+		if l.paused.Load() {
+			continue
+		}
 		if c == nil {
 			c, _ = l.world.Dial(l.addresses[rng.IntN(len(l.addresses))])
 			if c == nil {

@@ -161,14 +161,11 @@ func (r *Relay) dialLeader() {
 // introduce tries until ctx ends, and then returns the last failure.
 func introduce(ctx context.Context, dialer peer.Dialer, address string, command []string) (net.Conn, error) {
 	for {
-		socket, err := dialer.Dial(ctx, address)
+		socket, err := introduceOnce(ctx, dialer, address, command)
 		if err == nil {
-			if err = peer.Request(ctx, socket, command...); err == nil {
-				return socket, nil
-			}
-			_ = socket.Close() // No request was sent.
+			return socket, nil
 		}
-		if errors.Is(err, errUserGone) {
+		if errors.Is(err, errUserGone) || errors.Is(err, engine.ErrTooManyClients) {
 			return nil, err
 		}
 		select {
@@ -179,7 +176,26 @@ func introduce(ctx context.Context, dialer peer.Dialer, address string, command 
 	}
 }
 
+func introduceOnce(ctx context.Context, dialer peer.Dialer, address string, command []string) (net.Conn, error) {
+	socket, err := dialer.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	if err := peer.Request(ctx, socket, command...); err != nil {
+		_ = socket.Close() // No request was sent.
+		return nil, err
+	}
+	return socket, nil
+}
+
 func (r *Relay) openTunnel(socket net.Conn, err error) {
+	if errors.Is(err, engine.ErrTooManyClients) { // The client is treated as the leader would treat it.
+		r.endTunnel(placeAnew)
+		r.client.Session().Fail(engine.ErrTooManyClients)
+		r.client.Break()
+		r.conn.Activate()
+		return
+	}
 	if err == nil {
 		r.tunnel.link, err = r.conn.AdoptTunnel(socket)
 	}

@@ -12,15 +12,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
 	"golang.org/x/net/netutil"
-
-	"github.com/millrace/millrace/internal/replica"
 )
 
 const (
@@ -37,6 +34,8 @@ const (
 // A Backend is the server behind the endpoints. Any goroutine may call it.
 type Backend interface {
 	Condition(context.Context) (Condition, error)
+	// CheckService returns why a new client's command would not be served. It may ask other members.
+	CheckService(context.Context) error
 	Vitals(context.Context) (Vitals, error)
 	Passwordless(ctx context.Context, user string) (bool, error)
 	// Connect serves socket like any client's.
@@ -60,6 +59,7 @@ type Server struct {
 	cancel   context.CancelFunc
 	stopped  chan struct{}
 	surveys  chan struct{} // a semaphore
+	checks   chan struct{} // another, which keeps strangers' requests from filling the leader with connections
 	signIns  signIns
 }
 
@@ -68,7 +68,7 @@ func Serve(listener net.Listener, backend Backend, opts Options) *Server {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Server{
 		Options: opts, backend: backend, listener: listener, cancel: cancel,
-		stopped: make(chan struct{}), surveys: make(chan struct{}, maxSurveys),
+		stopped: make(chan struct{}), surveys: make(chan struct{}, maxSurveys), checks: make(chan struct{}, 1),
 	}
 	s.http = &http.Server{
 		Handler:     withSafeHeaders(http.NewCrossOriginProtection().Handler(s.routes())),
@@ -104,9 +104,9 @@ func (s *Server) Close() {
 
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /healthz", s.probe(func(Condition) string { return "" }))
-	mux.Handle("GET /readyz", s.probe(whyNotReady))
-	mux.Handle("GET /leader", s.probe(whyNotLeader))
+	mux.Handle("GET /healthz", s.probe(func(context.Context, Condition) error { return nil }))
+	mux.Handle("GET /readyz", s.probe(s.checkReady))
+	mux.Handle("GET /leader", s.probe(checkLeader))
 	mux.Handle("GET /metrics", s.guarded(s.serveMetrics))
 	mux.Handle("GET /", s.guarded(serveConsole))
 	mux.Handle("POST /api/sign-in", s.guarded(s.signIn))
@@ -115,43 +115,4 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("POST /api/server", s.guarded(s.signedIn(s.serveServer)))
 	mux.Handle("POST /api/commands", s.guarded(s.signedIn(serveCommands)))
 	return mux
-}
-
-// probe answers 200 if the loop is turning and objection finds nothing.
-func (s *Server) probe(objection func(Condition) string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), probeTimeout)
-		defer cancel()
-		condition, err := s.backend.Condition(ctx)
-		reason := objection(condition)
-		if err != nil {
-			reason = err.Error()
-		}
-		if reason != "" {
-			http.Error(w, reason, http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	}
-}
-
-func whyNotReady(c Condition) string {
-	switch {
-	case c.Stopping:
-		return "stopping"
-	case c.Busy:
-		return "busy with a script"
-	case c.Unreadable:
-		return "catching up"
-	case c.Role != replica.Leader && c.Leader == "":
-		return "no leader is known"
-	}
-	return ""
-}
-
-func whyNotLeader(c Condition) string {
-	if c.Role != replica.Leader || c.HandingOver || c.Stopping {
-		return "not the leader"
-	}
-	return ""
 }

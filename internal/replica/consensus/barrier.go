@@ -18,12 +18,18 @@ type barrier struct {
 	confirmed bool // the commit of index is all that it waits for
 }
 
+// roundTicks is how long a ReadIndex round may go unanswered before another begins.
+const roundTicks = 2 * heartbeatTicks
+
 // barriers are numbered in order. Releasing one releases all earlier ones.
 type barriers struct {
 	waiting  []barrier
 	last     uint64
 	released uint64
-	asked    uint64 // the ticket of the ReadIndex round under way, or 0
+	asked    uint64 // the ticket of the latest ReadIndex round
+	// patience is how many more ticks that round has, or 0 once it is over. Raft never
+	// answers one whose majority a change of members has taken away.
+	patience int
 }
 
 func (b *barriers) add(index uint64, confirmed bool) {
@@ -48,7 +54,7 @@ func (b *barriers) release(rounds []raft.ReadState, committed uint64, serving bo
 			b.waiting[i].confirmed = b.waiting[i].confirmed || b.waiting[i].ticket <= ticket
 		}
 		if ticket == b.asked {
-			b.asked = 0
+			b.patience = 0
 		}
 	}
 	for i, each := range slices.Backward(b.waiting) {
@@ -61,16 +67,19 @@ func (b *barriers) release(rounds []raft.ReadState, committed uint64, serving bo
 
 // abandon forgets the waiting barriers. A later term releases their tickets, so the
 // clients that hold them must be disconnected before then.
-func (b *barriers) abandon() { b.waiting, b.asked = nil, 0 }
+func (b *barriers) abandon() { b.waiting, b.patience = nil, 0 }
 
 // askLeadership starts a ReadIndex round, for all the output since the last.
 func (n *Node) askLeadership() {
 	b := &n.barriers
-	if b.asked == 0 && len(b.waiting) > 0 && !b.waiting[len(b.waiting)-1].confirmed {
-		b.asked = b.last
+	if b.patience == 0 && len(b.waiting) > 0 && !b.waiting[len(b.waiting)-1].confirmed {
+		b.asked, b.patience = b.last, roundTicks
 		n.raft.ReadIndex(binary.BigEndian.AppendUint64(nil, b.asked))
 	}
 }
+
+// Holding reports whether any output waits to be released.
+func (n *Node) Holding() bool { return len(n.barriers.waiting) > 0 }
 
 // Confirm makes the next Ticket cover output that no proposal follows.
 func (n *Node) Confirm() {

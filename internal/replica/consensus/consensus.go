@@ -321,9 +321,11 @@ func (n *Node) catchUp() error {
 }
 
 // noteServing starts a new leader's service, once its own first entry has
-// committed and the state machine has caught up with that.
+// committed and the state machine has caught up with that. While a leader
+// declines, raft would drop its proposals.
 func (n *Node) noteServing() {
-	if !n.Serving() && n.leader == n.id && !n.stale && n.applied == n.committed && n.committed.Term == n.Term() {
+	ready := !n.Serving() && n.leader == n.id && !n.stale && n.applied == n.committed && n.committed.Term == n.Term()
+	if ready && n.raft.BasicStatus().LeadTransferee == raft.None {
 		n.servingTerm = n.Term()
 	}
 }

@@ -70,6 +70,7 @@ func (n *Node) Tick() {
 	}
 	n.storage.hinted = nil
 	n.raft.Tick()
+	n.barriers.patience = max(n.barriers.patience-1, 0)
 	// A node that cannot campaign would believe in its last leader for ever.
 	n.silentTicks++
 	if n.silentTicks > 2*electionTicks {
@@ -187,6 +188,22 @@ type handover struct {
 func (n *Node) HandOver(to uint64) {
 	if n.Serving() && !n.HandingOver() {
 		n.handover.to = to
+	}
+}
+
+// Decline passes on the leadership of a node that does not serve yet, and so has no output to wait for.
+func (n *Node) Decline(to uint64) {
+	var err error
+	defer n.catchReadFailure(&err)
+	if !n.Serving() {
+		n.raft.TransferLeader(to)
+	}
+}
+
+// AskToLead sends the leader a MsgTransferLeader. Step ignores that, so the leader's owner decides.
+func (n *Node) AskToLead() {
+	if n.leader != 0 && n.leader != n.id {
+		n.raft.TransferLeader(n.id)
 	}
 }
 

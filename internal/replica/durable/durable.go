@@ -53,6 +53,8 @@ type State struct {
 	neededAfter uint64 // the index after which a peer needs the log
 	arrived     string // the snapshot to install, within the folder
 
+	rebuild *rebuild // nil unless one is under way
+
 	checkpoints
 	disk diskWatch
 }
@@ -78,7 +80,7 @@ func (s *State) Commit() error {
 		return err
 	}
 	proposed, err := s.propose()
-	if err == nil && (proposed || !s.node.Alone() || !s.node.Serving()) {
+	if err == nil && (proposed || !s.node.Alone() || !s.node.Serving() || s.node.Holding()) {
 		err = s.drive()
 	}
 	if err == nil && s.mustSync {
@@ -126,7 +128,7 @@ func (s *State) drive() error {
 	if err := s.node.Drive(); err != nil || !s.node.Stale() || s.keyspace.Holding() {
 		return err
 	}
-	if err := s.rebuild(); err != nil {
+	if finished, err := s.advanceRebuild(); !finished {
 		return err
 	}
 	return s.drive()
@@ -187,6 +189,7 @@ func (s *State) Close() error {
 
 // release closes whatever has been opened.
 func (s *State) release() error {
+	s.endRebuild()
 	var errs []error
 	if s.node != nil {
 		errs = append(errs, s.node.Close())

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/millrace/millrace/internal/replica/consensus"
 )
@@ -34,38 +33,6 @@ func (s *State) RequireLeadership() { s.mustConfirm = true }
 func (s *State) Readable() bool {
 	n := s.node
 	return n.Serving() || !n.Stale() && !n.Replaying() && !s.keyspace.HasEffects() && n.Applied() > 0
-}
-
-// rebuild replaces a keyspace that holds what may never commit with the store's
-// checkpoint. The node then replays the log onto it.
-func (s *State) rebuild() error {
-	s.logger.Info("rebuilding the data without the changes that were not confirmed")
-	for s.running != nil && s.running.phase == applying {
-		if err := s.finishPhase(time.Now(), <-s.running.results); err != nil {
-			return err
-		}
-	}
-	if s.running != nil && s.running.phase < applying {
-		s.saves, s.running = append(s.saves, s.running.saves...), nil
-	}
-	metadata, err := s.loadCheckpoint()
-	if err != nil {
-		return err
-	}
-	s.cut.index, s.cut.effects, s.flushed.effects, s.behind = metadata.Index, 0, 0, false
-	s.unflushed = s.running == nil && metadata.Index > s.flushed.index
-	s.node.Rewind(metadata)
-	return nil
-}
-
-// loadCheckpoint makes a new keyspace of what the store holds.
-func (s *State) loadCheckpoint() (consensus.Metadata, error) {
-	metadata, err := storedMetadata(s.store)
-	if err != nil {
-		return metadata, err
-	}
-	s.keyspace, s.replaced = newKeyspace(s.store, s.config), true
-	return metadata, loadRecords(s.keyspace, s.store)
 }
 
 // KeepLog asks for the log after index to be kept for a peer, as far as that is

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -55,6 +56,7 @@ func (s *State) Restore(name string, metadata consensus.Metadata) {
 // retireStore ends all use of a store that is about to be replaced.
 func (s *State) retireStore() {
 	s.quiesce()
+	s.endRebuild()
 	s.abandonCheckpoint(errReplaced)
 	s.checkpoints = checkpoints{answers: s.answers, flushes: s.flushes, lastSave: s.lastSave}
 }
@@ -74,7 +76,11 @@ func (s *State) install() (err error) {
 	if err := s.store.BeginWriting(); err != nil {
 		return err
 	}
-	metadata, err := s.loadCheckpoint()
+	metadata, err := storedMetadata(s.store)
+	if err == nil {
+		dropped := s.dropKeyspace()
+		err = reload(context.Background(), s.keyspace, s.store, dropped)
+	}
 	if err != nil {
 		return fmt.Errorf("load a snapshot: %w", err)
 	}

@@ -37,6 +37,9 @@ func (m *Manager) Accept(detach func() (net.Conn, error)) {
 func (m *Manager) answer(conn *peer.Conn, hello peer.Hello) {
 	err := m.handleHello(hello)
 	answer, l := m.introduce(hello.ID), m.links
+	if l != nil {
+		l.ticksSinceKnock = 0
+	}
 	if err != nil {
 		answer.Refusal = err.Error()
 	}

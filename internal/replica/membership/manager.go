@@ -84,6 +84,7 @@ type links struct {
 
 	committedAtTick uint64
 	seekRoomAt      time.Duration
+	reach
 	snapshots
 }
 
@@ -219,6 +220,8 @@ func (m *Manager) stepWithPeers() error {
 		m.keepLog()
 		m.updateMembers()
 		m.seekRoom(now)
+		m.knock(now)
+		m.declineLeadership()
 	} else if ticked && m.search != nil {
 		m.continueSearch(now)
 	}
@@ -233,7 +236,9 @@ func (m *Manager) receive(tick bool) {
 	var lost []uint64
 	l.messages, lost = l.mesh.Take(l.messages)
 	for _, message := range l.messages {
-		if node.Step(message) {
+		if message.GetType() == raftpb.MsgTransferLeader {
+			m.considerGivingWay(message)
+		} else if node.Step(message) {
 			m.fetchSnapshot(message.GetFrom())
 		}
 	}

@@ -18,20 +18,10 @@ func (m *Manager) seekRoom(now time.Duration) {
 		return
 	}
 	l.seekRoomAt = clock.Never
-	var voters []consensus.Member
-	var addresses []string
-	for _, member := range node.Members().Members {
-		if !member.Learner && member.ID != node.ID() {
-			voters, addresses = append(voters, member), append(addresses, member.Address)
-		}
-	}
-	hello, dialer := m.hello(peer.ToProbe), m.loop.Dialer()
-	var answers []peer.Answer
-	m.spawn(func() {
-		answers, _ = probe(l.ctx, dialer, addresses, hello) // A voter that does not answer counts as full.
-	}, func() {
+	voters := m.otherVoters()
+	m.probeMembers(voters, func(answers []peer.Answer) { // A voter that does not answer counts as full.
 		l.seekRoomAt = m.loop.Elapsed() + roomInterval
-		if m.links == l && !m.midScript() && node.Serving() && m.state.DiskLow() {
+		if !m.midScript() && node.Serving() && m.state.DiskLow() {
 			m.moveToRoom(voters, answers)
 		}
 	})

@@ -60,6 +60,10 @@ func (m *Manager) updateStatus() {
 	if now.Role == previous.Role && now.Leader == previous.Leader || m.links == nil {
 		return
 	}
+	m.links.failedKnocks = 0
+	if now.Role == replica.Leader {
+		m.links.ticksSinceKnock = 0 // Nobody knocks at a follower.
+	}
 	if previous.Role == replica.Leader {
 		m.links.mesh.StepDown()
 	}

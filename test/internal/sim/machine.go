@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -83,7 +84,7 @@ func (m *Machine) TryStart() error {
 	var err error
 	p.Server, err = node.Start(node.Options{
 		Config: cfg, Clock: p, FS: slowDisk{m.Disk, p.syncing}, Dir: DataDir, Network: p.sockets, MaxEntryBytes: m.world.MaxEntryBytes,
-		Logger: slog.New(slowScripts{m.world.log.With("server", port).Handler()}),
+		Logger: slog.New(slowWork{m.world.log.With("server", port).Handler(), m.world.RebuildTime}),
 	})
 	if err == nil {
 		m.process = p
@@ -219,10 +220,16 @@ func (f slowFile) SyncData() error {
 	return f.File.SyncData()
 }
 
-// slowScripts lets a script take time, which computing does not.
-type slowScripts struct{ slog.Handler }
+// slowWork lets a script or a rebuild take time, which computing does not.
+type slowWork struct {
+	slog.Handler
+	rebuildTime time.Duration
+}
 
-func (h slowScripts) Handle(ctx context.Context, record slog.Record) error {
+func (h slowWork) Handle(ctx context.Context, record slog.Record) error {
+	if strings.HasPrefix(record.Message, "rebuilding") {
+		defer time.Sleep(h.rebuildTime)
+	}
 	if record.Message == "a script logs" {
 		time.Sleep(ScriptStep)
 		return nil

@@ -27,7 +27,8 @@ type Network struct {
 	rng       *rand.Rand
 	listeners map[string]*listener
 	conns     map[*conn]struct{}
-	cuts      map[route]bool // true loses messages, and false keeps them until Heal
+	cuts      map[route]bool  // true loses messages, and false keeps them until Heal
+	shut      map[string]bool // the machines that take no new connections
 	flakiness float64
 	intercept func(from string, frames []byte) (answer []byte)
 }
@@ -35,7 +36,7 @@ type Network struct {
 func newNetwork(seed uint64) *Network {
 	return &Network{
 		rng: rand.New(rand.NewPCG(seed, 1)), listeners: map[string]*listener{},
-		conns: map[*conn]struct{}{}, cuts: map[route]bool{},
+		conns: map[*conn]struct{}{}, cuts: map[route]bool{}, shut: map[string]bool{},
 	}
 }
 
@@ -45,6 +46,13 @@ func (n *Network) Cut(from, to string, lose bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.cuts[route{from, to}] = lose
+}
+
+// Shut has a machine refuse new connections, while those that are open go on working.
+func (n *Network) Shut(machine string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.shut[machine] = true
 }
 
 // SetFlakiness sets the chance of each mishap to a message: loss, repetition, delay.
@@ -67,6 +75,7 @@ func (n *Network) Heal() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	clear(n.cuts)
+	clear(n.shut)
 	n.flakiness, n.intercept = 0, nil
 	for c := range n.conns {
 		c.ring()
@@ -131,7 +140,7 @@ func (o *socketOwner) connect(address string) (net.Conn, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	l := n.listeners[address]
-	if l == nil || o.dead {
+	if l == nil || o.dead || n.shut[l.owner.machine] {
 		return nil, syscall.ECONNREFUSED
 	}
 	if n.isCut(o.machine, l.owner.machine) || n.isCut(l.owner.machine, o.machine) {

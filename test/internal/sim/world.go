@@ -35,6 +35,8 @@ const patience = time.Minute
 type World struct {
 	// MaxEntryBytes, unless 0, lowers the limit on a log entry for the servers that start from now on.
 	MaxEntryBytes int
+	// RebuildTime is how long those servers take to load their data after losing the leadership.
+	RebuildTime time.Duration
 
 	Network  *Network
 	Machines []*Machine

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/tool/remote"
+)
+
+// joinPollInterval is the pause between looks at a server that is catching up.
+const joinPollInterval = 100 * time.Millisecond
+
+func newAddCommand() *cobra.Command {
+	var replica bool
+	var limit time.Duration
+	cmd := &cobra.Command{
+		Use: "add HOST:PORT", Short: "Have a running, empty server join, and wait until it has caught up and votes",
+		Example: "  millrace cluster add --port 7001 10.0.0.4:7001", Args: cobra.ExactArgs(1),
+	}
+	withServer(cmd, func(cmd *cobra.Command, server remote.Server, args []string) error {
+		address, err := config.ParseAddress(args[0])
+		if err != nil {
+			return err
+		}
+		request := []string{clusterCommand, "ADD", address}
+		if replica {
+			request = append(request, "REPLICA")
+		}
+		if _, err := server.Do(cmd.Context(), request...); err != nil {
+			return err
+		}
+		fmt.Fprintln(cmd.ErrOrStderr(), "waiting for", address, "to catch up")
+		if err := awaitMember(cmd.Context(), server, address, limit); err != nil {
+			return fmt.Errorf("%s was admitted, but has not caught up: %w. Its log says why, and it keeps trying until it is removed", address, err)
+		}
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), "done")
+		return err
+	})
+	cmd.Flags().BoolVar(&replica, "replica", false, "keep it a read-only copy without a vote")
+	cmd.Flags().DurationVar(&limit, "wait", time.Hour, "fail if it has not caught up after this long")
+	return cmd
+}
+
+// awaitMember returns once the member at address votes or, if it is a replica, has all
+// that had committed when the wait began. It waits out a change of leader.
+func awaitMember(ctx context.Context, server remote.Server, address string, limit time.Duration) error {
+	var goal uint64
+	began := time.Now()
+	for reachedAt := began; ; {
+		status, err := fetchStatus(ctx, server)
+		if err == nil && status["role"].Text == "leader" {
+			if goal == 0 {
+				goal = status.number("committed")
+			}
+			switch member := status.member(address); {
+			case member == nil:
+				return errors.New("it was removed meanwhile")
+			case member["reachable"].Text != "1":
+			case member["role"].Text != "joining" && member.number("synced") >= goal:
+				return nil
+			default:
+				reachedAt = time.Now()
+			}
+		}
+		switch {
+		case time.Since(began) >= limit:
+			return fmt.Errorf("%v have passed", limit)
+		case time.Since(reachedAt) >= server.Timeout:
+			return errors.Join(errors.New("the leader has not heard from it"), err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(joinPollInterval):
+		}
+	}
+}
+
+func (f fields) number(name string) uint64 {
+	n, _ := strconv.ParseUint(f[name].Text, 10, 64) // A field that is missing counts as 0.
+	return n
+}
+
+// member returns the entry of a status for the member at address, or nil.
+func (f fields) member(address string) fields {
+	for _, reply := range f["members"].Elements {
+		if member := fieldsOf(reply); member["address"].Text == address {
+			return member
+		}
+	}
+	return nil
+}
