@@ -36,6 +36,7 @@ import (
 // A Host is a shard, in each of the roles that its commands know it by.
 type Host interface {
 	engine.Host
+	connection.Host
 	scripting.Host
 	server.Host
 	replication.Host
@@ -76,16 +77,21 @@ func NewEngine(shared Shared, data *keyspace.Keyspace, host Host) *Engine {
 func Describe() *engine.Table { return new(Engine).table(nil) }
 
 // table lists the families in the order in which ACL CAT and COMMAND LIST show them.
-func (e *Engine) table(host server.Host) *engine.Table {
+func (e *Engine) table(host Host) *engine.Table {
 	streamCall := &entries.Call{}
 	return engine.NewTable(slices.Concat(
-		[]engine.Family{connection.Family, introspection.Family, server.Family(host, e.replication.Report), access.Family},
+		[]engine.Family{connection.Family(host), introspection.Family, server.Family(host, e.replication), access.Family},
 		keys.Families,
 		strings.Families,
 		[]engine.Family{lists.Family, hashes.Family, sets.Family, zsets.Family},
 		e.replication.Families(),
 		[]engine.Family{channels.Family, engine.Transactions, e.scripts.Family(), streams.Family(streamCall), queue.Family(streamCall)},
 	)...)
+}
+
+// AnswerAboutClients does this member's part of another's CLIENT LIST, KILL or UNBLOCK.
+func (e *Engine) AnswerAboutClients(question []byte) []byte {
+	return connection.Answer(e.Engine, question)
 }
 
 // SetStatus tells the engine, and the clients of the Sentinel port, of a change of role or leader.

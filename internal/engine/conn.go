@@ -20,6 +20,7 @@ type ConnInfo struct {
 	Local           bool // over loopback or a Unix socket
 	Unix            bool
 	Sentinel        bool   // it came through the Sentinel port
+	Forwarded       bool   // it has a session at the leader too
 	CertUser        string // whom its TLS certificate signs in, if anyone
 
 	InputBytes, OutputBytes int   // buffered now

@@ -62,7 +62,7 @@ type Engine struct {
 
 	sessions  map[int64]*Session
 	probation []*Session // those of them that came beyond maxclients, oldest first
-	lastID    int64
+	ids       clientIDs
 	current   *Session // the one whose request is running, if any
 	atomic    atomicRun
 	written   bool

@@ -89,8 +89,7 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 		return nil, refusal
 	}
 	e.Stats.Connections++
-	e.lastID++
-	s := &Session{ID: e.lastID, engine: e, conn: conn, table: e.Table, sentinel: info.Sentinel}
+	s := &Session{ID: e.newClientID(), engine: e, conn: conn, table: e.Table, sentinel: info.Sentinel}
 	s.connectedAt, s.activeAt = e.time.elapsed, e.time.elapsed
 	s.call = Call{Out: &s.Out, Config: e.Config, Engine: e, Session: s}
 	s.Subscriptions, s.Tracking = e.Broker.NewSubscriptions(s), tracking.Client{ID: s.ID}

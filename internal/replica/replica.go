@@ -62,12 +62,14 @@ type Member struct {
 	Leader    bool
 	Match     uint64 // the last entry that it has synced; only the leader knows
 	Reachable bool
+	// SentinelPort is 0 if it has none, is this server, or has not been linked to it since the start.
+	SentinelPort int
 }
 
 // A Replicator is the part of a Host that keeps the data on several servers.
 //
 // Each operation calls done once, later, on the engine's goroutine. A member is
-// named by its address or its decimal ID. All but the last two need the leader.
+// named by its address or its decimal ID. Transfer and the changes of members need the leader.
 type Replicator interface {
 	View() View
 	// WriteIndex returns the log entry that holds, or will hold, the writes so far.
@@ -78,6 +80,8 @@ type Replicator interface {
 
 	// Transfer hands leadership to a voter, or with "" to the one furthest ahead.
 	Transfer(member string, done func(error))
+	// Failover has the leader, which may be another member, Transfer to the voter furthest ahead.
+	Failover(done func(error))
 	// AddMember has the empty server at address join. It is done once that is a
 	// member; unless it is a replica, it becomes a voter when it has caught up.
 	AddMember(address string, replica bool, done func(error))
@@ -89,6 +93,12 @@ type Replicator interface {
 	JoinAsReplica(address string, done func(error))
 	// Detach makes this a lone server, with all that is in its log.
 	Detach(done func(error))
+
+	// CanAsk reports whether there are other members, all of which take questions.
+	CanAsk() bool
+	// AskAboutClients puts a question, in JSON, to the other members that can be reached.
+	// It needs CanAsk. done gets the answers that came within a second.
+	AskAboutClients(question []byte, done func(answers [][]byte))
 }
 
 // A LinkState says how following a Redis goes, in the words of ROLE.

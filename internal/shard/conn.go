@@ -47,6 +47,7 @@ func (c *conn) Kill() {
 // Info implements engine.Conn.
 func (c *conn) Info() engine.ConnInfo {
 	info := c.info
+	info.Forwarded = c.relay != nil && c.relay.Open()
 	if c.client != nil {
 		c.client.Describe(&info)
 	}

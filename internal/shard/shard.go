@@ -86,6 +86,7 @@ func Open(opts Options) (_ *Shard, err error) {
 	}
 	s.engine = command.NewEngine(opts.Shared, s.state.Keyspace(), host{s, s.clock, s.member})
 	s.member.follower = migrate.NewFollower(s.member, s.state, s.engine, cfg, opts.Log)
+	s.member.AnswerAboutClients = s.engine.AnswerAboutClients
 	s.clients.engine, s.clients.acceptPeer = s.engine.Engine, s.member.Accept
 	s.clients.forwarder = forward.NewForwarder(s.member, s.engine.Engine, opts.Sockets)
 	s.setStatus(s.member.Status())

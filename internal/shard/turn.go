@@ -119,6 +119,7 @@ func (s *Shard) commit() {
 
 func (s *Shard) setStatus(next replica.Status) {
 	s.engine.Tick()
+	s.engine.NumberClientsFor(s.state.Node().ID())
 	s.engine.SetStatus(next)
 	s.clients.reroute()
 }

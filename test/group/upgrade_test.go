@@ -36,6 +36,11 @@ func TestRollingUpgrade(t *testing.T) {
 				return g.Leader() == first, nil
 			}))
 		}
+		for _, p := range g.Members {
+			if listed := g.Connect(p).Must(t, "CLIENT", "LIST").Text; !strings.Contains(listed, "cmd=client|list") {
+				t.Errorf("CLIENT LIST through %s:\n%s", p.Addr(), listed)
+			}
+		}
 		if i == 0 {
 			replies := g.Connect(member).Ask(t, "XADD t 1 n v", "XADD t 2 n v", "XDEL t 2", "XSETID t 2 MAXDELETEDID 1", "XSETID t 1")
 			if !strings.Contains(replies, "needs data format 2") {

@@ -10,8 +10,8 @@ import (
 const killFilterSyntax = "<ID client-id | TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | USER username | " +
 	"ADDR ip:port | LADDR ip:port | SKIPME <YES | NO> | MAXAGE seconds>"
 
-var clientCommands = []engine.Command{
-	{Name: "client", Arity: -2, Flags: engine.AlsoOnSentinel, Summary: "Inspects and controls connections.", Subcommands: []engine.Command{
+func (f *commands) clientCommand() engine.Command {
+	return engine.Command{Name: "client", Arity: -2, Flags: engine.AlsoOnSentinel, Summary: "Inspects and controls connections.", Subcommands: []engine.Command{
 		{Name: "id", Arity: 2, Flags: engine.ClientFlags, Run: clientID,
 			Summary: "Returns this connection's number."},
 		{Name: "setname", Arity: 3, Flags: engine.ClientFlags | engine.AnyServer, Run: clientSetName,
@@ -22,13 +22,13 @@ var clientCommands = []engine.Command{
 			Syntax: "<LIB-NAME libname | LIB-VER libver>", Summary: "Records which client library this connection uses."},
 		{Name: "info", Arity: 2, Flags: engine.ClientFlags, Run: clientInfo,
 			Summary: "Describes this connection."},
-		{Name: "list", Arity: -2, Flags: engine.AdminFlags, Run: clientList,
+		{Name: "list", Arity: -2, Flags: engine.AdminFlags, Run: f.clientList,
 			Syntax:  "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | ID client-id [client-id ...]]",
 			Summary: "Describes the connections, one to a line."},
-		{Name: "kill", Arity: -3, Flags: engine.AdminFlags, Run: clientKill,
+		{Name: "kill", Arity: -3, Flags: engine.AdminFlags, Run: f.clientKill,
 			Syntax:  "<ip:port | " + killFilterSyntax + " [" + killFilterSyntax + " ...]>",
 			Summary: "Closes the connections that pass every filter, or the one from a bare ip:port."},
-		{Name: "unblock", Arity: -3, Flags: engine.AdminFlags, Run: clientUnblock,
+		{Name: "unblock", Arity: -3, Flags: engine.AdminFlags, Run: f.clientUnblock,
 			Syntax: "client-id [TIMEOUT | ERROR]", Summary: "Ends another connection's blocking command."},
 		{Name: "reply", Arity: 3, Flags: engine.ClientFlags | engine.AnyServer, Run: clientReply,
 			Syntax: "<ON | OFF | SKIP>", Summary: "Turns this connection's replies on or off, or skips the next."},
@@ -50,7 +50,7 @@ var clientCommands = []engine.Command{
 		{Name: "trackinginfo", Arity: 2, Flags: engine.ClientFlags, Run: clientTrackingInfo,
 			Summary: "Describes this connection's tracking."},
 		engine.HelpSubcommand,
-	}},
+	}}
 }
 
 func clientID(c *engine.Call) error {
@@ -92,30 +92,6 @@ func clientSetInfo(c *engine.Call) error {
 	}
 	*field = string(value)
 	c.Out.OK()
-	return nil
-}
-
-func clientUnblock(c *engine.Call) error {
-	var reason error
-	switch {
-	case len(c.Args) > 4:
-		return engine.ErrSubcommandSyntax(c)
-	case len(c.Args) == 3 || resp.Is(c.Args[3], "timeout"):
-	case resp.Is(c.Args[3], "error"):
-		reason = resp.Error("UNBLOCKED client unblocked via CLIENT UNBLOCK")
-	default:
-		return resp.Error("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")
-	}
-	id, err := resp.IntArg(c.Args[2])
-	if err != nil {
-		return err
-	}
-	target := c.Engine.Sessions()[id]
-	blocked := target != nil && target.Blocked()
-	if blocked {
-		target.Unblock(reason)
-	}
-	c.Out.Flag(blocked)
 	return nil
 }
 

@@ -14,8 +14,15 @@ import (
 	"github.com/millrace/millrace/internal/system/version"
 )
 
-// Family is these commands.
-var Family = engine.Family{Group: "connection", Category: acl.Connection, Commands: slices.Concat(connectionCommands, clientCommands)}
+type commands struct {
+	host Host
+}
+
+// Family returns these commands.
+func Family(host Host) engine.Family {
+	f := &commands{host: host}
+	return engine.Family{Group: "connection", Category: acl.Connection, Commands: append(slices.Clone(connectionCommands), f.clientCommand())}
+}
 
 const handshakeFlags = engine.NoScript | engine.Loading | engine.Stale | engine.Fast | engine.NoAuth | engine.AllowBusy | engine.AlsoOnSentinel
 

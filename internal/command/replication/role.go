@@ -76,8 +76,8 @@ func (f *Commands) role(c *engine.Call) error {
 	return nil
 }
 
-// Report writes INFO's section, which agrees with ROLE.
-func (f *Commands) Report(r *server.Report) {
+// ReportReplication writes INFO's section, which agrees with ROLE.
+func (f *Commands) ReportReplication(r *server.Report) {
 	g, failoverState := f.host.View(), "no-failover"
 	if g.HandingOver {
 		failoverState = "failover-in-progress"

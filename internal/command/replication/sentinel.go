@@ -8,14 +8,17 @@ import (
 
 	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/engine/pubsub"
+	"github.com/millrace/millrace/internal/redis/acl"
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/replica"
 )
 
 // A session on the Sentinel port has the server's users and limits, but few of its
-// commands, and channels of its own. It only reports: raft chooses the leader.
+// commands, and channels of its own. It decides nothing: raft chooses the leader.
 
 const sentinelFlags = engine.NoScript | engine.Loading | engine.Stale | engine.AllowBusy
+
+const errNoSuchMaster = resp.Error("ERR No such master with that name")
 
 func (f *Commands) sentinelCommands() []engine.Command {
 	return []engine.Command{
@@ -30,8 +33,14 @@ func (f *Commands) sentinelCommands() []engine.Command {
 				Syntax: "name", Summary: "Describes the other members."},
 			{Name: "slaves", Arity: 3, Flags: sentinelFlags, Run: ofThisGroup(f.writeReplicas),
 				Syntax: "name", Summary: "The old name of REPLICAS."},
-			{Name: "sentinels", Arity: 3, Flags: sentinelFlags, Run: ofThisGroup(func(c *engine.Call) { c.Out.Array(0) }),
-				Syntax: "name", Summary: "Returns an empty list: a server does not know the others' Sentinel ports."},
+			{Name: "sentinels", Arity: 3, Flags: sentinelFlags, Run: ofThisGroup(f.writeSentinels),
+				Syntax: "name", Summary: "Describes the other members' Sentinel ports."},
+			{Name: "myid", Arity: 2, Flags: sentinelFlags, Run: f.sentinelMyID,
+				Summary: "Returns the ID by which the other members list this one."},
+			{Name: "ckquorum", Arity: 3, Flags: sentinelFlags, Run: f.sentinelCheckQuorum,
+				Syntax: "name", Summary: "Checks that this member reaches a majority of the voters."},
+			{Name: "failover", Arity: 3, Flags: engine.AdminFlags, Categories: acl.Admin, Run: f.sentinelFailover,
+				Syntax: "name", Summary: "Has the leader hand over to another voter, and waits for that."},
 			engine.HelpSubcommand,
 		}},
 	}
@@ -74,7 +83,7 @@ func namesThisGroup(c *engine.Call) bool {
 func ofThisGroup(write func(*engine.Call)) func(*engine.Call) error {
 	return func(c *engine.Call) error {
 		if !namesThisGroup(c) {
-			return resp.Error("ERR No such master with that name")
+			return errNoSuchMaster
 		}
 		write(c)
 		return nil
@@ -100,19 +109,17 @@ func (f *Commands) sentinelMasters(c *engine.Call) error {
 func (f *Commands) writeMaster(c *engine.Call) {
 	g := f.host.View()
 	host, port, up := f.master(c)
-	flags, voters := "master", 0
+	flags := "master"
 	if !up {
 		flags = "s_down,o_down,master,disconnected"
 	}
-	for _, m := range g.Members {
-		voters += resp.CountTrue(m.Voter)
-	}
+	_, quorum := countVoters(g)
 	writeInstance(c.Out, c.Config.Replication.SentinelName, host, port, flags,
 		"role-reported", "master",
 		"config-epoch", strconv.FormatUint(g.Term, 10),
 		"num-slaves", strconv.Itoa(max(len(g.Members)-1, 0)),
-		"num-other-sentinels", strconv.Itoa(max(voters-1, 0)),
-		"quorum", strconv.Itoa(voters/2+1))
+		"num-other-sentinels", strconv.Itoa(len(otherSentinels(g))),
+		"quorum", strconv.Itoa(quorum))
 }
 
 func (f *Commands) writeReplicas(c *engine.Call) {

@@ -23,7 +23,7 @@ type Report struct {
 	strings.Builder
 	*engine.Engine
 	*commands
-	mode string
+	Call *engine.Call
 
 	// These are dear, and not every section needs them.
 	process func() process.Info
@@ -34,19 +34,21 @@ var infoSections = []struct {
 	title     string
 	write     func(*Report)
 	onRequest bool // not among the default sections
+	sentinel  bool // only on the Sentinel port
 }{
 	{title: "Server", write: (*Report).writeServer},
 	{title: "Clients", write: (*Report).writeClients},
 	{title: "Memory", write: (*Report).writeMemory},
 	{title: "Persistence", write: (*Report).writePersistence},
 	{title: "Stats", write: (*Report).writeStats},
-	{title: "Replication", write: func(r *Report) { r.writeReplication(r) }},
+	{title: "Replication", write: func(r *Report) { r.cluster.ReportReplication(r) }},
 	{title: "CPU", write: (*Report).writeCPU},
 	{title: "Modules", write: func(*Report) {}},
 	{title: "Commandstats", write: (*Report).writeCommandStats, onRequest: true},
 	{title: "Errorstats", write: (*Report).writeErrorStats},
 	{title: "Cluster", write: func(r *Report) { r.Number("cluster_enabled", 0) }},
 	{title: "Keyspace", write: (*Report).writeKeyspace},
+	{title: "Sentinel", write: func(r *Report) { r.cluster.ReportSentinel(r) }, sentinel: true},
 }
 
 func (f *commands) info(c *engine.Call) error {
@@ -54,8 +56,11 @@ func (f *commands) info(c *engine.Call) error {
 		return slices.ContainsFunc(c.Args[1:], func(arg []byte) bool { return resp.Is(arg, name) })
 	}
 	all, defaults := asked("all") || asked("everything"), len(c.Args) == 1 || asked("default")
-	r := &Report{Engine: c.Engine, commands: f, mode: c.Session.Mode(), process: sync.OnceValue(process.Describe), clients: sync.OnceValue(c.Engine.SumClients)}
+	r := &Report{Engine: c.Engine, commands: f, Call: c, process: sync.OnceValue(process.Describe), clients: sync.OnceValue(c.Engine.SumClients)}
 	for _, section := range infoSections {
+		if section.sentinel && !c.Session.IsSentinel() {
+			continue
+		}
 		if all || defaults && !section.onRequest || asked(strings.ToLower(section.title)) {
 			if r.Len() > 0 {
 				r.WriteString("\r\n")
@@ -106,7 +111,7 @@ func (r *Report) writeServer() {
 	}
 	r.Text("redis_version", version.Redis)
 	r.Text("millrace_version", version.Millrace)
-	r.Text("redis_mode", r.mode)
+	r.Text("redis_mode", r.Call.Session.Mode())
 	r.Text("os", p.OS)
 	r.Count("arch_bits", strconv.IntSize)
 	r.Count("process_id", p.ID)

@@ -31,15 +31,21 @@ type Host interface {
 	Shutdown()
 }
 
-type commands struct {
-	host             Host
-	writeReplication func(*Report)
-	settings         *config.View // made for the first CONFIG GET
+// A ClusterReporter writes the sections of INFO that describe the cluster.
+type ClusterReporter interface {
+	ReportReplication(*Report)
+	ReportSentinel(*Report)
 }
 
-// Family returns these commands. writeReplication writes that section of INFO.
-func Family(host Host, writeReplication func(*Report)) engine.Family {
-	f := &commands{host: host, writeReplication: writeReplication}
+type commands struct {
+	host     Host
+	cluster  ClusterReporter
+	settings *config.View // made for the first CONFIG GET
+}
+
+// Family returns these commands.
+func Family(host Host, cluster ClusterReporter) engine.Family {
+	f := &commands{host: host, cluster: cluster}
 	return engine.Family{Group: "server", Commands: slices.Concat(f.serverCommands(), f.persistenceCommands(), f.syncCommands())}
 }
 

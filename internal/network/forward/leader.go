@@ -26,6 +26,7 @@ type proxy struct {
 func Accept(c *engine.Call) error {
 	e, s := c.Engine, c.Session
 	text, proof, _ := bytes.Cut(c.Args[3], []byte(proofPrefix))
+	text, digits, _ := bytes.Cut(text, []byte(idPrefix))
 	p, err := parseProfile(text, c.Config.Databases)
 	switch user := e.Users.Named(p.user); {
 	case err != nil:
@@ -36,6 +37,9 @@ func Accept(c *engine.Call) error {
 		return engine.ErrNoLeader
 	case user == nil || !user.Enabled || !users.Proof(proof).Opens(user):
 		return errUserGone
+	}
+	if id, ok := resp.ParseInt(digits); ok {
+		s.TakeID(id)
 	}
 	s.SetProxy(&proxy{Conn: s.Conn(), engine: e, session: s, addr: string(c.Args[1]), localAddr: string(c.Args[2]), told: p})
 	c.Out.OK()

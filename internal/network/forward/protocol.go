@@ -44,6 +44,7 @@ type profile struct {
 
 const (
 	profileFormat = "%q %q %q %q %t %t %t %t %t %d %d"
+	idPrefix      = " id="
 	proofPrefix   = " proof=" // No name in a profile holds a space.
 )
 
@@ -83,8 +84,8 @@ func mirror(e *engine.Engine, s *engine.Session, text []byte) error {
 }
 
 // introduction returns the command that has a session at the leader stand for this one.
-// The proof trails the profile, where a leader of version 0.1 overlooks it.
+// The ID and the proof trail the profile, where a leader of version 0.1 overlooks them.
 func introduction(s *engine.Session) []string {
 	info := s.Conn().Info()
-	return []string{Command, info.Addr, info.LocalAddr, profileOf(s).String() + proofPrefix + string(s.SignIn.Proof)}
+	return []string{Command, info.Addr, info.LocalAddr, fmt.Sprintf("%v%s%d%s%s", profileOf(s), idPrefix, s.ID, proofPrefix, s.SignIn.Proof)}
 }

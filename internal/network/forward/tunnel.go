@@ -91,6 +91,9 @@ type tunnel struct {
 	deadline *time.Timer // for reaching a leader, or for a former one's last answers
 }
 
+// Open reports whether the client has a session at a leader.
+func (r *Relay) Open() bool { return r.tunnel != nil && r.tunnel.link != nil }
+
 // Send moves the client's requests towards the leader.
 func (r *Relay) Send() {
 	if r.tunnel == nil {

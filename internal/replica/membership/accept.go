@@ -49,6 +49,7 @@ func (m *Manager) answer(conn *peer.Conn, hello peer.Hello) {
 	}, func() {
 		switch open := err == nil && l == m.links; {
 		case open && hello.Purpose == peer.ToLink:
+			l.sentinelPorts[hello.ID] = hello.SentinelPort
 			l.mesh.Add(conn, hello.ID, hello.Address, peer.Accepted)
 		case open && hello.Purpose == peer.ToFetch:
 			m.sendSnapshot(conn, hello.ID)
@@ -61,7 +62,7 @@ func (m *Manager) answer(conn *peer.Conn, hello peer.Hello) {
 // introduce tells the server with this ID who has answered it.
 func (m *Manager) introduce(to uint64) peer.Answer {
 	answer := peer.Answer{Cluster: m.state.Identity().Cluster, ID: m.state.Node().ID(), Leader: m.status.Leader, HasRoom: !m.state.DiskLow()}
-	answer.Format = durable.FormatVersion
+	answer.Format, answer.SentinelPort = durable.FormatVersion, m.config.Replication.SentinelPort
 	if s := m.search; s != nil {
 		answer.Waiting, answer.Digest = s.digest == "", s.digest
 		if !s.replica {

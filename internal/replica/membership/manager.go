@@ -48,6 +48,9 @@ type Loop interface {
 
 // A Manager is one server's part in replication.
 type Manager struct {
+	// AnswerAboutClients answers another member's AskAboutClients. The owner sets it before the first Step.
+	AnswerAboutClients func(question []byte) (answer []byte)
+
 	loop   Loop
 	state  *durable.State
 	config *config.Config
@@ -84,6 +87,8 @@ type links struct {
 
 	committedAtTick uint64
 	seekRoomAt      time.Duration
+	sentinelPorts   map[uint64]int // of the peers that have been linked
+	inquiries
 	reach
 	snapshots
 }
@@ -134,9 +139,11 @@ func (m *Manager) isEmpty() bool {
 // enter starts work as a member.
 func (m *Manager) enter() {
 	node := m.state.Node()
-	l := &links{mesh: peer.NewMesh(node.ID(), m.loop.Wake, node.Writing), dialAt: map[uint64]time.Duration{}}
+	l := &links{dialAt: map[uint64]time.Duration{}, sentinelPorts: map[uint64]int{}}
+	hear := func(note peer.Note) { m.loop.Post(func() { m.takeNote(l, note) }) }
+	l.mesh = peer.NewMesh(node.ID(), m.loop.Wake, hear, node.Writing)
 	l.ctx, l.cancel = context.WithCancel(m.ctx)
-	l.pins = map[uint64]uint64{}
+	l.pins, l.open = map[uint64]uint64{}, map[uint64]*inquiry{}
 	node.Connect(l.mesh.Send)
 	m.links, m.tickAt = l, 0
 }
@@ -321,7 +328,10 @@ func (m *Manager) hello(purpose peer.Purpose) peer.Hello {
 		}
 		address = net.JoinHostPort("", strconv.Itoa(port))
 	}
-	return peer.Hello{Format: durable.FormatVersion, Purpose: purpose, Cluster: m.state.Identity().Cluster, ID: m.state.Node().ID(), Address: address}
+	return peer.Hello{
+		Format: durable.FormatVersion, Purpose: purpose, Cluster: m.state.Identity().Cluster, ID: m.state.Node().ID(), Address: address,
+		SentinelPort: m.config.Replication.SentinelPort,
+	}
 }
 
 // redialInterval is the pause between attempts to link to a peer.
@@ -350,6 +360,7 @@ func (m *Manager) dialPeers(now time.Duration) {
 			case m.links != l:
 				conn.Drop()
 			default:
+				l.sentinelPorts[member.ID] = answer.SentinelPort
 				l.mesh.Add(conn, member.ID, member.Address, peer.Dialed)
 			}
 		})

@@ -91,9 +91,17 @@ func (m *Manager) View() replica.View {
 		view.Members = append(view.Members, replica.Member{
 			ID: member.ID, Address: member.Address, Voter: !member.Learner, Replica: member.Replica,
 			Leader: member.ID == node.Leader(), Match: m.matchOf(member.ID), Reachable: m.reachable(member.ID),
+			SentinelPort: m.sentinelPortOf(member.ID),
 		})
 	}
 	return view
+}
+
+func (m *Manager) sentinelPortOf(member uint64) int {
+	if m.links == nil {
+		return 0
+	}
+	return m.links.sentinelPorts[member]
 }
 
 func (m *Manager) matchOf(member uint64) (found uint64) {

@@ -2,7 +2,7 @@
 //
 // A connection signs in as any client does, and sends the command Command. From
 // then on it carries checksummed frames: a Hello and its Answer, and after those
-// either Raft's messages, in both directions, or the files of one snapshot.
+// either Raft's messages and Notes, in both directions, or the files of one snapshot.
 //
 // Its invariants:
 //   - Sending never waits. A message that cannot be queued is lost, as Raft allows.
@@ -106,18 +106,22 @@ func (c *Conn) expect(want byte) ([]byte, error) {
 	return body, err
 }
 
-func writeNote[Note any](c *Conn, note Note) error {
+func noteFrame[T any](note T) ([]byte, error) {
 	body, err := json.Marshal(note)
-	if err != nil {
-		return err
-	}
 	frame := append(beginFrame(nil, kindNote), body...)
 	endFrame(frame)
-	_, err = c.Write(frame)
+	return frame, err
+}
+
+func writeNote[T any](c *Conn, note T) error {
+	frame, err := noteFrame(note)
+	if err == nil {
+		_, err = c.Write(frame)
+	}
 	return err
 }
 
-func readNote[Note any](c *Conn) (note Note, err error) {
+func readNote[T any](c *Conn) (note T, err error) {
 	body, err := c.expect(kindNote)
 	if err == nil {
 		err = json.Unmarshal(body, &note)

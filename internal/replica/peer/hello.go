@@ -37,6 +37,8 @@ type Hello struct {
 	Dialed  string // the receiver's, as the sender knows it
 	To      uint64 // the member that the sender expects, or 0
 	Replica bool   // whoever joins is to stay without a vote
+
+	SentinelPort int // the sender's, or 0
 }
 
 // An Answer follows a Hello.
@@ -54,6 +56,8 @@ type Answer struct {
 	Digest string
 	// Members is the stored form of a membership that includes the sender.
 	Members []byte
+
+	SentinelPort int // as in Hello
 }
 
 // A RefusedError is a peer's reason for not doing what it was asked.

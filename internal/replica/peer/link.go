@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"encoding/json"
 	"sync"
 	"sync/atomic"
 
@@ -50,6 +51,15 @@ func (l *link) send(messages []*raftpb.Message) {
 		}
 	}
 	l.flush()
+}
+
+func (l *link) sendFrame(frame []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.closed && len(l.queued) <= maxQueuedBytes {
+		l.queued = append(l.queued, frame...)
+		l.flush()
+	}
 }
 
 // keepAlive shows that this process lives, and with repeat that it is still in its role.
@@ -122,8 +132,8 @@ func (l *link) drain() {
 	}
 }
 
-// receive passes messages to deliver until the link fails.
-func (l *link) receive(deliver func(*raftpb.Message)) {
+// receive passes messages to deliver, and notes to hear, until the link fails.
+func (l *link) receive(deliver func(*raftpb.Message), hear func(Note)) {
 	var heartbeat *raftpb.Message
 	// The heartbeats behind a long message are late through no fault of the leader's.
 	progress := func() {
@@ -138,6 +148,14 @@ func (l *link) receive(deliver func(*raftpb.Message)) {
 		}
 		l.silentIntervals.Store(0)
 		if kind == KindPing {
+			continue
+		}
+		if kind == kindNote {
+			note := Note{From: l.peer}
+			if json.Unmarshal(body, &note) != nil {
+				return
+			}
+			hear(note)
 			continue
 		}
 		m := &raftpb.Message{}

@@ -30,6 +30,7 @@ const (
 type Mesh struct {
 	self    uint64
 	wake    func()
+	hear    func(Note)
 	writing func() bool
 	turned  atomic.Bool // the loop has taken a turn in this interval
 	stop    context.CancelFunc
@@ -45,10 +46,11 @@ type Mesh struct {
 }
 
 // NewMesh returns a mesh without links. From any goroutine, it calls wake when
-// there is something to Take, and asks writing whether the loop waits for the disk.
-func NewMesh(self uint64, wake func(), writing func() bool) *Mesh {
+// there is something to Take, gives hear each Note, and asks writing whether
+// the loop waits for the disk.
+func NewMesh(self uint64, wake func(), hear func(Note), writing func() bool) *Mesh {
 	ctx, stop := context.WithCancel(context.Background())
-	m := &Mesh{self: self, wake: wake, writing: writing, stop: stop}
+	m := &Mesh{self: self, wake: wake, hear: hear, writing: writing, stop: stop}
 	m.links.Store(new([]*link))
 	m.running.Go(func() { m.keepAlive(ctx) })
 	return m
@@ -81,7 +83,7 @@ func (m *Mesh) Add(conn *Conn, peer uint64, address string, dialed bool) {
 	m.mu.Unlock()
 	m.running.Go(l.drain)
 	m.running.Go(func() {
-		l.receive(m.deliver)
+		l.receive(m.deliver, m.hear)
 		l.close()
 		m.remove(l)
 	})
