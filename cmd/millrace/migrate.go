@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/node"
 	"github.com/millrace/millrace/internal/replica/durable"
 	"github.com/millrace/millrace/internal/system/plainfile"
 	"github.com/millrace/millrace/internal/transfer/migrate"
@@ -35,13 +36,19 @@ Either everything is imported or nothing is.`,
 			if err := cfg.ApplyFlags([]string{"--aof-load-truncated", loadTruncated, "--databases", databases}); err != nil {
 				return err
 			}
+			log := newWarningLogger(cmd.ErrOrStderr())
+			budget, err := node.PlanMemory(cfg, log)
+			if err != nil {
+				return err
+			}
+			tuneRuntime(budget.Size())
 			from, err := migrate.Resolve(args[0], cfg.RedisFiles())
 			if err != nil {
 				return err
 			}
 			bar, folder := newProgressBar(), filepath.Join(cfg.Dir, durable.FolderName)
 			keys, err := migrate.Import{
-				From: from, FS: vfs.Default, Dir: folder, Config: cfg, Logger: newWarningLogger(cmd.ErrOrStderr()),
+				From: from, FS: vfs.Default, Dir: folder, Config: cfg, Logger: log,
 				Origin:   migrate.OriginByCommand(from, cfg),
 				Progress: func(done, total int64) { bar.show("importing", done, total) },
 			}.Run(ctx)

@@ -14,11 +14,11 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/node"
+	"github.com/millrace/millrace/internal/system/memory"
 	"github.com/millrace/millrace/internal/system/process"
 )
 
@@ -104,9 +104,13 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready f
 		log.Info("these directives have no effect in Millrace", "directives", strings.Join(ignored, " "))
 	}
 
-	tuneRuntime(log)
+	budget, err := node.PlanMemory(cfg, log)
+	if err != nil {
+		return err
+	}
+	tuneRuntime(budget.Size())
 
-	srv, err := node.Start(node.Options{Config: cfg, Logger: log})
+	srv, err := node.Start(node.Options{Config: cfg, Logger: log, Memory: budget})
 	if err != nil {
 		return err
 	}
@@ -144,16 +148,15 @@ func serve(ctx context.Context, cfg *config.Config, logOutput io.Writer, ready f
 }
 
 // tuneRuntime fits Go's runtime to a server, where the environment does not say otherwise.
-func tuneRuntime(log *slog.Logger) {
+func tuneRuntime(budget memory.Size) {
 	if os.Getenv("GOGC") == "" {
 		process.PaceCollector()
 	}
 	if os.Getenv("GOMAXPROCS") == "" {
 		process.SpareTheLoop()
 	}
-	// In a container, collect garbage harder rather than be killed. GOMEMLIMIT overrides this.
-	if _, err := memlimit.Set(); err != nil {
-		log.Debug("no memory limit for the garbage collector", "reason", err)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		process.LimitHeap(budget.Heap())
 	}
 }
 

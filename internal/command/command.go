@@ -31,6 +31,7 @@ import (
 	"github.com/millrace/millrace/internal/lua"
 	"github.com/millrace/millrace/internal/replica"
 	"github.com/millrace/millrace/internal/state/keyspace"
+	"github.com/millrace/millrace/internal/system/memory"
 )
 
 // A Host is a shard, in each of the roles that its commands know it by.
@@ -48,12 +49,13 @@ type Shared struct {
 	Scripts *lua.Cache
 }
 
-// NewShared returns that of a process that started at a given time. Its Users have yet to be opened.
+// NewShared returns that of a process that started at a given time. Its Users have yet
+// to be opened, and its Memory has no limit.
 func NewShared(cfg *config.Config, log *slog.Logger, startedAt time.Time) Shared {
 	var runID [20]byte         // Redis's has 40 digits too.
 	_, _ = rand.Read(runID[:]) // It never fails.
 	return Shared{Scripts: &lua.Cache{}, Shared: engine.Shared{
-		Config: cfg, Log: log, RunID: hex.EncodeToString(runID[:]), StartedAt: startedAt,
+		Config: cfg, Log: log, Memory: memory.NewBudget(0), RunID: hex.EncodeToString(runID[:]), StartedAt: startedAt,
 		Users:  users.NewRegistry(Describe().ForRules(), cfg, log),
 		Broker: &pubsub.Broker{}, SentinelBroker: &pubsub.Broker{},
 	}}

@@ -48,8 +48,8 @@ type Config struct {
 	Ephemeral      bool
 	AppendFsync    Fsync
 	Databases      int
-	MaxMemory      int64 // 0: follow the container or machine
-	HostMemory     int64 // of the container or machine, 0 if unknown; no directive sets it
+	MemoryBudget   int64 // 0: the memory of the container or machine
+	MaxMemory      int64 // 0: follow the budget
 	CacheSize      int   // blocks read back from disk
 	BlockSize      int   // a block of stream entries, before compression
 	CheckpointSize int   // log written between checkpoints
@@ -91,18 +91,10 @@ type Config struct {
 	// CONFIG GET can show them again.
 	inert map[string]string
 
+	fitting fitting
+
 	// logLevel repeats LogLevel for loggers on other goroutines.
 	logLevel *slog.LevelVar
-}
-
-// DataLimit returns the bytes of data that memory may hold, or 0 for no limit.
-// Unless MaxMemory says otherwise, it leaves half of the host's memory for the
-// garbage collector, caches and clients.
-func (c *Config) DataLimit() int64 {
-	if c.MaxMemory > 0 {
-		return c.MaxMemory
-	}
-	return c.HostMemory / 2
 }
 
 // TLS is the settings of the tls-* directives.

@@ -51,6 +51,7 @@ func (c *Config) rewritten(old []byte) ([]byte, error) {
 	for range 4 {
 		initial := Default()
 		initial.Ephemeral = c.Ephemeral // which appendonly's default follows
+		initial.FitTo(c.fitting.size)   // or the file would keep the limits of this container
 		saved := newLoader(initial)
 		if err := saved.applyText(c.File, d.text()); err != nil {
 			return nil, err

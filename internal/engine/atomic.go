@@ -64,7 +64,7 @@ func (c *Call) RunNested(inner *Call, from Origin, command *Command, args [][]by
 		Engine: c.Engine, Session: c.Session,
 	}
 	if out != c.Out {
-		inner.ReplyLimit = out.Mark() + c.Config.MaxReplySize
+		inner.ReplyLimit = out.Mark() + c.Engine.maxReplyBytes()
 	}
 	return c.Engine.invoke(inner)
 }
@@ -73,7 +73,7 @@ func (c *Call) checkNestedWrite(args [][]byte) error {
 	switch e := c.Engine; {
 	case e.role.Role != replica.Leader: // A slow script has let it hear of that. READONLY clients would see the write.
 		return ErrNoLeader
-	case e.keyspace.Growth() > 2*maxGrowthBytes: // Copies grow the data with short effects.
+	case e.keyspace.Growth() > 2*e.maxGrowthBytes(): // Copies grow the data with short effects.
 		return ErrWriteTooBig
 	}
 	return c.CheckWriteSize(resp.ArgsSize(args))

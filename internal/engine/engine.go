@@ -23,6 +23,7 @@ import (
 	"github.com/millrace/millrace/internal/state/keyspace"
 	"github.com/millrace/millrace/internal/state/stream"
 	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/system/memory"
 )
 
 // A Host is the shard around an Engine.
@@ -40,6 +41,7 @@ type Host interface {
 type Shared struct {
 	Config    *config.Config
 	Log       *slog.Logger
+	Memory    *memory.Budget
 	Users     *users.Registry
 	RunID     string // differs at each start
 	StartedAt time.Time
@@ -66,6 +68,7 @@ type Engine struct {
 	current   *Session // the one whose request is running, if any
 	atomic    atomicRun
 	written   bool
+	accounts  accounts
 
 	waits    waits
 	watchers map[keyName]watchers
@@ -87,6 +90,7 @@ func New(shared Shared, table *Table, data *keyspace.Keyspace, host Host) *Engin
 	e.role.leadingSince = e.UnixTime().Milliseconds()
 	e.updateWritable()
 	e.SetKeyspace(data)
+	e.AccountData(0)
 	return e
 }
 

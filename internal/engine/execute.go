@@ -51,15 +51,14 @@ func (s *Session) advance(args [][]byte, from Origin) {
 	case err != nil:
 		err = s.reject(command, err)
 	case from != AfterWakeUp && s.mustPostpone(command):
-		s.startWaiting(waitingPostponed, command, args)
-		e.waits.postponed = append(e.waits.postponed, s)
+		s.postpone(command, args)
 		return
 	case s.transaction.open && !command.Has(Immediate):
 		err = s.enqueue(command, args)
 	default:
 		c := &s.call // Setting the fields that change is quicker than copying a literal.
 		c.Args, c.Command, c.Now = args, command, e.UnixTime().Milliseconds()
-		c.Origin, c.ReplyLimit = from, mark+e.Config.MaxReplySize
+		c.Origin, c.ReplyLimit = from, mark+e.maxReplyBytes()
 		if err = e.invoke(c); err == errWaiting { //nolint:errorlint // never wrapped, and this is the hot path
 			return
 		}
@@ -79,6 +78,9 @@ func (s *Session) finish(mark int, err error) {
 	}
 	if limit := &s.engine.Config.ClientOutputBufferLimit.Normal; limit.Hard|limit.Soft != 0 {
 		s.limitReplies(s.Out.Mark() - mark)
+	}
+	if cap(s.Out.Buf) != s.held.out {
+		s.account()
 	}
 	if s.Tracking.Caching { // That lasts through other CLIENT commands, and through a whole transaction.
 		s.Tracking.Caching = s.transaction.open || s.lastCommand != nil && strings.HasPrefix(s.lastCommand.FullName, "client|")
@@ -187,6 +189,7 @@ func (e *Engine) invoke(c *Call) error {
 	}
 	if err != nil {
 		c.Out.Truncate(mark)
+		err = c.explainReplyLimit(err)
 		if err == errWaiting { //nolint:errorlint // as in advance
 			return err
 		}

@@ -4,12 +4,11 @@ package engine
 // command whose effects can outgrow its arguments asks first whether they fit,
 // and a turn that has logged much already runs no more writes.
 
-const (
-	// EffectOverhead is about what an effect takes beside the member or name that it holds.
-	EffectOverhead = 16
-	// maxGrowthBytes of new values make writers wait for a checkpoint, which has to hold them.
-	maxGrowthBytes = 512 << 20
-)
+// EffectOverhead is about what an effect takes beside the member or name that it holds.
+const EffectOverhead = 16
+
+// maxGrowthBytes of new values make writers wait for a checkpoint, which has to hold them.
+func (e *Engine) maxGrowthBytes() int64 { return min(512<<20, e.Memory.Size().Capacity()/4) }
 
 // turnIsFull leaves room in the log entry for one more write of the greatest size.
 func (e *Engine) turnIsFull() bool { return e.keyspace.EffectBytes() > e.Config.MaxWriteSize/8 }
@@ -28,9 +27,21 @@ func (c *Call) CheckWriteSize(bytes int) error {
 // CheckRoom fails if there is too little memory or disk to add data.
 func (c *Call) CheckRoom() error { return c.Engine.checkRoom() }
 
+// DataIsFull reports whether the command should add nothing to memory that it can do without.
+func (c *Call) DataIsFull() bool { return !c.Session.replays && c.Engine.dataIsFull() }
+
+// NoteShortage is Engine.NoteShortage.
+func (c *Call) NoteShortage(message string) { c.Engine.NoteShortage(message) }
+
+func (e *Engine) dataIsFull() bool {
+	limit := e.Config.DataLimit()
+	return limit > 0 && e.keyspace.Memory() > limit
+}
+
 func (e *Engine) checkRoom() error {
-	switch limit := e.Config.DataLimit(); {
-	case limit > 0 && e.keyspace.Memory() > limit:
+	switch {
+	case e.dataIsFull():
+		e.NoteShortage("refusing to add data; delete some, or raise maxmemory, memory-budget or the container's limit")
 		return errOOM
 	case e.host.DiskLow():
 		return errDiskLow

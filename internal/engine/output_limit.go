@@ -23,11 +23,15 @@ func (s *Session) enforce(limit config.OutputLimit, over *overLimit, before, now
 	if limit.Hard > 0 && now >= limit.Hard || over.soft && s.secondsSince(over.since) > int64(limit.SoftSeconds) {
 		over.soft = false
 		e.Log.Warn("closing a client that has passed client-output-buffer-limit", "client", s.conn.Info().Addr, "unsent", now)
-		e.Stats.OutputLimitDrops++
-		// Not kill: the caller may be ranging over the lists that it would change.
-		s.quitting = true
-		s.conn.Kill()
+		s.dropForOutput()
 	}
+}
+
+// dropForOutput does not use kill: the caller may be ranging over the lists that it would change.
+func (s *Session) dropForOutput() {
+	s.engine.Stats.OutputLimitDrops++
+	s.quitting = true
+	s.conn.Kill()
 }
 
 // limitReplies applies the normal class, once added bytes of a reply are written.

@@ -62,10 +62,23 @@ func (s *Session) Push(message []byte) {
 		s.writePushed(message)
 	}
 	s.conn.Wake()
+	if cap(s.Out.Buf) != s.held.out {
+		s.accountPushes()
+	}
 	if p.lagging || p.overLimit.soft || p.backlog+len(message) >= e.pushWatermark() {
 		s.limitBacklog(len(message))
 	}
 	p.backlog += len(message)
+}
+
+// accountPushes closes a receiver that there is no memory for. It cannot wait as a reply
+// can, since one command may push to any number of them.
+func (s *Session) accountPushes() {
+	s.account()
+	if e := s.engine; e.Overdrawn() && s.unsentBytes() > SmallBytes {
+		e.NoteShortage("closing subscribers that have unread messages; raise memory-budget or the container's limit")
+		s.dropForOutput()
+	}
 }
 
 // sendDeferred releases the pushes that waited for the end of a reply.

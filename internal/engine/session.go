@@ -54,11 +54,14 @@ type Session struct {
 	sentinel, replays    bool
 	monitoring, quitting bool
 	onProbation          bool
+	closed               bool
 
 	call        Call
 	pushes      pushes
 	transaction transaction
 	wait        wait
+	held        holding
+	shortfall   shortfall
 }
 
 // activity is what a session has done.
@@ -123,6 +126,8 @@ func (s *Session) Close() {
 	s.stopWaiting()
 	s.endProbation()
 	s.Reset()
+	s.closed = true
+	s.chargeFor(0, 0)
 	if e := s.engine; e.sessions[s.ID] == s { // A killed session is closed twice.
 		conn := s.conn.Info()
 		e.Stats.bytesIn += conn.BytesIn

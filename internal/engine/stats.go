@@ -20,6 +20,7 @@ type Stats struct {
 	Connections, RefusedConnections int64
 	Denials                         [acl.Reasons]int64
 	OutputLimitDrops                int64
+	MemoryRefusals                  int64
 	CommandRate                     RateMeter
 	Latency                         latency.Histogram
 	PeakHeap                        int64 // of the readings that INFO has taken

@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace/millrace/internal/redis/acl"
 	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/system/memory"
 )
 
 const transactionFlags = NoScript | Loading | Stale | Fast | AllowBusy
@@ -64,6 +65,11 @@ func (s *Session) enqueue(command *Command, args [][]byte) error {
 	if t.bytes > s.engine.Config.MaxCommandSize {
 		t.queue = nil
 		return s.reject(command, resp.Error("ERR the transaction is larger than 'max-command-size'"))
+	}
+	if t.bytes > SmallBytes && !t.doomed && memory.Copies*t.bytes-int(s.held.input) > s.Room() {
+		s.engine.NoteShortage("refusing a large transaction; raise memory-budget or the container's limit")
+		t.queue = nil
+		return s.reject(command, ErrNoRoomForRequest)
 	}
 	if !t.doomed {
 		if n := len(t.queue); n < cap(t.queue) {

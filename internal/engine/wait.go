@@ -84,7 +84,7 @@ func (s *Session) stopWaiting() {
 	default:
 	}
 	e.time.stop(&w.timer)
-	w.reason = notWaiting
+	w.reason, s.shortfall = notWaiting, shortfall{}
 	w.serial++
 	if cap(w.saved.bytes)+cap(w.saved.args) > maxIdleArgs {
 		w.saved = savedArgs{}
@@ -126,8 +126,14 @@ func (s *Session) mustPostpone(command *Command) bool {
 		return true
 	}
 	flags := s.effectiveFlags(command)
-	return flags&(Write|MayWrite) != 0 &&
-		(e.host.Behind() || e.turnIsFull() || flags&DenyOOM != 0 && e.keyspace.Growth() > maxGrowthBytes)
+	return s.awaitsMemory(flags) || flags&(Write|MayWrite) != 0 &&
+		(e.host.Behind() || e.turnIsFull() || flags&DenyOOM != 0 && e.keyspace.Growth() > e.maxGrowthBytes())
+}
+
+// postpone has the command run from the start once mustPostpone allows that.
+func (s *Session) postpone(command *Command, args [][]byte) {
+	s.startWaiting(waitingPostponed, command, args)
+	s.engine.waits.postponed = append(s.engine.waits.postponed, s)
 }
 
 // resumePostponed runs the postponed commands that may now start, in order.

@@ -54,6 +54,9 @@ func (f frame) checkSize(size int) {
 	}
 }
 
+// SetMemoryLimit changes the limit of New, between scripts.
+func (e *Engine) SetMemoryLimit(bytes int) { e.memoryLimit = bytes }
+
 func (e *Engine) maxString() int { return e.memoryLimit / 4 }
 
 func (f frame) poll() {

@@ -23,6 +23,7 @@ import (
 	"github.com/millrace/millrace/internal/shard"
 	"github.com/millrace/millrace/internal/state/keyspace"
 	"github.com/millrace/millrace/internal/system/clock"
+	"github.com/millrace/millrace/internal/system/memory"
 	"github.com/millrace/millrace/internal/system/process"
 	"github.com/millrace/millrace/internal/system/version"
 	"github.com/millrace/millrace/internal/transfer/migrate"
@@ -34,6 +35,8 @@ type Options struct {
 	Config *config.Config
 	Logger *slog.Logger
 	Clock  clock.Clock
+	// Memory is what PlanMemory has returned for Config.
+	Memory *memory.Budget
 
 	// FS, with the data folder Dir in it, replaces the disk that Config names. The server then
 	// imports no file of Redis's, and takes no notice of the limits of the process.
@@ -63,6 +66,7 @@ func Start(opts Options) (s *Server, err error) {
 		return nil, err
 	}
 	shared := command.NewShared(cfg, opts.Logger, opts.Clock.Now())
+	shared.Memory = opts.Memory
 	s = &Server{sockets: listen.NewBudget(cfg.ClientCapacity), stopped: make(chan struct{})}
 	s.certificates, err = listen.LoadCertificates(cfg, opts.Logger)
 	if err != nil {
@@ -94,7 +98,7 @@ func Start(opts Options) (s *Server, err error) {
 }
 
 // fillIn gives each option that was left out its default.
-func (o *Options) fillIn() error {
+func (o *Options) fillIn() (err error) {
 	cfg := o.Config
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
@@ -106,9 +110,15 @@ func (o *Options) fillIn() error {
 		o.Network = &listen.SystemNetwork{}
 	}
 	if o.FS != nil {
-		return nil
+		o.Memory, err = planMemory(cfg, 0, o.Logger)
+		return err
 	}
-	cfg.HostMemory = process.MemoryLimit()
+	if o.Memory == nil {
+		o.Memory, err = PlanMemory(cfg, o.Logger)
+		if err != nil {
+			return err
+		}
+	}
 	fitClients(cfg, process.OpenFileLimit(), o.Logger)
 	if cfg.Ephemeral {
 		o.FS, o.Dir = vfs.NewMem(), durable.FolderName

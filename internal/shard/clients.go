@@ -38,6 +38,7 @@ type clients struct {
 	held     int     // of those, how many only wait for a commit
 	runnable []*conn // have input left to run
 	sweepAt  time.Duration
+	pressure
 
 	// The replies so far wait for the log index ticket. Those that wait for released or less may leave.
 	ticket, released uint64

@@ -28,6 +28,9 @@ type conn struct {
 	killed, closed   bool
 	toPeer           bool // its socket goes to Raft instead of being closed
 
+	starved   bool // listed as such in clients
+	starvedAt time.Duration
+
 	drainUntil time.Duration // when to close, if its session has ended already; otherwise 0
 }
 
@@ -72,6 +75,9 @@ func (c *conn) scheduleIfRunnable() {
 func (c *conn) receive(buf []byte) {
 	if c.closed || c.client.Session().Busy() || !c.link.Reading() {
 		return
+	}
+	if c.clients.shortOfMemory() {
+		buf = buf[:leanReadBytes]
 	}
 	switch n, err := c.link.Read(buf); {
 	case n > 0:
@@ -154,7 +160,7 @@ func (c *conn) send() (held bool) {
 	c.client.Session().Settled()
 	stalled, err := c.flush()
 	if err == nil {
-		err = c.link.Watch(c.client.WantsInput(stalled), stalled)
+		err = c.link.Watch(c.settleMemory(stalled), stalled)
 	}
 	if err == nil && c.relay != nil {
 		err = c.relay.Watch()

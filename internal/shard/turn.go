@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/millrace/millrace/internal/network/client"
 	"github.com/millrace/millrace/internal/replica"
 	"github.com/millrace/millrace/internal/replica/membership"
 	"github.com/millrace/millrace/internal/system/clock"
@@ -11,8 +12,6 @@ import (
 )
 
 const (
-	// readSize is the most that one turn reads from one connection.
-	readSize = 256 << 10
 	// maxTurnEffects ends a turn's reading early, which bounds a log entry.
 	maxTurnEffects = 8 << 20
 	// A turn looks this many more times for commands before it commits, unless it
@@ -59,7 +58,7 @@ func (s *Shard) gather(buffers *turnBuffers, timeout time.Duration) int {
 // poll returns the events of the clients that are ready within timeout.
 func (s *Shard) poll(buffers *turnBuffers, timeout time.Duration) []event {
 	if buffers.input == nil {
-		buffers.input = make([]byte, readSize)
+		buffers.input = make([]byte, client.MaxReceive)
 	}
 	events, woken, err := s.clients.poller.Wait(buffers.events[:0], timeout)
 	if err != nil {
@@ -109,6 +108,7 @@ func (s *Shard) commit() {
 	if ready.Status != e.Status() {
 		s.setStatus(ready.Status)
 	}
+	e.AccountData(s.state.UnflushedBytes())
 	s.followUsers()
 	e.CheckConditions()
 	s.commitTimer.check(ready, s.clock)
@@ -140,6 +140,8 @@ func (s *Shard) maintain() time.Duration {
 	}
 	s.engine.Tick()
 	sleep = min(sleep, s.clients.sweepIfDue())
+	s.engine.AccountData(s.state.UnflushedBytes())
+	s.clients.relieveMemory()
 	if s.tasksDue || len(s.clients.runnable) > 0 || s.clients.sendable() > 0 {
 		return 0
 	}

@@ -35,7 +35,7 @@ func (r *Runner) Replay(e *engine.Engine, session *engine.Session, command *engi
 		return err
 	}
 	host, db := &replayedScript{table: e.Table, session: session}, session.DB
-	err = r.interpret(s, host, args, keyCount, &session.Out)
+	err = r.interpret(s, host, args, keyCount, memoryLimit, &session.Out)
 	session.DB = db
 	if err != nil && host.unsupported == nil {
 		// Redis also logs a script that failed there, since its earlier writes stand.

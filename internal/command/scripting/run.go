@@ -13,7 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/system/clock"
 )
 
-// memoryLimit is how much memory one script may hold.
+// memoryLimit is how much memory one script may hold, if the budget has room for that.
 const memoryLimit = 512 << 20
 
 // A scriptRun is the script that is running, and its lua.Host.
@@ -34,10 +34,11 @@ type scriptRun struct {
 }
 
 // interpret runs the script of an EVAL or EVALSHA with these arguments.
-func (r *Runner) interpret(s *lua.Script, host lua.Host, args [][]byte, keyCount int, out *resp.Writer) error {
+func (r *Runner) interpret(s *lua.Script, host lua.Host, args [][]byte, keyCount, room int, out *resp.Writer) error {
 	if r.lua == nil {
 		r.lua = lua.New(memoryLimit)
 	}
+	r.lua.SetMemoryLimit(min(memoryLimit, room))
 	return r.lua.Run(s, host, args[3:3+keyCount], args[3+keyCount:], out)
 }
 
@@ -57,7 +58,7 @@ func (r *Runner) runScript(c *engine.Call, s *lua.Script, keyCount int) error {
 	db, limit := c.Session.DB, c.Out.Limit
 	c.Out.Limit = 0
 	var err error
-	c.Atomically(func() { err = r.interpret(s, run, c.Args, keyCount, c.Out) })
+	c.Atomically(func() { err = r.interpret(s, run, c.Args, keyCount, c.ScriptRoom(), c.Out) })
 	if err != nil && run.lastError != "" && strings.HasPrefix(resp.ErrorText(err), run.lastError) {
 		err = engine.CountedError{Err: err}
 	}

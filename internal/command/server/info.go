@@ -13,6 +13,7 @@ import (
 	"github.com/millrace/millrace/internal/engine/pubsub"
 	"github.com/millrace/millrace/internal/redis/acl"
 	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/system/memory"
 	"github.com/millrace/millrace/internal/system/process"
 	"github.com/millrace/millrace/internal/system/version"
 )
@@ -158,6 +159,12 @@ func (r *Report) writeMemory() {
 	r.Number("millrace_rss_peak", p.PeakResident)
 	r.Count("millrace_cached_block_bytes", cache.CachedBytes)
 	r.Count("millrace_unsaved_block_bytes", cache.UnsavedBytes)
+	r.Number("millrace_budget", int64(r.Memory.Size()))
+	for account := range memory.Accounts {
+		r.Number("millrace_budget_"+account.String(), r.Memory.Used(account))
+	}
+	r.Number("millrace_budget_room", r.Memory.Room())
+	r.Number("millrace_budget_refusals", r.Stats.MemoryRefusals)
 }
 
 func okUnless(failed bool) string {

@@ -2,6 +2,7 @@ package streams
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/command/entries"
@@ -26,6 +27,8 @@ type groupRead struct {
 	nextClaimable time.Duration
 	// start is where the reply begins, and fullAt where delivery stops.
 	start, fullAt int
+	// dataIsFull bounds the pending lists that the read adds to.
+	dataIsFull bool
 }
 
 func (m *reader) xreadgroup(c *entries.Call) error {
@@ -41,6 +44,7 @@ func (m *reader) xreadgroup(c *entries.Call) error {
 	if err != nil {
 		return err
 	}
+	g.dataIsFull = !g.noAck && c.DataIsFull()
 	plan := c.NewPlan()
 	g.Scratch.ClearLists()
 	for i := range reads {
@@ -63,6 +67,9 @@ func (m *reader) xreadgroup(c *entries.Call) error {
 	switch {
 	case served > 0:
 		insertReadHeader(c, g.start, served)
+	case slices.ContainsFunc(reads, g.lacksMemory):
+		c.NoteShortage("refusing to deliver to a group that does not acknowledge; have it do so, or raise maxmemory")
+		return errPendingFull
 	case g.blocks:
 		return g.await(reads)
 	default:

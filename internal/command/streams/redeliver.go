@@ -4,11 +4,18 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/internal/command/entries"
+	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // maxGonePerRead bounds the deleted entries that one read takes off a pending list.
 const maxGonePerRead = 16 << 10
+
+// maxPendingWhenFull is how far a pending list may grow once memory is full. Workers that
+// acknowledge stay below it, and so can drain a full server.
+const maxPendingWhenFull = 1000
+
+const errPendingFull = resp.Error("OOM the group's pending list cannot grow when used memory > 'maxmemory'. Acknowledge entries, or raise 'maxmemory'.")
 
 // pendingLimit is the most pending entries that one stream's part of a reply can hold.
 func (g *groupRead) pendingLimit() int {
@@ -48,11 +55,26 @@ func (g *groupRead) listGone(r *streamRead) {
 
 // room is what MAXPENDING leaves once the entries that the read found gone are dropped.
 func (g *groupRead) room(r *streamRead) int {
-	policy := r.group.Enforcement()
-	if policy == nil || policy.MaxPending == 0 {
-		return stream.NoLimit
+	most := maxPending(r)
+	if g.dataIsFull {
+		most = min(most, maxPendingWhenFull)
 	}
-	return max(int(policy.MaxPending)-r.group.PendingCount()+r.gone.to-r.gone.from, 0)
+	if most == stream.NoLimit {
+		return most
+	}
+	return max(most-r.group.PendingCount()+r.gone.to-r.gone.from, 0)
+}
+
+func maxPending(r *streamRead) int {
+	if policy := r.group.Enforcement(); policy != nil && policy.MaxPending != 0 {
+		return int(policy.MaxPending)
+	}
+	return stream.NoLimit
+}
+
+// lacksMemory reports whether only the want of memory keeps new entries from a read.
+func (g *groupRead) lacksMemory(r streamRead) bool {
+	return g.dataIsFull && r.onlyNew && g.room(&r) == 0 && r.group.PendingCount() < maxPending(&r) && r.stream.HasAfter(r.group.LastID())
 }
 
 // newLimit returns how many new entries may follow n others in the reply.

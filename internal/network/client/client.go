@@ -5,6 +5,8 @@
 //     for is committed, so nobody sees what could still vanish.
 //   - A client that does not read has its commands paused, and its input kept
 //     up to a limit. So its memory is bounded, and it holds nobody else up.
+//   - Its buffers are charged to the memory budget, and a large request is read
+//     only once the budget has room to run it.
 package client
 
 import (
@@ -21,7 +23,7 @@ import (
 const (
 	// maxTurnInput is how much of its input a client runs before others get a turn.
 	maxTurnInput = 256 << 10
-	// pauseOutput is the unsent output at which a client's commands pause.
+	// pauseOutput is the unsent output at which a client's commands pause; see HasRoomForOutput.
 	pauseOutput = 1 << 20
 	// enoughInput is the input at which the server stops reading from a client
 	// that waits for nothing but the server.
@@ -46,6 +48,7 @@ type Client struct {
 	parser   resp.Parser
 	scout    resp.Parser // runs ahead of it
 	input    bytes.Buffer
+	reserved int  // of the budget, for the large request that is arriving
 	unparsed bool // input may hold a whole request
 	ended    bool // no more input will come
 	broken   bool // by a protocol error, or a Source's failure
@@ -57,6 +60,7 @@ type Client struct {
 	output output
 
 	bytesIn, bytesOut int64
+	keptUpAt          int64 // bytesIn when it last read most of its replies
 	sweptAt           int64 // bytesIn+bytesOut at the last Sweep
 }
 
@@ -89,6 +93,9 @@ func (c *Client) Receive(data []byte) error {
 func (c *Client) Resume() error {
 	used, err := c.run(c.input.Bytes())
 	c.input.Next(used)
+	if used > 0 {
+		c.reserved = 0
+	}
 	c.forgetIfBlocked()
 	if limit := c.config.ClientQueryBufferLimit; err == nil && c.input.Len() > limit {
 		return fmt.Errorf("it sent more than client-query-buffer-limit (%d bytes) ahead of the replies that it has read", limit)
@@ -161,7 +168,12 @@ func (c *Client) Runnable() bool { return c.unparsed && c.mayRun() }
 // not reading its replies may be stuck in a write until we take all of it, and
 // only reading tells when a blocked one has gone.
 func (c *Client) WantsInput(outputStalled bool) bool {
-	return !c.ended && (c.input.Len() < enoughInput || !c.unparsed || outputStalled || c.session.Blocked() || c.router != nil && c.router.Stalled())
+	enough := enoughInput
+	if c.session.Room() < enoughInput {
+		enough = 0
+	}
+	stuck := outputStalled && !c.mayRun() && !c.session.Waiting()
+	return !c.ended && (c.input.Len() <= enough || !c.unparsed || stuck || c.session.Blocked() || c.router != nil && c.router.Stalled())
 }
 
 // EndInput notes that the client will send no more. What it sent still runs.
@@ -205,12 +217,8 @@ func (c *Client) Sweep() (quiet bool) {
 	}
 	c.scout.Release()
 	c.parser.Release()
-	if c.input.Len() == 0 && c.input.Cap() > maxIdleBuffer {
-		c.input = bytes.Buffer{}
-	}
-	if out := &c.session.Out; len(out.Buf) == 0 && cap(out.Buf) > maxIdleBuffer {
-		out.Buf = nil
-	}
+	c.Trim(maxIdleBuffer)
+	c.Account()
 	return true
 }
 

@@ -81,7 +81,7 @@ func (c *Client) Output() []byte {
 
 // Sent notes that the first n bytes of Output are gone.
 func (c *Client) Sent(n int) {
-	o, out := &c.output, &c.session.Out
+	o := &c.output
 	c.bytesOut += int64(n)
 	if n > 0 {
 		c.session.NoteTraffic()
@@ -93,12 +93,20 @@ func (c *Client) Sent(n int) {
 		}
 		return
 	}
-	// Moving the rest down only when it is the smaller part keeps that linear.
 	o.sent += n
-	if o.sent < c.unsent() {
-		return
+	if n > 0 && c.unsent() < pauseOutput/2 {
+		c.keptUpAt = c.bytesIn
 	}
-	out.Buf = out.Buf[:copy(out.Buf, out.Buf[o.sent:])]
+	// Moving the rest down only when it is the smaller part keeps that linear.
+	if o.sent >= c.unsent() {
+		c.moveOutput(c.session.Out.Buf[:0])
+	}
+}
+
+// moveOutput drops what has been sent, and continues with the rest in an empty buffer.
+func (c *Client) moveOutput(buffer []byte) {
+	o, out := &c.output, &c.session.Out
+	out.Buf = append(buffer, out.Buf[o.sent:]...)
 	for i := range o.holds {
 		o.holds[i].end -= o.sent
 	}

@@ -35,5 +35,10 @@ func (c *Client) Break() { c.broken = true }
 // Input reports whether the client has hung up, and whether requests of its own may be left to run.
 func (c *Client) Input() (ended, left bool) { return c.ended, c.unparsed }
 
-// HasRoomForOutput reports whether the client is keeping up with its replies.
-func (c *Client) HasRoomForOutput() bool { return c.unsent() < pauseOutput }
+// HasRoomForOutput reports whether the client is keeping up with its replies. One that
+// writes a whole pipeline before it reads may fall behind by as much as it has sent:
+// the replies to writes are smaller than the requests that would otherwise be kept.
+func (c *Client) HasRoomForOutput() bool {
+	unsent := c.unsent()
+	return unsent < pauseOutput || int64(unsent) < c.bytesIn-c.keptUpAt && unsent < c.session.Room()
+}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace/millrace/internal/replica"
 	"github.com/millrace/millrace/internal/system/latency"
+	"github.com/millrace/millrace/internal/system/memory"
 	"github.com/millrace/millrace/internal/system/version"
 )
 
@@ -185,6 +186,13 @@ func (m *scrape) addVitals(v Vitals) {
 	m.counter("network_received_bytes", "Bytes from clients.", v.BytesIn)
 	m.counter("network_sent_bytes", "Bytes to clients.", v.BytesOut)
 
+	m.gauge("memory_budget_bytes", "Memory that the process may use.", int64(v.Budget))
+	used := m.family("memory_budget_used_bytes", "What each account of the budget holds.", "account")
+	for account := range memory.Accounts {
+		used(float64(v.BudgetUsed[account]), account.String())
+	}
+	m.gauge("memory_budget_room_bytes", "What is left for requests, replies and scripts.", v.BudgetRoom)
+	m.counter("memory_refusals", "Commands refused and clients closed for want of memory.", v.MemoryRefusals)
 	m.gauge("memory_data_bytes", "Data held in memory.", v.DataBytes)
 	m.gauge("memory_data_limit_bytes", "Where commands that add data are refused; 0 for nowhere.", v.DataLimit)
 	m.gauge("cache_bytes", "Cached blocks of entries.", int64(v.Cache.CachedBytes))

@@ -8,6 +8,7 @@ import (
 	"github.com/millrace/millrace/internal/replica/durable"
 	"github.com/millrace/millrace/internal/state/stream"
 	"github.com/millrace/millrace/internal/system/latency"
+	"github.com/millrace/millrace/internal/system/memory"
 	"github.com/millrace/millrace/internal/system/process"
 )
 
@@ -35,6 +36,10 @@ type Vitals struct {
 	Cache                stream.CacheStats
 	CacheLimit           int
 
+	Budget                     memory.Size
+	BudgetUsed                 [memory.Accounts]int64
+	BudgetRoom, MemoryRefusals int64
+
 	Commands                                   []CommandVitals // those that have been called
 	CommandLatency, SyncLatency, CommitLatency latency.Histogram
 }
@@ -56,7 +61,11 @@ func ReadVitals(e *engine.Engine) Vitals {
 		BytesIn: clients.BytesIn, BytesOut: clients.BytesOut,
 		DataBytes: e.Keyspace().Memory(), DataLimit: e.Config.DataLimit(),
 		Cache: e.Keyspace().Cache().Stats(), CacheLimit: e.Config.CacheSize,
+		Budget: e.Memory.Size(), BudgetRoom: e.Memory.Room(), MemoryRefusals: e.Stats.MemoryRefusals,
 		CommandLatency: e.Stats.Latency,
+	}
+	for account := range memory.Accounts {
+		v.BudgetUsed[account] = e.Memory.Used(account)
 	}
 	for _, command := range e.Table.All {
 		if s := command.Stats; s.Calls+s.Rejected > 0 {

@@ -39,6 +39,7 @@ type Parser struct {
 	// How far an incomplete request has been checked, so that a large one
 	// arriving in many reads is not scanned again for each.
 	checked, argsLeft int
+	expected          int // where its first incomplete argument ends
 }
 
 // Parse reads the request at the start of input, and returns its arguments and
@@ -70,7 +71,7 @@ func (p *Parser) Parse(input []byte, limits Limits) (args [][]byte, length int, 
 	case n > limits.CommandBytes/argBytes:
 		return nil, 0, errCommandSize
 	}
-	p.checked, p.argsLeft = at, n
+	p.checked, p.argsLeft, p.expected = at, n, 0
 	if err := p.readArgs(input, limits); err != nil || p.argsLeft > 0 {
 		return nil, 0, err
 	}
@@ -96,6 +97,7 @@ func (p *Parser) readArgs(input []byte, limits Limits) error {
 			return bulkError(input[at], n, state, limits)
 		}
 		if end+2 > len(input) {
+			p.expected = end + 2
 			break
 		}
 		if input[end] != '\r' || input[end+1] != '\n' {
@@ -119,6 +121,14 @@ func bulkError(kind byte, n int, state lengthState, limits Limits) error {
 		return ProtocolError("unauthenticated bulk length")
 	}
 	return errCommandSize
+}
+
+// Expected returns the least length that the incomplete request will have, or 0 if none has begun.
+func (p *Parser) Expected() int {
+	if p.checked == 0 {
+		return 0
+	}
+	return max(p.checked, p.expected)
 }
 
 // Reset forgets an incomplete request, so that other input may follow.

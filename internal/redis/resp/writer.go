@@ -80,8 +80,17 @@ func (w *Writer) Reserve(n int) {
 		panic(ErrReplyTooLarge)
 	}
 	if cap(w.Buf)-len(w.Buf) < n {
-		w.Buf = slices.Grow(w.Buf, max(n, len(w.Buf)))
+		w.grow(n)
 	}
+}
+
+// grow doubles the buffer, but not past Limit. It leaves room for what ends a reply.
+func (w *Writer) grow(n int) {
+	size := len(w.Buf) + max(n, len(w.Buf))
+	if w.Limit != 0 {
+		size = min(size, w.Limit)
+	}
+	w.Buf = append(slices.Grow([]byte(nil), size+4*maxHeaderLen), w.Buf...)
 }
 
 // Null writes the null that is a null string in RESP2.

@@ -15,7 +15,7 @@ import (
 
 // A Builder stores what it has gathered when that reaches either of these.
 const (
-	buildBatchBytes   = 16 << 20
+	buildBatchBytes   = 16 << 20 // or less, under a small memory budget
 	buildBatchObjects = 100_000
 )
 
@@ -25,13 +25,14 @@ var ErrInUse = errors.New("the data folder holds data already")
 // A Builder fills a new store through a keyspace, without a log. Nothing accepts
 // the store until it is finished. It is for one goroutine at a time.
 type Builder struct {
-	keyspace *keyspace.Keyspace
-	store    *store.Store
-	opts     store.Options
-	folder   *folder // nil if the store is to replace a running server's
-	changed  int     // bytes since the last batch
-	stored   chan error
-	finished bool
+	keyspace   *keyspace.Keyspace
+	store      *store.Store
+	opts       store.Options
+	folder     *folder // nil if the store is to replace a running server's
+	batchBytes int
+	changed    int // bytes since the last batch
+	stored     chan error
+	finished   bool
 }
 
 // importName is the store in transit that a Builder of a whole folder fills.
@@ -82,6 +83,7 @@ func (t Transit) NewBuilder(name string, cfg *config.Config) (*Builder, error) {
 	}
 	created.StopWaiting()
 	b := &Builder{keyspace: newKeyspace(created, cfg), store: created, opts: opts}
+	b.batchBytes = int(min(buildBatchBytes, cfg.FittedTo().Capacity()/32))
 	b.keyspace.Upgrade()
 	return b, nil
 }
@@ -117,7 +119,7 @@ func (b *Builder) Keyspace() *keyspace.Keyspace { return b.keyspace }
 // Pause must be called often, between changes. It keeps memory bounded.
 func (b *Builder) Pause() error {
 	b.changed += len(b.keyspace.TakeEffects())
-	if objects, bytes := b.keyspace.Unsaved(); max(bytes, b.changed) < buildBatchBytes && objects < buildBatchObjects {
+	if objects, bytes := b.keyspace.Unsaved(); max(bytes, b.changed) < b.batchBytes && objects < buildBatchObjects {
 		return nil
 	}
 	return b.write(nil)

@@ -32,6 +32,9 @@ func pace(current int) {
 	runtime.AddCleanup(new(*byte), pace, current)
 }
 
+// LimitHeap has the collector work harder rather than let the heap pass so many bytes.
+func LimitHeap(bytes int64) { debug.SetMemoryLimit(bytes) }
+
 // minProcs covers the event loop, a checkpoint and the garbage collector.
 const minProcs = 3
 

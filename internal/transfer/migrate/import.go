@@ -74,11 +74,24 @@ func withAdvice(err error) error {
 
 // loadOptions are for loading a snapshot into builder.
 func loadOptions(builder *durable.Builder, cfg *config.Config, log *slog.Logger) rdb.Options {
-	opts := rdb.Options{Databases: cfg.Databases, Pause: builder.Pause}
+	opts := rdb.Options{Databases: cfg.Databases, Pause: func() error { return pause(builder, cfg) }}
 	if cfg.SkipUnsupported {
 		opts.Skip = func(what string) { logSkipped(log, what) }
 	}
 	return opts
+}
+
+// pause lets builder store what it has. It fails before the data outgrows the memory
+// budget, since the system would otherwise end the process without a word.
+func pause(builder *durable.Builder, cfg *config.Config) error {
+	if err := builder.Pause(); err != nil {
+		return err
+	}
+	if budget, data := cfg.FittedTo(), builder.Keyspace(); data.Memory() > budget.MostData() {
+		return fmt.Errorf("the data does not fit a memory budget of %d MiB: the first %d keys already need %d MiB. Raise the container's limit or memory-budget",
+			budget/config.MiB, data.Keys(), data.Memory()/config.MiB)
+	}
+	return nil
 }
 
 func logSkipped(log *slog.Logger, what string) { log.Warn("skipped", "what", what) }
@@ -167,7 +180,7 @@ func (r *importRun) replay(commands *aof.Reader) error {
 			return err
 		}
 		r.host.runDeferred()
-		if err := r.builder.Pause(); err != nil {
+		if err := pause(r.builder, r.Config); err != nil {
 			return err
 		}
 	}

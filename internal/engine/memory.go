@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/system/memory"
+)
+
+// The accounts change when a buffer does and once in each turn, so a command only
+// compares its needs with figures that are ready.
+
+const (
+	// MemoryPatience is how long a request waits for memory before it is refused.
+	MemoryPatience = 5 * time.Second
+	// SmallBytes is a request, transaction or reply that is never refused for want of room.
+	SmallBytes = 64 << 10
+	// replyCopies is what a reply can take while it is built: its buffer, the smaller
+	// one before that, and the blocks that it is read from.
+	replyCopies = 3
+	// minScriptBytes lets the scripts that drain queues run however little is left.
+	minScriptBytes = 8 << 20
+	// shortageLogInterval keeps a stream of refusals from flooding the log.
+	shortageLogInterval = 10 * time.Second
+)
+
+// Errors for what the budget has no room for.
+const (
+	ErrNoRoomForRequest = resp.Error("OOM not enough memory for a request of this size. Send less at a time, or raise 'memory-budget'.")
+	errNoRoomForReply   = resp.Error("OOM not enough memory for a reply of this size. Ask for less at a time, or raise 'memory-budget'.")
+)
+
+// accounts is an engine's part in the budget.
+type accounts struct {
+	data, cache, checkpoints int64 // as last charged
+
+	room      int // the budget's, since the last charge
+	replyRoom int
+	spared    int
+	overdrawn bool
+
+	quietUntil time.Duration // when the next shortage may be logged
+}
+
+// A holding is what a session has charged to the budget.
+type holding struct {
+	input, replies int64
+	// These are the parts that its connection has, and the capacity of Out when they were charged.
+	connInput, connOutput, out int
+}
+
+// A shortfall is a read that is waiting for the room to build its reply.
+type shortfall struct {
+	replyRoom int // what is worth another try; 0 if no read is waiting
+	until     time.Duration
+}
+
+// charge brings an account from what was last charged to what is used now.
+func (e *Engine) charge(account memory.Account, charged *int64, used int64) {
+	if used != *charged {
+		e.Memory.Charge(account, used-*charged)
+		*charged = used
+	}
+}
+
+func (e *Engine) measureRoom() {
+	a := &e.accounts
+	a.room = int(min(e.Memory.Room(), math.MaxInt/2))
+	a.replyRoom = max(a.room/replyCopies, SmallBytes)
+	a.overdrawn = int64(a.room+a.spared) < -e.Memory.Size().Capacity()/16
+}
+
+// AccountData charges the budget for the data, and for unsaved bytes of log that the store has yet to take.
+func (e *Engine) AccountData(unsaved int64) {
+	const checkpointCopies = memory.Copies - 1
+	a := &e.accounts
+	e.charge(memory.Data, &a.data, e.keyspace.Memory())
+	e.charge(memory.Cache, &a.cache, int64(e.keyspace.Cache().Stats().CachedBytes))
+	e.charge(memory.Checkpoints, &a.checkpoints, checkpointCopies*unsaved)
+	e.measureRoom()
+}
+
+// Room returns how many more bytes the clients may take. It may be negative.
+func (e *Engine) Room() int { return e.accounts.room }
+
+// Overdrawn reports whether the clients hold so much that commands on data have to wait.
+// A pop or a delivery is never cut short, so their unread replies can bring that about.
+func (e *Engine) Overdrawn() bool { return e.accounts.overdrawn }
+
+// Spare leaves the bytes of one client out of Overdrawn, so that any value can be popped.
+func (e *Engine) Spare(bytes int) {
+	e.accounts.spared = bytes
+	e.measureRoom()
+}
+
+// NoteShortage counts something that was refused for want of memory, and logs it now and then.
+func (e *Engine) NoteShortage(message string) {
+	e.Stats.MemoryRefusals++
+	if e.time.elapsed < e.accounts.quietUntil {
+		return
+	}
+	e.accounts.quietUntil = e.time.elapsed + shortageLogInterval
+	details := []any{"memory-budget", int64(e.Memory.Size()), "maxmemory", e.Config.DataLimit()}
+	for account := range memory.Accounts {
+		details = append(details, account.String(), e.Memory.Used(account))
+	}
+	e.Log.Warn("short of memory: "+message, details...)
+}
+
+// ScriptRoom returns how much memory a script may hold, beside the replies that it is given.
+func (c *Call) ScriptRoom() int { return max(c.Engine.accounts.room/3, minScriptBytes) }
+
+// Account charges the budget for the session's buffers, given those that its connection has.
+func (s *Session) Account(input, output int) {
+	s.held.connInput, s.held.connOutput = input, output
+	s.account()
+}
+
+// Held returns the bytes that the session has charged to the budget.
+func (s *Session) Held() int { return int(s.held.input + s.held.replies) }
+
+// Room returns how many more bytes the session may take. It may be negative.
+func (s *Session) Room() int { return s.engine.accounts.room }
+
+func (s *Session) account() {
+	h := &s.held
+	h.out = cap(s.Out.Buf)
+	waiting := cap(s.wait.saved.bytes)
+	if len(s.transaction.queue) > 0 { // One that was too large has let go of its commands.
+		waiting += s.transaction.bytes
+	}
+	input := int64(h.connInput + memory.Copies*waiting)
+	replies := int64(h.connOutput + h.out + cap(s.pushes.deferred.Buf))
+	if (input != h.input || replies != h.replies) && !s.closed {
+		s.chargeFor(input, replies)
+	}
+}
+
+func (s *Session) chargeFor(input, replies int64) {
+	s.engine.charge(memory.Input, &s.held.input, input)
+	s.engine.charge(memory.Replies, &s.held.replies, replies)
+	s.engine.measureRoom()
+}
+
+// maxReplyBytes returns the largest reply that may be built now.
+func (e *Engine) maxReplyBytes() int { return min(e.Config.MaxReplySize, e.accounts.replyRoom) }
+
+// explainReplyLimit returns what becomes of a command that has failed with err. If it
+// was the budget that cut its reply short, a read waits while that can change.
+func (c *Call) explainReplyLimit(err error) error {
+	e, s := c.Engine, c.Session
+	if !errors.Is(err, ErrReplyTooBig) || e.accounts.replyRoom >= e.Config.MaxReplySize {
+		return err
+	}
+	if s.shortfall.replyRoom == 0 {
+		s.shortfall.until = e.time.elapsed + MemoryPatience
+	}
+	passing := e.Memory.Used(memory.Checkpoints) + e.Memory.Used(memory.Input) + e.Memory.Used(memory.Replies) - int64(s.Held())
+	mayWait := c.Command.Has(ReadOnly) && (c.Origin == FromClient || c.Origin == AfterFetch) && !s.Blocked()
+	if !mayWait || passing < int64(e.accounts.room) || e.time.elapsed >= s.shortfall.until {
+		e.NoteShortage("refusing a large reply; raise memory-budget or the container's limit")
+		return errNoRoomForReply
+	}
+	s.shortfall.replyRoom = min(2*e.accounts.replyRoom, e.Config.MaxReplySize)
+	s.takeBack(c.Out.Mark())
+	s.postpone(c.Command, c.Args)
+	return errWaiting
+}
+
+// awaitsMemory reports whether a command with these flags has to wait for other clients to free some.
+func (s *Session) awaitsMemory(flags Flags) bool {
+	e := s.engine
+	return e.accounts.overdrawn && flags&(ReadOnly|Write|MayWrite) != 0 ||
+		e.accounts.replyRoom < s.shortfall.replyRoom && e.time.elapsed < s.shortfall.until
+}

@@ -1,0 +1,115 @@
+package memory_test
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/millrace/millrace/internal/testkit/must"
+	"github.com/millrace/millrace/test/internal/servers"
+	"github.com/millrace/millrace/test/internal/wire"
+)
+
+// noise returns bytes that do not compress.
+func noise(size int) string {
+	b := make([]byte, size)
+	_, _ = rand.Read(b) // It never fails.
+	return string(b)
+}
+
+func TestTooSmallABudget(t *testing.T) {
+	expect(t, servers.Run(t, 1, "--port", "0", "--dir", t.TempDir(), "--memory-budget", "127mb"), "at least 128 MiB")
+}
+
+func TestLargeEntries(t *testing.T) {
+	c := startCapped(t, 512)
+	value, conn := noise(60*mebibyte), c.connect()
+	if c.shrunk > 1 {
+		value = value[:11*mebibyte] // near the most that the smallest cap takes
+	}
+	for i := range 4 {
+		conn.Must(t, "XADD", "s", strconv.Itoa(i+1), "f", value)
+	}
+	conn = c.crash()
+	if got := conn.Must(t, "XRANGE", "s", "4", "4").Elements[0].Elements[1].Elements[1].Text; got != value {
+		t.Error("the last entry has changed")
+	}
+	c.check()
+}
+
+func TestJobsUntilMemoryIsFull(t *testing.T) {
+	c := startCapped(t, 128)
+	const batch = 5000
+	conn, data, jobs, refusal := c.connect(), strings.Repeat("x", 100), 0, ""
+	for ; refusal == ""; jobs += batch {
+		if jobs > c.bytes/50 {
+			t.Fatalf("%d jobs were taken", jobs)
+		}
+		refusal = pipeline(t, conn, batch, func(i int) []string {
+			return []string{"HSET", "bull:mail:" + strconv.Itoa(jobs+i), "name", "welcome", "data", data, "opts", "{}", "timestamp", "1700000000000"}
+		})
+	}
+	expect(t, refusal, "^OOM .*maxmemory")
+	c.awaitLog("refusing to add data")
+	keys := conn.Ask(t, "DBSIZE")
+	conn = c.crash()
+	expect(t, conn.Ask(t, "DBSIZE"), "^"+keys+"$")
+	expect(t, conn.Ask(t, "DEL bull:mail:0"), "^1$")
+}
+
+func TestReadersThatNeverAcknowledge(t *testing.T) {
+	c := startCapped(t, 256)
+	const entries = 100_000
+	conn := c.connect()
+	expect(t, pipeline(t, conn, entries, func(i int) []string { return []string{"XADD", "s", strconv.Itoa(i + 1), "f", "v"} }), "^$")
+	groups := c.bytes / entries / 16 // whose pending lists would take twice the cap
+	for group := range groups {
+		conn.Must(t, "XGROUP", "CREATE", "s", strconv.Itoa(group), "0")
+	}
+	read := func(group, count int) string {
+		reply, err := conn.Do("XREADGROUP", "GROUP", strconv.Itoa(group), "w", "COUNT", strconv.Itoa(count), "STREAMS", "s", ">")
+		must.Succeed(t, err)
+		return refusalIn(reply)
+	}
+	refusal := ""
+	for i := 0; i < 10*(groups-1) && refusal == ""; i++ {
+		refusal = read(i/10, entries/10)
+	}
+	expect(t, refusal, "^OOM .*Acknowledge")
+	c.awaitLog("does not acknowledge")
+
+	// A group that acknowledges goes on, well past what it could leave pending.
+	for batch := range 5 {
+		expect(t, read(groups-1, 500), "^$")
+		ack := []string{"XACK", "s", strconv.Itoa(groups - 1)}
+		for i := range 500 {
+			ack = append(ack, strconv.Itoa(500*batch+i+1))
+		}
+		expect(t, wire.Format(conn.Must(t, ack...)), "^500$")
+	}
+	expect(t, c.crash().Ask(t, "XACK s 0 1"), "^1$")
+}
+
+// writeSnapshot writes an RDB file, without a checksum, that has a key for each of the values.
+func writeSnapshot(t *testing.T, path string, keys int, value string) {
+	t.Helper()
+	const selectDB, typeString, longLength, end = 0xfe, 0, 0x80, 0xff
+	file := append([]byte("REDIS0009"), selectDB, 0)
+	for i := range keys {
+		file = append(file, typeString)
+		for _, text := range []string{strconv.Itoa(i), value} {
+			file = append(binary.BigEndian.AppendUint32(append(file, longLength), uint32(len(text))), text...)
+		}
+	}
+	must.Succeed(t, os.WriteFile(path, append(append(file, end), make([]byte, 8)...), 0o644))
+}
+
+func TestImportOfMoreThanFits(t *testing.T) {
+	dir := t.TempDir()
+	writeSnapshot(t, filepath.Join(dir, "dump.rdb"), 150_000, noise(1000))
+	expect(t, servers.Run(t, 1, "--port", "0", "--dir", dir, "--memory-budget", "128mb"), "nothing was imported.*memory-budget")
+}
