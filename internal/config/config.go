@@ -18,6 +18,9 @@ const (
 	GiB = 1 << 30
 )
 
+// MaxBlockSize is the most that block-size can be.
+const MaxBlockSize = 16 * MiB
+
 // Config is the settings of one server. Once the server has started, only its
 // event loop may read or change them. Sizes are in bytes.
 type Config struct {

@@ -96,7 +96,7 @@ func (c *Config) storageDirectives() []directive {
 			"Data in memory past which commands that add to it are refused; 0 is up to half of memory-budget"},
 		{"cache-size", c.scaledSize(&c.CacheSize, 0, math.MaxInt), startOnly,
 			"Memory for stream entries read back from disk"},
-		{"block-size", size(&c.BlockSize, 64, 16*MiB), startOnly,
+		{"block-size", size(&c.BlockSize, 64, MaxBlockSize), startOnly,
 			"Size of a block of stream entries, before compression"},
 		{"checkpoint-size", c.scaledSize(&c.CheckpointSize, 1, GiB), startOnly,
 			"Log written between checkpoints"},

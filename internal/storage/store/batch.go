@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/batchrepr"
 
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/state/checkpoint"
 )
 
@@ -18,6 +19,8 @@ const (
 	maxSpareBytes = 32 << 20
 	// maxPartBytes is where the records go on in a new buffer, since growing one is a pause for the loop.
 	maxPartBytes = 16 << 20
+	// fragmentBytes is the size of the pieces that an entry larger than any block is cut into.
+	fragmentBytes = 2 << 20
 )
 
 var _ checkpoint.Batch = (*Batch)(nil)
@@ -89,6 +92,12 @@ func (b *Batch) DeleteRange(start, end []byte) {
 
 // AppendBlock implements checkpoint.Batch.
 func (b *Batch) AppendBlock(key checkpoint.BlockKey, from uint64, piece []byte) {
+	// Compression and Pebble's flush would copy a huge piece five times, so it is stored as
+	// many. Its block takes nothing more, which leaves the positions after it free as keys.
+	for huge := len(piece) > config.MaxBlockSize; huge && len(piece) > fragmentBytes; from++ {
+		b.changes = append(b.changes, blockChange{kind: changeAppend, key: key, bound: from, piece: piece[:fragmentBytes]})
+		piece = piece[fragmentBytes:]
+	}
 	b.changes = append(b.changes, blockChange{kind: changeAppend, key: key, bound: from, piece: piece})
 }
 
