@@ -27,6 +27,7 @@ import (
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/engine/pubsub"
+	"github.com/millrace/millrace/internal/engine/settings"
 	"github.com/millrace/millrace/internal/engine/users"
 	"github.com/millrace/millrace/internal/lua"
 	"github.com/millrace/millrace/internal/replica"
@@ -49,14 +50,15 @@ type Shared struct {
 	Scripts *lua.Cache
 }
 
-// NewShared returns that of a process that started at a given time. Its Users have yet
+// NewShared returns that of a process that started at a given time. Its Settings have yet
 // to be opened, and its Memory has no limit.
 func NewShared(cfg *config.Config, log *slog.Logger, startedAt time.Time) Shared {
 	var runID [20]byte         // Redis's has 40 digits too.
 	_, _ = rand.Read(runID[:]) // It never fails.
+	registry := users.NewRegistry(Describe().ForRules(), cfg, log)
 	return Shared{Scripts: &lua.Cache{}, Shared: engine.Shared{
 		Config: cfg, Log: log, Memory: memory.NewBudget(0), RunID: hex.EncodeToString(runID[:]), StartedAt: startedAt,
-		Users:  users.NewRegistry(Describe().ForRules(), cfg, log),
+		Users: registry, Settings: settings.NewKeeper(cfg, registry, log),
 		Broker: &pubsub.Broker{}, SentinelBroker: &pubsub.Broker{},
 	}}
 }
@@ -94,6 +96,19 @@ func (e *Engine) table(host Host) *engine.Table {
 // AnswerAboutClients does this member's part of another's CLIENT LIST, KILL or UNBLOCK.
 func (e *Engine) AnswerAboutClients(question []byte) []byte {
 	return connection.Answer(e.Engine, question)
+}
+
+// FollowCatalog brings the settings, users and scripts into line with the last commit.
+func (e *Engine) FollowCatalog() {
+	review, err := e.Settings.Follow()
+	if err != nil {
+		e.Log.Error("cannot take over the cluster's settings and users", "error", err)
+	}
+	if review != users.ReviewNothing {
+		e.ReviewSessions(review)
+		e.TrimLogs()
+	}
+	e.scripts.Follow(e.Engine)
 }
 
 // SetStatus tells the engine, and the clients of the Sentinel port, of a change of role or leader.

@@ -90,6 +90,9 @@ type Config struct {
 	// UseCertificates, if set, must accept the files that CONFIG SET names. No directive sets it.
 	UseCertificates func(TLS) error
 
+	// overriding names the directives that flags or standard input have given, if there is a File.
+	overriding []string
+
 	// inert holds the values given to directives that change nothing, so that
 	// CONFIG GET can show them again.
 	inert map[string]string

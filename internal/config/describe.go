@@ -12,6 +12,7 @@ type Description struct {
 	Default string // as one would write it
 	Help    string
 	Live    bool // CONFIG SET can change it
+	Shared  bool // for all members of a cluster
 }
 
 // A Topic is a titled list of directives.
@@ -42,6 +43,7 @@ func describe(directives []directive) []Description {
 			Default: initial,
 			Help:    d.help,
 			Live:    d.traits&(startOnly|protected|hidden) == 0,
+			Shared:  d.traits&shared != 0,
 		}
 	}
 	return descriptions

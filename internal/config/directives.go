@@ -19,6 +19,7 @@ const (
 	live traits = 0 // CONFIG SET may change it
 
 	startOnly traits = 1 << iota
+	shared           // live, and in a cluster the same on every member
 	protected        // like startOnly, with another error
 	secret           // its value is kept out of logs
 	hidden           // unknown to CONFIG
@@ -72,7 +73,7 @@ func (c *Config) networkDirectives() []directive {
 			"Serve that address over TLS, with the certificate in tls-cert-file"},
 		{"metrics-max-streams", integer(&c.MetricsMaxStreams, 0, 100_000), startOnly,
 			"Most streams, and most groups, that get metrics of their own"},
-		{"timeout", integer(&c.Timeout, 0, math.MaxInt32), live,
+		{"timeout", integer(&c.Timeout, 0, math.MaxInt32), shared,
 			"Seconds after which an idle client is closed; 0 is never"},
 		{"tcp-keepalive", integer(&c.TCPKeepAlive, 0, math.MaxInt32), live,
 			"Seconds of silence before TCP probes a new client; 0 is never"},
@@ -92,7 +93,7 @@ func (c *Config) storageDirectives() []directive {
 			"Number of databases"},
 		{"memory-budget", size(&c.MemoryBudget, 0, math.MaxInt64), startOnly,
 			"Memory of the whole process, from which the limits' defaults follow; 0 is the container's or machine's"},
-		{"maxmemory", size(&c.MaxMemory, 0, math.MaxInt64), live,
+		{"maxmemory", size(&c.MaxMemory, 0, math.MaxInt64), shared,
 			"Data in memory past which commands that add to it are refused; 0 is up to half of memory-budget"},
 		{"cache-size", c.scaledSize(&c.CacheSize, 0, math.MaxInt), startOnly,
 			"Memory for stream entries read back from disk"},
@@ -110,7 +111,7 @@ func (c *Config) storageDirectives() []directive {
 func (c *Config) accessDirectives() []directive {
 	channels := []choice[ChannelAccess]{{"allchannels", AllChannels}, {"resetchannels", ResetChannels}}
 	return []directive{
-		{"requirepass", text(&c.RequirePass, "PASSWORD"), secret,
+		{"requirepass", text(&c.RequirePass, "PASSWORD"), shared | secret,
 			"Password of the default user"},
 		{"protected-mode", boolean(&c.ProtectedMode), live,
 			"Refuse clients from other hosts while the default user has no password"},
@@ -118,9 +119,9 @@ func (c *Config) accessDirectives() []directive {
 			"Define a user with the rules of ACL SETUSER; may be repeated"},
 		{"aclfile", text(&c.ACLFile, "PATH"), startOnly,
 			"File of users, in place of user directives"},
-		{"acllog-max-len", integer(&c.ACLLogMaxLen, 0, math.MaxInt), live,
+		{"acllog-max-len", integer(&c.ACLLogMaxLen, 0, math.MaxInt), shared,
 			"Entries that ACL LOG keeps"},
-		{"acl-pubsub-default", enum(&c.ACLPubSubDefault, channels), live,
+		{"acl-pubsub-default", enum(&c.ACLPubSubDefault, channels), shared,
 			"Channels that a new user may use"},
 	}
 }
@@ -157,34 +158,34 @@ func (c *Config) limitDirectives() []directive {
 	return []directive{
 		{"maxclients", integer(&c.MaxClients, 1, min(math.MaxUint32, math.MaxInt)), live,
 			"Clients connected at once"},
-		{"proto-max-bulk-len", c.scaledSize(&c.ProtoMaxBulkLen, MiB, math.MaxInt), live,
+		{"proto-max-bulk-len", c.scaledSize(&c.ProtoMaxBulkLen, MiB, math.MaxInt), shared,
 			"Largest argument or string"},
-		{"max-command-size", c.scaledSize(&c.MaxCommandSize, KiB, GiB), live,
+		{"max-command-size", c.scaledSize(&c.MaxCommandSize, KiB, GiB), shared,
 			"Largest command or transaction"},
-		{"max-write-size", c.scaledSize(&c.MaxWriteSize, KiB, 512*MiB), live,
+		{"max-write-size", c.scaledSize(&c.MaxWriteSize, KiB, 512*MiB), shared,
 			"Most that one command, transaction or script may write; it can only be lowered"},
-		{"client-query-buffer-limit", c.scaledSize(&c.ClientQueryBufferLimit, MiB, math.MaxInt), live,
+		{"client-query-buffer-limit", c.scaledSize(&c.ClientQueryBufferLimit, MiB, math.MaxInt), shared,
 			"Input waiting to be run, past which a client is closed"},
-		{"client-output-buffer-limit", outputLimits(&c.ClientOutputBufferLimit), live | bare,
+		{"client-output-buffer-limit", outputLimits(&c.ClientOutputBufferLimit), shared | bare,
 			"Unsent output that closes a normal or pubsub client: HARD at once, SOFT after SECONDS; 0 is no limit"},
-		{"max-reply-size", c.scaledSize(&c.MaxReplySize, KiB, math.MaxInt), live,
+		{"max-reply-size", c.scaledSize(&c.MaxReplySize, KiB, math.MaxInt), shared,
 			"Largest reply that has to be built in memory"},
-		{"max-delivery-size", c.scaledSize(&c.MaxDeliverySize, 1, GiB), live,
+		{"max-delivery-size", c.scaledSize(&c.MaxDeliverySize, 1, GiB), shared,
 			"Reply size at which XREADGROUP stops handing out new entries"},
-		{"tracking-table-max-keys", c.scaled(&c.TrackingTableMaxKeys, integer(&c.TrackingTableMaxKeys, 0, math.MaxInt)), live,
+		{"tracking-table-max-keys", c.scaled(&c.TrackingTableMaxKeys, integer(&c.TrackingTableMaxKeys, 0, math.MaxInt)), shared,
 			"Keys remembered for client-side caching; 0 is no limit"},
 	}
 }
 
 func (c *Config) commandDirectives() []directive {
 	return []directive{
-		{"notify-keyspace-events", single(&c.NotifyKeyspaceEvents, "LETTERS", Events.String, parseEvents), live,
+		{"notify-keyspace-events", single(&c.NotifyKeyspaceEvents, "LETTERS", Events.String, parseEvents), shared,
 			"Keyspace notifications to publish, in Redis's letters"},
-		{"stream-idmp-duration", integer(&c.StreamIdmpDuration, 1, 86400), live,
+		{"stream-idmp-duration", integer(&c.StreamIdmpDuration, 1, 86400), shared,
 			"Seconds for which a new stream remembers an idempotent ID"},
-		{"stream-idmp-maxsize", integer(&c.StreamIdmpMaxSize, 1, 10000), live,
+		{"stream-idmp-maxsize", integer(&c.StreamIdmpMaxSize, 1, 10000), shared,
 			"Idempotent IDs that a new stream remembers for each producer"},
-		{"busy-reply-threshold lua-time-limit", integer(&c.BusyReplyThreshold, 0, math.MaxInt), live,
+		{"busy-reply-threshold lua-time-limit", integer(&c.BusyReplyThreshold, 0, math.MaxInt), shared,
 			"Milliseconds that a script runs before other clients get BUSY"},
 	}
 }
@@ -212,13 +213,13 @@ func (c *Config) logDirectives() []directive {
 			"File to append the log to, in place of standard error"},
 		{"log-format", enum(&c.LogFormat, []choice[LogFormat]{{"text", LogText}, {"json", LogJSON}}), startOnly,
 			"Form of log lines"},
-		{"slowlog-log-slower-than", integer(&c.SlowlogLogSlowerThan, -1, math.MaxInt64), live,
+		{"slowlog-log-slower-than", integer(&c.SlowlogLogSlowerThan, -1, math.MaxInt64), shared,
 			"Microseconds from which a command enters the slow log; -1 is never"},
-		{"slowlog-max-len", integer(&c.SlowlogMaxLen, 0, math.MaxInt), live,
+		{"slowlog-max-len", integer(&c.SlowlogMaxLen, 0, math.MaxInt), shared,
 			"Entries that the slow log keeps"},
-		{"slowlog-entry-max-argc", integer(&c.SlowlogEntryMaxArgc, 2, math.MaxInt32), live,
+		{"slowlog-entry-max-argc", integer(&c.SlowlogEntryMaxArgc, 2, math.MaxInt32), shared,
 			"Arguments that an entry keeps"},
-		{"slowlog-entry-max-string-len", integer(&c.SlowlogEntryMaxStringLen, 1, math.MaxInt), live,
+		{"slowlog-entry-max-string-len", integer(&c.SlowlogEntryMaxStringLen, 1, math.MaxInt), shared,
 			"Bytes that an entry keeps of each argument"},
 	}
 }

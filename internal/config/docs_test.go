@@ -16,6 +16,9 @@ func TestDocs(t *testing.T) {
 		fmt.Fprintf(&tables, "### %s\n\n%s", topic.Title, doctest.Header("Directive", "Value", "Default", "CONFIG SET", "Meaning"))
 		for _, d := range topic.Directives {
 			live := boolean(&d.Live).get()
+			if d.Shared {
+				live = "cluster"
+			}
 			tables.WriteString(doctest.Row(doctest.Code(d.Names...), doctest.Code(d.Syntax), doctest.Code(d.Default), live, d.Help))
 		}
 		tables.WriteString("\n")

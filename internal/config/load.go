@@ -16,8 +16,8 @@ const maxIncludes = 1000
 
 var errUnknown = errors.New("unknown directive")
 
-// standardInput stands for it on a command line.
-const standardInput = "-"
+// standardInput stands for it on a command line, and standardInputName in messages.
+const standardInput, standardInputName = "-", "standard input"
 
 // Texts holds configuration files by their paths. With those that one process has
 // read, another gets the same settings, even if they came through a pipe.
@@ -81,7 +81,7 @@ func newLoader(c *Config) *loader { return &loader{config: c, index: c.index(), 
 func (l *loader) readFile(path string) (err error) {
 	name := path
 	if path == standardInput {
-		name = "standard input"
+		name = standardInputName
 	}
 	text, known := l.texts[path]
 	switch {
@@ -132,6 +132,9 @@ func (l *loader) apply(name string, words ...string) error {
 	d, ok := l.index[name]
 	if !ok {
 		return errUnknown
+	}
+	if l.config.File != "" && (len(l.reading) == 0 || l.reading[0] == standardInputName) {
+		l.config.overriding = append(l.config.overriding, d.setting().Name)
 	}
 	// As in Redis, several words that are given as one may have quotes of their own.
 	if d.value.many && len(words) == 1 {

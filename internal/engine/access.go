@@ -124,6 +124,12 @@ func (c *Call) MayReadAnyKey() bool {
 	return user.Unrestricted || user.MayReadAnyKey(c.Engine.Table.request(c.Command, c.Args))
 }
 
+// TrimLogs follows a change to the settings that bound ACL LOG and the slow log.
+func (e *Engine) TrimLogs() {
+	e.Users.Denials.Trim(e.Config.ACLLogMaxLen)
+	e.Slowlog.Trim(e.Config.SlowlogMaxLen)
+}
+
 // ReviewSessions follows a change to the users. It closes the clients whose user is
 // gone, or may no longer listen to what they have subscribed to.
 func (e *Engine) ReviewSessions(review users.Review) {
@@ -132,7 +138,7 @@ func (e *Engine) ReviewSessions(review users.Review) {
 	}
 	for _, s := range e.sessions {
 		switch in := &s.SignIn; {
-		case e.Users.Named(in.User.Name) != in.User, !s.Subscriptions.AllowedBy(in.User.MayListen):
+		case !e.Users.Exists(in.User), !s.Subscriptions.AllowedBy(in.User.MayListen):
 			s.Dismiss()
 		case review != users.ReviewSignIns || in.Proof.Opens(in.User):
 		case in.User != e.Users.Default() || s.Binding() != Free: // NOAUTH would not stop it.

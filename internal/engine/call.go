@@ -35,9 +35,10 @@ type Origin uint8
 
 // The origins.
 const (
-	FromClient  Origin = iota
-	AfterFetch         // again, now that its cold blocks are in
-	AfterWakeUp        // again, while it is blocked on keys
+	FromClient   Origin = iota
+	AfterFetch          // again, now that its cold blocks are in
+	AfterWakeUp         // again, while it is blocked on keys
+	AfterCatchUp        // again, after Call.CatchUp
 	InTransaction
 	InScript
 	InReplay // Redis has run it already

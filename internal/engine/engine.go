@@ -17,6 +17,7 @@ import (
 
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/engine/pubsub"
+	"github.com/millrace/millrace/internal/engine/settings"
 	"github.com/millrace/millrace/internal/engine/trace"
 	"github.com/millrace/millrace/internal/engine/tracking"
 	"github.com/millrace/millrace/internal/engine/users"
@@ -35,6 +36,8 @@ type Host interface {
 	DiskLow() bool
 	// Behind reports whether writers must wait for a checkpoint.
 	Behind() bool
+	// CatchUp is as in replica.Replicator.
+	CatchUp(limit time.Duration, done func(current bool))
 }
 
 // Shared is what belongs to the process, and not to any one of its shards.
@@ -43,6 +46,7 @@ type Shared struct {
 	Log       *slog.Logger
 	Memory    *memory.Budget
 	Users     *users.Registry
+	Settings  *settings.Keeper
 	RunID     string // differs at each start
 	StartedAt time.Time
 	// Clients of the Sentinel port have channels of their own.
@@ -100,11 +104,11 @@ func (e *Engine) Keyspace() *keyspace.Keyspace { return e.keyspace }
 // SetKeyspace replaces the data, after a rebuild or a snapshot.
 func (e *Engine) SetKeyspace(data *keyspace.Keyspace) {
 	e.keyspace = data
-	e.Users.Reload()
 	data.Observe(e.observe)
 	data.ObserveReplay(keyspace.ReplayObserver{
 		Key:      func(db int, key string) { e.touchedBy(keyName{db, key}, nil) },
 		Database: e.touchedEverything,
+		Message:  func(m keyspace.Message) { e.Deliver(m) },
 	})
 	data.SuspendExpiry(!e.MayWrite())
 	e.touchedEverything()
@@ -130,6 +134,15 @@ func (e *Engine) Uptime() time.Duration { return e.host.Now().Sub(e.StartedAt) }
 
 // Sessions returns the open sessions by their IDs. The caller must not change the map.
 func (e *Engine) Sessions() map[int64]*Session { return e.sessions }
+
+// Deliver sends a message to this server's subscribers, and counts the subscriptions that it matched.
+func (e *Engine) Deliver(m keyspace.Message) int {
+	kind := pubsub.Channel
+	if m.Sharded {
+		kind = pubsub.Shard
+	}
+	return e.Broker.Publish(kind, m.Channel, m.Payload)
+}
 
 // receiver finds where a tracking client's invalidations go.
 func (e *Engine) receiver(id int64) tracking.Receiver {

@@ -3,12 +3,15 @@ package engine
 import (
 	"slices"
 	"time"
+
+	"github.com/millrace/millrace/internal/engine/settings"
 )
 
 // Members use the clients' port, and a member at maxclients must still take them:
 // otherwise no follower could fetch a snapshot from a full leader. So it admits a
 // connection beyond the limit on probation, and refuses it at the first command
-// that no member would send.
+// that no member would send. Protected mode works alike, so that removing the password
+// does not part the members.
 const (
 	// maxOnProbation stays within the sockets that the listeners spare.
 	maxOnProbation = 16
@@ -37,22 +40,33 @@ func (s *Session) endProbation() {
 
 // checkProbation makes a client like any other of the session, if there is room by now.
 func (s *Session) checkProbation(command *Command) error {
+	s.unwelcome = s.unwelcome && !s.engine.Users.IsMember(s.SignIn)
 	switch {
-	case command.Name == "auth" || command.Name == "millrace.peer":
+	case s.unwelcome && command.Name != "auth":
+		return s.refuse()
+	case command.Name == "auth" || command.Name == "millrace.peer" || command.Name == settings.Command:
 	case !s.engine.Full():
 		s.endProbation()
 	default:
-		s.engine.Stats.RefusedConnections++
-		s.Quit()
-		return ErrTooManyClients
+		return s.refuse()
 	}
 	return nil
+}
+
+// refuse has the connection closed, and returns the reason to send first.
+func (s *Session) refuse() error {
+	s.engine.Stats.RefusedConnections++
+	s.Quit()
+	if s.unwelcome {
+		return errProtectedMode
+	}
+	return ErrTooManyClients
 }
 
 // reviewProbation settles the sessions whose time is up.
 func (e *Engine) reviewProbation() {
 	for len(e.probation) > 0 && e.time.elapsed-e.probation[0].connectedAt >= probationTime {
-		if e.Full() {
+		if e.Full() || e.probation[0].unwelcome {
 			e.probation[0].turnAway()
 		} else {
 			e.probation[0].endProbation()
@@ -62,8 +76,7 @@ func (e *Engine) reviewProbation() {
 
 func (s *Session) turnAway() {
 	if !s.quitting {
-		s.engine.Stats.RefusedConnections++
-		s.Fail(ErrTooManyClients)
+		s.Fail(s.refuse())
 	}
 	s.Close()
 	s.Quit()

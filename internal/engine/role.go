@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/replica"
 )
@@ -17,7 +19,8 @@ type role struct {
 	replica.Status
 	followsRedis bool
 	leadingSince int64 // Unix ms
-	writable     bool  // see updateWritable
+	inTouchUntil time.Duration
+	writable     bool // see updateWritable
 }
 
 // updateWritable derives whether the server may change its data, for a client or
@@ -38,6 +41,9 @@ func (e *Engine) Status() replica.Status { return e.role.Status }
 
 // IsReplica reports whether the data is a read-only copy, of a Millrace or of a Redis.
 func (e *Engine) IsReplica() bool { return e.role.Role == replica.Replica || e.role.followsRedis }
+
+// FeedsReplicas reports whether this server leads a cluster that has a replica.
+func (e *Engine) FeedsReplicas() bool { return e.role.HasReplicas && e.role.Role == replica.Leader }
 
 // LeadingSince returns the Unix ms of the server's start or election.
 func (c *Call) LeadingSince() int64 { return c.Engine.role.leadingSince }
@@ -100,7 +106,7 @@ func (s *Session) usesData(command *Command) bool {
 // ReadsLocally reports whether a follower answers the command from its own copy.
 // It leaves scripts to the leader, which is where SCRIPT LOAD goes.
 func (s *Session) ReadsLocally(command *Command) bool {
-	return s.ReadOnly && command.Has(ReadOnly) && command.Group != "scripting" && !s.engine.role.Unreadable
+	return s.ReadOnly && command.Has(ReadOnly) && command.Group != "scripting" && !s.engine.role.Unreadable && s.MayReadCopy()
 }
 
 // checkRole refuses what the server's place in its cluster rules out.
@@ -123,6 +129,8 @@ func (s *Session) checkRole(command *Command) error {
 		return ErrReplica
 	case r.Unreadable && s.usesData(command) && !command.Has(PubSub):
 		return ErrLoading
+	case !s.MayReadCopy() && s.usesData(command) && !command.Has(PubSub):
+		return ErrOutOfTouch
 	}
 	return nil
 }

@@ -55,6 +55,8 @@ type Session struct {
 	monitoring, quitting bool
 	onProbation          bool
 	closed               bool
+	unwelcome            bool // protected mode refuses it, unless it turns out to be a member
+	caughtUp             bool // the outcome of its last Call.CatchUp
 
 	call        Call
 	pushes      pushes
@@ -81,10 +83,11 @@ const errProtectedMode = resp.Error("DENIED Millrace has no password, so it acce
 func (e *Engine) Connect(conn Conn) (*Session, error) {
 	var refusal error
 	info := conn.Info()
+	unwelcome := e.Config.ProtectedMode && !e.Users.NeedsPassword() && !info.Local
 	switch {
 	case e.Full() && (!e.role.HasPeers || info.Sentinel):
 		refusal = ErrTooManyClients
-	case e.Config.ProtectedMode && !e.Users.NeedsPassword() && !info.Local:
+	case unwelcome && (e.Users.Key() == "" || info.Sentinel):
 		refusal = errProtectedMode
 	}
 	if refusal != nil {
@@ -92,7 +95,7 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 		return nil, refusal
 	}
 	e.Stats.Connections++
-	s := &Session{ID: e.newClientID(), engine: e, conn: conn, table: e.Table, sentinel: info.Sentinel}
+	s := &Session{ID: e.newClientID(), engine: e, conn: conn, table: e.Table, sentinel: info.Sentinel, unwelcome: unwelcome}
 	s.connectedAt, s.activeAt = e.time.elapsed, e.time.elapsed
 	s.call = Call{Out: &s.Out, Config: e.Config, Engine: e, Session: s}
 	s.Subscriptions, s.Tracking = e.Broker.NewSubscriptions(s), tracking.Client{ID: s.ID}
@@ -101,7 +104,7 @@ func (e *Engine) Connect(conn Conn) (*Session, error) {
 	}
 	s.wait.timer.fire = s.timeOut
 	s.Reset()
-	if e.Full() {
+	if e.Full() || unwelcome {
 		s.beginProbation()
 	}
 	e.sessions[s.ID] = s

@@ -26,10 +26,10 @@ const SHALen = 2 * sha1.Size
 const (
 	// maxEvaluated is how many scripts that only EVAL sent are kept, as in Redis.
 	maxEvaluated = 500
-	// maxCacheSize bounds the cache's source text. Each script counts for
-	// scriptOverhead more, since even the shortest compiles to that much.
-	maxCacheSize   = 16 << 20
-	scriptOverhead = 512
+	// MaxCacheSize bounds the cache's source text. Each script counts for
+	// ScriptOverhead more, since even the shortest compiles to that much.
+	MaxCacheSize   = 16 << 20
+	ScriptOverhead = 512
 )
 
 // A Cache holds compiled scripts. When full it drops the least recently used,
@@ -42,6 +42,17 @@ type Cache struct {
 
 // Len returns the number of scripts.
 func (c *Cache) Len() int { return len(c.bySHA) }
+
+// Has reports whether a script is cached. Unlike Find, it does not count as a use.
+func (c *Cache) Has(sha string) bool { return c.bySHA[sha] != nil }
+
+// Loaded returns the scripts of SCRIPT LOAD.
+func (c *Cache) Loaded() (scripts []*Script) {
+	for each := c.loaded.Front(); each != nil; each = each.Next() {
+		scripts = append(scripts, each.Value.(*Script))
+	}
+	return scripts
+}
 
 // Flush drops every script.
 func (c *Cache) Flush() { *c = Cache{} }
@@ -90,7 +101,7 @@ func (c *Cache) add(source []byte, loaded bool) (*Script, error) {
 }
 
 func (c *Cache) makeRoom(s *Script) {
-	for c.size+s.size() > maxCacheSize || (!s.loaded && c.evaluated.Len() == maxEvaluated) {
+	for c.size+s.size() > MaxCacheSize || (!s.loaded && c.evaluated.Len() == maxEvaluated) {
 		c.remove(cmp.Or(c.evaluated.Back(), c.loaded.Back()).Value.(*Script))
 	}
 }
@@ -109,7 +120,10 @@ func (c *Cache) queue(s *Script) *list.List {
 	return &c.evaluated
 }
 
-func (s *Script) size() int { return len(s.source) + scriptOverhead }
+// Source returns the text that the script was compiled from.
+func (s *Script) Source() string { return s.source }
+
+func (s *Script) size() int { return len(s.source) + ScriptOverhead }
 
 func newScript(source string) (*Script, error) {
 	flags, body, err := cutShebang(source)

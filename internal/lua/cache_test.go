@@ -34,10 +34,10 @@ func TestCacheBoundsLoadedScripts(t *testing.T) {
 	padding := "return --" + strings.Repeat("x", maxSourceSize/2)
 	first := mustAdd(t, c.Load, padding)
 	var last []byte
-	for i := range 2 * maxCacheSize / maxSourceSize {
+	for i := range 2 * MaxCacheSize / maxSourceSize {
 		last = mustAdd(t, c.Load, fmt.Sprint(padding, i))
 	}
-	if c.Find(first) != nil || c.Find(last) == nil || c.size > maxCacheSize {
+	if c.Find(first) != nil || c.Find(last) == nil || c.size > MaxCacheSize {
 		t.Errorf("holds %d scripts in %d bytes", c.Len(), c.size)
 	}
 }

@@ -83,10 +83,7 @@ func Start(opts Options) (s *Server, err error) {
 		return nil, err
 	}
 	warnOfHiddenDatabases(s.shard.Engine().Keyspace(), opts)
-	err = shared.Users.Open(s.shard.Engine())
-	if err == nil {
-		err = s.shard.Start()
-	}
+	err = s.shard.Start()
 	if err == nil {
 		err = s.listen(opts)
 	}

@@ -2,7 +2,10 @@
 // subpackages keep the data durable and the members in agreement.
 package replica
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
 // A Role is what a server does in its group.
 type Role uint8
@@ -30,6 +33,8 @@ type Status struct {
 	Term   uint64
 	// HasPeers is set unless this server is the only member.
 	HasPeers bool
+	// HasReplicas is set if any member is a Replica.
+	HasReplicas bool
 	// HandingOver is set on a leader that is passing leadership on. Commands that
 	// use the data wait meanwhile.
 	HandingOver bool
@@ -78,6 +83,13 @@ type Replicator interface {
 	// the leader takes a turn whenever it grows.
 	CopiesOf(index uint64) int
 
+	// CatchUp calls done once this member leads, or has applied all that had committed at
+	// the time of the call, or limit has passed. done may run a command.
+	CatchUp(limit time.Duration, done func(current bool))
+	// AskLeader has the leader run a command whose reply is one line, with a member's rights.
+	// The error is the leader's resp.Error, or wraps ErrNotSent, or leaves the outcome unknown.
+	AskLeader(command []string, done func(error))
+
 	// Transfer hands leadership to a voter, or with "" to the one furthest ahead.
 	Transfer(member string, done func(error))
 	// Failover has the leader, which may be another member, Transfer to the voter furthest ahead.
@@ -100,6 +112,12 @@ type Replicator interface {
 	// It needs CanAsk. done gets the answers that came within a second.
 	AskAboutClients(question []byte, done func(answers [][]byte))
 }
+
+// ErrNotSent is in the error for a command that never reached the leader.
+var ErrNotSent = errors.New("cannot reach the leader")
+
+// MemberUser is the name under which a member signs in with its cluster's key.
+const MemberUser = "(cluster)"
 
 // A LinkState says how following a Redis goes, in the words of ROLE.
 type LinkState string

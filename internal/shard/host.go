@@ -4,6 +4,7 @@ import (
 	"github.com/millrace/millrace/internal/command/server"
 	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/replica"
+	"github.com/millrace/millrace/internal/state/keyspace"
 	"github.com/millrace/millrace/internal/system/clock"
 	"github.com/millrace/millrace/internal/transfer/backup"
 	"github.com/millrace/millrace/internal/transfer/migrate"
@@ -44,4 +45,17 @@ func (h host) AcceptPeer(from engine.Conn) {
 	if c, ok := from.(*conn); ok {
 		c.toPeer = true
 	}
+}
+
+// A home is a shard as the keeper of the settings sees it: a settings.Home.
+type home struct{ host }
+
+func (h home) Keyspace() *keyspace.Keyspace   { return h.engine.Keyspace() }
+func (h home) Status() replica.Status         { return h.engine.Status() }
+func (h home) ReadGiven() ([]byte, error)     { return h.state.ReadGiven() }
+func (h home) WriteGiven(record []byte) error { return h.state.WriteGiven(record) }
+
+func (h home) Identity() (cluster string, member uint64) {
+	identity := h.state.Identity()
+	return identity.Cluster, identity.ID
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/engine/users"
 	"github.com/millrace/millrace/internal/network/listen"
 	"github.com/millrace/millrace/internal/replica"
 	"github.com/millrace/millrace/internal/replica/durable"
@@ -33,6 +34,7 @@ type member struct {
 	state        *durable.State
 	config       *config.Config
 	log          *slog.Logger
+	users        *users.Registry
 	network      peer.Network
 	certificates *listen.Certificates
 }
@@ -43,7 +45,7 @@ func startMember(in *inbox, state *durable.State, opts Options) (m *member, err 
 	if len(cfg.Replication.Peers) > 0 && migrate.Followed(state.Keyspace()) != "" {
 		return nil, fmt.Errorf("peers: %w", replica.ErrFollowsRedis)
 	}
-	m = &member{inbox: in, Clock: opts.Clock, state: state, config: cfg, log: opts.Log, network: opts.Network, certificates: opts.Certificates}
+	m = &member{inbox: in, Clock: opts.Clock, state: state, config: cfg, log: opts.Log, users: opts.Users, network: opts.Network, certificates: opts.Certificates}
 	m.Manager, err = membership.Start(m, state, cfg, opts.Log)
 	return m, err
 }
@@ -51,12 +53,13 @@ func startMember(in *inbox, state *durable.State, opts Options) (m *member, err 
 // Dialer has the credentials that are set now.
 func (m *member) Dialer() peer.Dialer {
 	r := &m.config.Replication
-	return peer.Dialer{Network: m.network, TLS: m.certificates.Peer(), User: r.MasterUser, Password: r.MasterAuth}
+	return peer.Dialer{Network: m.network, TLS: m.certificates.Peer(), Key: m.users.Key(), User: r.MasterUser, Password: r.MasterAuth}
 }
 
 // RedisDialer uses TLS if tls-replication says so, or if peers would.
 func (m *member) RedisDialer() (dialer peer.Dialer, err error) {
 	dialer = m.Dialer()
+	dialer.Key = ""
 	if m.config.Replication.TLS {
 		dialer.TLS, err = listen.PeerTLS(&m.config.TLS)
 	}

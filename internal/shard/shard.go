@@ -93,8 +93,14 @@ func Open(opts Options) (_ *Shard, err error) {
 	return s, nil
 }
 
-// Start resumes following a Redis, if the shard did or is told to. The users must be open.
-func (s *Shard) Start() error { return s.member.resumeFollowing() }
+// Start puts the settings and users in force, and resumes following a Redis if the shard did or is told to.
+func (s *Shard) Start() error {
+	if err := s.engine.Settings.Open(home{host{s, s.clock, s.member}}); err != nil {
+		return err
+	}
+	s.engine.FollowCatalog()
+	return s.member.resumeFollowing()
+}
 
 // Engine returns the shard's engine.
 func (s *Shard) Engine() *command.Engine { return s.engine }

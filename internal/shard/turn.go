@@ -109,7 +109,8 @@ func (s *Shard) commit() {
 		s.setStatus(ready.Status)
 	}
 	e.AccountData(s.state.UnflushedBytes())
-	s.followUsers()
+	e.SetInTouchUntil(ready.InTouchUntil)
+	e.FollowCatalog()
 	e.CheckConditions()
 	s.commitTimer.check(ready, s.clock)
 	if err != nil {
@@ -122,14 +123,6 @@ func (s *Shard) setStatus(next replica.Status) {
 	s.engine.NumberClientsFor(s.state.Node().ID())
 	s.engine.SetStatus(next)
 	s.clients.reroute()
-}
-
-func (s *Shard) followUsers() {
-	review, err := s.engine.Users.Follow()
-	if err != nil {
-		s.engine.Log.Error("cannot bring the users into line with the group", "error", err)
-	}
-	s.engine.ReviewSessions(review)
 }
 
 // maintain does the work between turns, and returns how long the loop may sleep.

@@ -12,7 +12,7 @@ import (
 
 // The first server to be upgraded leads, so the released ones have to apply its log.
 func TestRollingUpgrade(t *testing.T) {
-	g := servers.StartReleasedGroup(t)
+	g := servers.StartReleasedGroup(t, password)
 	g.Connect(g.Leader()).Ask(t, "XGROUP CREATE s lagging $ MKSTREAM", "XGROUP CREATE s g $", "XGROUP CONFIG s g DEADLETTER dead")
 	added := 0
 	work := func() {
@@ -30,6 +30,7 @@ func TestRollingUpgrade(t *testing.T) {
 		work()
 		member.Stop()
 		member.Upgrade()
+		signIn(t, member.Addr()).await("CONFIG SET notify-keyspace-events Ex", "+OK") // whichever version leads
 		if first := g.Members[0]; g.Leader() != first {
 			must.Succeed(t, wire.Poll(func() (bool, error) {
 				g.Connect(g.Leader()).Ask(t, "FAILOVER TO 127.0.0.1 "+strconv.Itoa(first.Port))
@@ -50,6 +51,9 @@ func TestRollingUpgrade(t *testing.T) {
 	}
 	awaitOnEach(t, g, "millrace_data_format:2", "INFO persistence")
 	work()
+	awaitOnEach(t, g, "xE", "CONFIG GET notify-keyspace-events")
+	g.Connect(g.Followers()[0]).Must(t, "CONFIG", "SET", "requirepass", "rotated")
+	g.Password = "rotated"
 	g.Leader().Kill()
 	conn := g.Connect(g.Leader())
 	conn.Must(t, "XSETID", "t", "1")

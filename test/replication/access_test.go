@@ -100,9 +100,13 @@ func TestTheLeaderChecksAFollowersSignIn(t *testing.T) {
 		established := expect(t, dial(w, follower), "AUTH alice old", "OK", "GET k", "v")
 		late := expect(t, dial(w, follower), "AUTH alice old", "OK")
 
-		// The leader gets the change well before the introduction, and the follower cannot hear of a commit that soon.
+		// The leader gets the change just before the introduction, and the follower cannot hear of a commit that soon.
+		must.Succeed(t, late.Send("GET", "k"))
+		time.Sleep(500 * time.Microsecond)
 		must.Succeed(t, dial(w, leader).Send("ACL", "SETUSER", "alice", "resetpass"))
-		expect(t, late, "GET k", "closed")
+		if reply, err := late.Receive(); err == nil {
+			t.Errorf("the revoked password got %+v", reply)
+		}
 		awaitLog(w, "NOUSER")
 		w.AwaitSameData(group...)
 		expect(t, established, "GET k", "v")

@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/replica"
 	"github.com/millrace/millrace/internal/replica/peer"
 	"github.com/millrace/millrace/internal/testkit/faultfs"
@@ -35,6 +36,9 @@ type trial struct {
 	group []*sim.Machine
 	spare *sim.Machine // joins and leaves
 	load  *workload
+
+	passwords     []string // all that there have been; the last is in force
+	slowlogLength int      // the value of a setting that the faults change
 }
 
 func (r *trial) leader() *sim.Machine { return r.Leader(r.members()...) }
@@ -155,6 +159,8 @@ var faults = map[string]func(*trial){
 		time.Sleep(3 * time.Second)
 	},
 	"shrink to one member": (*trial).shrinkToOne,
+	"rotate the password":  (*trial).rotatePassword,
+	"change a setting":     (*trial).changeSetting,
 	"restart the leader": func(r *trial) {
 		if err := r.leader().Stop(); err != nil {
 			r.t.Error(err)
@@ -197,7 +203,10 @@ func startTrial(t *testing.T, w *sim.World) *trial {
 		"--cache-size", "8kb", "--busy-reply-threshold", "2000",
 	}
 	w.RebuildTime = time.Duration(w.Rand.IntN(3)) * 700 * time.Millisecond
+	flags = append(flags, credentials(firstPassword)...)
+	w.SetPassword(firstPassword)
 	r := &trial{World: w, t: t, group: w.StartGroup(3, flags...), spare: w.Add(flags...)}
+	r.passwords, r.slowlogLength = []string{firstPassword}, config.Default().SlowlogMaxLen
 	r.spare.Start()
 	r.load = startWorkload(t, w, r.group)
 	time.Sleep(r.upTo(time.Second))
@@ -210,6 +219,7 @@ func (r *trial) finish() (violations []string) {
 	time.Sleep(time.Second)
 	r.load.stop()
 	r.checkService(r.group...)
+	r.checkSettings()
 	final := readFinalState(r)
 	r.AwaitSameData(r.group...)
 	if final.added == 0 {

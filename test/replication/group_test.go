@@ -252,49 +252,6 @@ func TestStoppingALeaderHandsOverWithoutAnElectionTimeout(t *testing.T) {
 	})
 }
 
-func TestUsersAreReplicatedAndTheLeadersConfigurationWins(t *testing.T) {
-	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--user", "peer", "on", ">secret", "+@admin", "--masteruser", "peer", "--masterauth", "secret")
-		leader := w.Leader(group...)
-		leader.Must("ACL", "SETUSER", "alice", "on", ">a")
-		odd := others(group, leader)[0]
-		must.Succeed(t, odd.Stop())
-		odd.Flags = append(odd.Flags, "--user", "bob", "on", ">b")
-		odd.Start()
-		awaitLog(w, "differs from its group's")
-		w.AwaitSameData(group...)
-		odd.Must("AUTH", "alice", "a")
-		_, err := odd.Do("AUTH", "bob", "b")
-		wantError(t, err, "WRONGPASS")
-
-		must.Succeed(t, named(leader, replica.Replicator.Transfer, odd.Address))
-		time.Sleep(time.Second)
-		leader.Must("AUTH", "bob", "b")
-		leader.Must("AUTH", "alice", "a")
-	})
-}
-
-func TestOnlyTheLeaderChangesThePassword(t *testing.T) {
-	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
-		leader := w.Leader(group...)
-		follower := others(group, leader)[0]
-		time.Sleep(time.Second)
-		follower.Must("CONFIG", "SET", "requirepass", "new")
-		awaitLog(w, "the password has not changed")
-		want(t, follower, "PONG", "PING")
-
-		must.Succeed(t, named(leader, replica.Replicator.Transfer, follower.Address))
-		time.Sleep(time.Second)
-		follower.Must("CONFIG", "SET", "requirepass", "new")
-		time.Sleep(time.Second)
-		for _, m := range group {
-			_, err := m.Do("PING")
-			wantError(t, err, "NOAUTH")
-		}
-	})
-}
-
 func TestAServerWithoutItsGroupsDataGivesNoBackup(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		waiting := w.AddPeers(3)[0]

@@ -193,7 +193,7 @@ func aclLoad(c *engine.Call) error {
 	if c.Config.ACLFile == "" {
 		return errNoACLFile
 	}
-	if err := c.Engine.Users.LoadFile(); err != nil {
+	if err := c.Engine.Settings.UseACLFile(c.Engine.Users.LoadFile); err != nil {
 		return resp.Errorf("%v. No user was changed.", err)
 	}
 	c.Engine.ReviewSessions(users.ReviewRights)
@@ -205,7 +205,7 @@ func aclSave(c *engine.Call) error {
 	if c.Config.ACLFile == "" {
 		return errNoACLFile
 	}
-	if err := c.Engine.Users.SaveFile(); err != nil {
+	if err := c.Engine.Settings.UseACLFile(c.Engine.Users.SaveFile); err != nil {
 		return resp.Errorf("cannot save the users: %v", err)
 	}
 	c.Out.OK()

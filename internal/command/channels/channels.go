@@ -6,6 +6,7 @@ import (
 	"github.com/millrace/millrace/internal/engine/pubsub"
 	"github.com/millrace/millrace/internal/redis/glob"
 	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/keyspace"
 )
 
 // Family is these commands.
@@ -99,7 +100,15 @@ func confirmSubscription(c *engine.Call, kind pubsub.Kind, name *string) {
 
 func publish(kind pubsub.Kind) func(*engine.Call) error {
 	return func(c *engine.Call) error {
-		c.Out.Int(c.Engine.Broker.Publish(kind, c.Args[1], c.Args[2]))
+		m := keyspace.Message{Channel: c.Args[1], Payload: c.Args[2], Sharded: kind == pubsub.Shard}
+		// A follower's subscribers listen at the leader, so only a replica needs the log.
+		if c.Engine.FeedsReplicas() && c.Keyspace().Format() >= keyspace.Format2 {
+			if err := c.CheckWriteSize(resp.ArgsSize(c.Args)); err != nil {
+				return err
+			}
+			c.Keyspace().Publish(m)
+		}
+		c.Out.Int(c.Engine.Deliver(m))
 		return nil
 	}
 }

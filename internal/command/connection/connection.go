@@ -93,6 +93,9 @@ func auth(c *engine.Call) error {
 	case len(c.Args) == 3:
 		user = c.Args[1]
 	case c.Engine.Users.Default().NoPass:
+		if waiting := c.Refresh(); waiting != nil {
+			return waiting
+		}
 		return resp.Error("ERR AUTH <password> called without any password configured for the default user. " +
 			"Are you sure your configuration is correct?")
 	}
@@ -106,6 +109,9 @@ func auth(c *engine.Call) error {
 func signIn(c *engine.Call, name, password []byte) error {
 	if c.Engine.Users.AdmitByPassword(&c.Session.SignIn, string(name), string(password)) {
 		return nil
+	}
+	if waiting := c.Refresh(); waiting != nil { // The password may be newer than this member's copy.
+		return waiting
 	}
 	c.Session.LogDenial(users.Denial{Reason: acl.DeniedPassword, Object: string(c.Args[0]), User: string(name)}, c.Origin)
 	return resp.Error("WRONGPASS invalid username-password pair or user is disabled.")

@@ -73,6 +73,8 @@ func (f *Commands) groupCommands() []engine.Command {
 				Syntax: "member", Summary: "Removes the member with this address or ID."},
 			{Name: "promote", Arity: 3, Flags: groupFlags, Run: f.changeMember(Host.PromoteMember),
 				Syntax: "member", Summary: "Gives a replica a vote."},
+			{Name: "rekey", Arity: 2, Flags: groupFlags | engine.ChangesUsers, Run: rekey,
+				Summary: "Replaces the key with which the members sign in to each other."},
 			{Name: "detach", Arity: 2, Flags: groupFlags | engine.ThisServer, Run: f.groupDetach,
 				Summary: "Makes a server that has no leader run alone, with the data that it has."},
 			engine.HelpSubcommand,
@@ -113,6 +115,17 @@ func (f *Commands) groupDetach(c *engine.Call) error {
 		return resp.Error("ERR this server's group has a leader: remove members instead, or use REPLICAOF NO ONE on a replica")
 	}
 	return operate(c, f.host.Detach)
+}
+
+func rekey(c *engine.Call) error {
+	if !c.Engine.Settings.Clustered() {
+		return resp.Error("ERR this server belongs to no cluster")
+	}
+	if err := c.Engine.Settings.ReplaceKey(); err != nil {
+		return err
+	}
+	c.Out.OK()
+	return nil
 }
 
 func roleName(m replica.Member) string {

@@ -25,6 +25,9 @@ type Runner struct {
 	cache *lua.Cache
 	lua   *lua.Engine // made for the first script
 	run   scriptRun
+
+	place   place
+	flushes string // the value of flushEntry since which the cache was filled
 }
 
 // NewRunner returns one that keeps its scripts in cache.
@@ -52,7 +55,7 @@ func (r *Runner) scriptingCommands() []engine.Command {
 			Syntax: "sha1" + evalSyntax, Summary: "Runs a cached script that may not write."},
 		{Name: "script", Arity: -2, Summary: "Manages Lua scripts.", Subcommands: []engine.Command{
 			{Name: "load", Arity: 3, Flags: engine.NoScript | engine.Stale, Run: r.scriptLoad,
-				Syntax: "script", Summary: "Caches a script until the next restart, and returns its SHA-1."},
+				Syntax: "script", Summary: "Caches a script, which a cluster also stores, and returns its SHA-1."},
 			{Name: "exists", Arity: -3, Flags: engine.NoScript, Run: r.scriptExists,
 				Syntax: "sha1 [sha1 ...]", Summary: "Tells which of the scripts are cached."},
 			{Name: "flush", Arity: -2, Flags: engine.NoScript, Run: r.scriptFlush,
@@ -86,7 +89,7 @@ func (r *Runner) evalSHA(c *engine.Call) error {
 	if err != nil {
 		return err
 	}
-	s := r.cache.Find(c.Args[1])
+	s := r.find(c.Keyspace(), c.Args[1])
 	if s == nil {
 		return errNoScript
 	}
@@ -111,6 +114,9 @@ func (r *Runner) scriptLoad(c *engine.Call) error {
 	if err != nil {
 		return err
 	}
+	if r.stores(c) {
+		r.store(c.Keyspace(), s)
+	}
 	c.Out.BulkString(s.SHA)
 	return nil
 }
@@ -118,7 +124,7 @@ func (r *Runner) scriptLoad(c *engine.Call) error {
 func (r *Runner) scriptExists(c *engine.Call) error {
 	c.Out.Array(len(c.Args[2:]))
 	for _, sha := range c.Args[2:] {
-		c.Out.Flag(r.cache.Find(sha) != nil)
+		c.Out.Flag(r.find(c.Keyspace(), sha) != nil)
 	}
 	return nil
 }
@@ -128,6 +134,9 @@ func (r *Runner) scriptFlush(c *engine.Call) error {
 		return resp.Error("ERR SCRIPT FLUSH only support SYNC|ASYNC option")
 	}
 	r.cache.Flush()
+	if r.stores(c) {
+		r.flushStored(c.Keyspace())
+	}
 	c.Out.OK()
 	return nil
 }

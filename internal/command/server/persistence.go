@@ -52,6 +52,9 @@ func (f *commands) sendCopy(c *engine.Call, reply func(*engine.Call)) error {
 	if c.Engine.Status().Unreadable {
 		return engine.ErrLoading
 	}
+	if !c.Session.MayReadCopy() {
+		return engine.ErrOutOfTouch
+	}
 	return afterSave(c, f.host.Save, reply)
 }
 

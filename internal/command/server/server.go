@@ -27,6 +27,8 @@ type Host interface {
 	Backup() engine.Source
 	// Export returns the last checkpoint as Redis would send it to a replica.
 	Export() engine.Source
+	// AskLeader is as in replica.Replicator.
+	AskLeader(command []string, done func(error))
 	// Shutdown stops the server, once the turn has committed.
 	Shutdown()
 }
@@ -46,24 +48,13 @@ type commands struct {
 // Family returns these commands.
 func Family(host Host, cluster ClusterReporter) engine.Family {
 	f := &commands{host: host, cluster: cluster}
-	return engine.Family{Group: "server", Commands: slices.Concat(f.serverCommands(), f.persistenceCommands(), f.syncCommands())}
+	return engine.Family{Group: "server", Commands: slices.Concat(f.serverCommands(), f.configCommands(), f.persistenceCommands(), f.syncCommands())}
 }
 
 func (f *commands) serverCommands() []engine.Command {
 	return []engine.Command{
 		{Name: "info", Arity: -1, Flags: engine.Loading | engine.Stale | engine.ThisServer | engine.AlsoOnSentinel, Categories: acl.Dangerous, Run: f.info,
 			Syntax: "[section [section ...]]", Summary: "Reports the server's state and statistics."},
-		{Name: "config", Arity: -2, Flags: engine.ThisServer, Summary: "Reads and changes settings.", Subcommands: []engine.Command{
-			{Name: "get", Arity: -3, Flags: engine.AdminFlags, Run: f.configGet,
-				Syntax: "pattern [pattern ...]", Summary: "Returns the settings whose names match."},
-			{Name: "set", Arity: -4, Flags: engine.AdminFlags, Run: configSet,
-				Syntax: "directive value [directive value ...]", Summary: "Changes all of the settings, or none."},
-			{Name: "resetstat", Arity: 2, Flags: engine.AdminFlags, Run: configResetStat,
-				Summary: "Zeroes the counters that INFO shows."},
-			{Name: "rewrite", Arity: 2, Flags: engine.AdminFlags, Run: configRewrite,
-				Summary: "Writes the settings into the configuration file, and keeps its comments."},
-			engine.HelpSubcommand,
-		}},
 		{Name: "shutdown", Arity: -1, Flags: engine.AdminFlags | engine.NoMulti | engine.AllowBusy | engine.ThisServer, Run: f.shutdown,
 			Syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", Summary: "Stops the server. No option makes it lose data."},
 		{Name: "time", Arity: 1, Flags: engine.Loading | engine.Stale | engine.Fast | engine.AnyServer, Run: serverTime,
@@ -89,58 +80,6 @@ func monitor(c *engine.Call) error {
 	if c.Session.Monitor() { // Redis does not answer a second MONITOR.
 		c.Out.OK()
 	}
-	return nil
-}
-
-func (f *commands) configGet(c *engine.Call) error {
-	if f.settings == nil {
-		f.settings = new(c.Config.View())
-	}
-	settings := f.settings.Get(resp.Strings(c.Args[2:])...)
-	c.Out.Map(len(settings))
-	for _, s := range settings {
-		c.Out.Field(s.Name).BulkString(s.Value)
-	}
-	return nil
-}
-
-func configSet(c *engine.Call) error {
-	if len(c.Args)%2 != 0 {
-		return resp.ErrSyntax
-	}
-	var settings []config.Setting
-	for pair := range slices.Chunk(c.Args[2:], 2) {
-		settings = append(settings, config.Setting{Name: string(pair[0]), Value: string(pair[1])})
-	}
-	e, password := c.Engine, c.Config.RequirePass
-	if err := e.Config.SetOn(e.Status().HasPeers, settings...); err != nil {
-		return err
-	}
-	// In a group, the password in force may be another server's, so the same value is a change too.
-	named := slices.ContainsFunc(settings, func(s config.Setting) bool { return strings.EqualFold(s.Name, "requirepass") })
-	if e.Config.RequirePass != password || named && e.Status().HasPeers {
-		e.Users.ChangeRequirePass()
-	}
-	e.Users.Denials.Trim(e.Config.ACLLogMaxLen)
-	e.Slowlog.Trim(e.Config.SlowlogMaxLen)
-	c.Out.OK()
-	return nil
-}
-
-func configRewrite(c *engine.Call) error {
-	if c.Config.File == "" {
-		return resp.Error("ERR The server is running without a config file")
-	}
-	if err := c.Config.Rewrite(); err != nil {
-		return resp.Errorf("Rewriting config file: %v", err)
-	}
-	c.Out.OK()
-	return nil
-}
-
-func configResetStat(c *engine.Call) error {
-	c.Engine.ResetStats()
-	c.Out.OK()
 	return nil
 }
 

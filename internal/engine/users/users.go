@@ -1,5 +1,5 @@
 // Package users keeps a server's users: where they come from, how they are stored in a
-// shard's catalog, and how a member follows those of its cluster.
+// shard's catalog, and who a client is.
 package users
 
 import (
@@ -50,23 +50,34 @@ type Registry struct {
 
 	byName   map[string]*acl.User
 	fallback *acl.User // the default user
-	cluster  clusterUsers
+	members  memberAccess
 }
+
+// A Review says what a change to the users means for the open sessions.
+type Review uint8
+
+// The reviews, each of which includes those before it.
+const (
+	ReviewNothing Review = iota
+	ReviewRights         // users may be gone, or have lost channels
+	ReviewSignIns        // sign-ins that are unconfirmed must be tried again
+)
 
 // NewRegistry returns one that has only the default user, until Open.
 func NewRegistry(commands acl.Commands, cfg *config.Config, log *slog.Logger) *Registry {
-	fallback := acl.Parser{Commands: commands}.Default()
-	return &Registry{commands: commands, config: cfg, log: log, byName: map[string]*acl.User{fallback.Name: fallback}, fallback: fallback}
+	parser := acl.Parser{Commands: commands}
+	fallback, member := parser.Default(), parser.Default()
+	member.Name = replica.MemberUser
+	return &Registry{
+		commands: commands, config: cfg, log: log,
+		byName: map[string]*acl.User{fallback.Name: fallback}, fallback: fallback, members: memberAccess{user: member},
+	}
 }
 
-// Open loads the stored users. It then sets those that the configuration names, and
-// removes those that it named before.
+// Open loads the stored users.
 func (r *Registry) Open(home Home) error {
 	r.home = home
-	if err := r.load(); err != nil {
-		return err
-	}
-	return r.configure()
+	return r.Load()
 }
 
 // Named returns a user, or nil.
@@ -88,8 +99,8 @@ func (r *Registry) Parser() acl.Parser {
 
 func (r *Registry) leads() bool { return r.home.Status().Role == replica.Leader }
 
-// load makes the users those of the catalog. It makes no effect.
-func (r *Registry) load() error {
+// Load makes the users those of the catalog. It makes no effect.
+func (r *Registry) Load() error {
 	parser := r.Parser()
 	stored := map[string]*acl.User{acl.DefaultUser: parser.Default()}
 	for entry, rules := range r.home.Keyspace().Catalog(userEntry) {
@@ -104,15 +115,16 @@ func (r *Registry) load() error {
 	for _, user := range stored {
 		r.adopt(user)
 	}
+	r.members.lent = ""
 	return nil
 }
 
-func (r *Registry) configure() error {
-	named, err := r.configured()
+// Configure sets the users that the configuration names, and removes those that it named before.
+func (r *Registry) Configure() error {
+	named, err := r.Configured()
 	if err != nil {
 		return err
 	}
-	r.noteConfiguration(named)
 	var outdated []string
 	for entry := range r.home.Keyspace().Catalog(configuredEntry) {
 		outdated = append(outdated, strings.TrimPrefix(entry, configuredEntry))
@@ -121,7 +133,20 @@ func (r *Registry) configure() error {
 	return nil
 }
 
-func (r *Registry) configured() (named []*acl.User, _ error) {
+// Reconfigure follows an edit of the configuration: it sets the changed users, and removes those that are nil.
+func (r *Registry) Reconfigure(changed map[string]*acl.User) {
+	for _, name := range slices.Sorted(maps.Keys(changed)) {
+		if user := changed[name]; user == nil {
+			r.Delete(name)
+		} else {
+			r.Set(user)
+			r.markConfigured(name)
+		}
+	}
+}
+
+// Configured returns the users that the user directives or the aclfile define.
+func (r *Registry) Configured() (named []*acl.User, _ error) {
 	parser := r.Parser()
 	if r.config.ACLFile != "" {
 		text, err := plainfile.ReadText(r.config.ACLFile, maxFileMiB)
@@ -142,7 +167,7 @@ func (r *Registry) configured() (named []*acl.User, _ error) {
 
 // LoadFile replaces all users with those of the file, or changes none.
 func (r *Registry) LoadFile() error {
-	named, err := r.configured()
+	named, err := r.Configured()
 	if err == nil {
 		r.replace(r.Names(), named)
 	}
@@ -185,20 +210,25 @@ func (r *Registry) replace(outdated []string, named []*acl.User) {
 			r.log.Warn("requirepass is ignored, since a user directive or aclfile defines the default user")
 		}
 	case password != "":
-		r.applyRequirePass(r.Parser().Default())
+		r.ApplyRequirePass(r.Parser().Default())
 	default:
 		r.withdrawRequirePass()
 	}
 }
 
-// applyRequirePass makes the default user base, with the directive's password.
-func (r *Registry) applyRequirePass(base *acl.User) {
+// ApplyRequirePass makes the default user base, with the directive's password.
+func (r *Registry) ApplyRequirePass(base *acl.User) {
 	var hashes []string
 	if r.config.RequirePass != "" {
 		hashes = append(hashes, acl.HashPassword(r.config.RequirePass))
 	}
 	r.Set(base.WithPasswords(hashes...))
 	r.setCatalog(requirePassEntry, []byte(strings.Join(hashes, "")))
+}
+
+// RequirePassInForce reports whether the directive's value is the one that was last applied.
+func (r *Registry) RequirePassInForce() bool {
+	return string(r.home.Keyspace().CatalogEntry(requirePassEntry)) == acl.HashPassword(r.config.RequirePass)
 }
 
 // withdrawRequirePass removes the password that the directive once gave, and
@@ -211,12 +241,9 @@ func (r *Registry) withdrawRequirePass() {
 	r.setCatalog(requirePassEntry, nil)
 }
 
-// setCatalog makes no effect unless it changes something. A follower makes none,
-// and goes back to its cluster's users.
+// setCatalog makes no effect unless it changes something. A follower makes none.
 func (r *Registry) setCatalog(entry string, value []byte) {
-	if data := r.home.Keyspace(); !r.leads() {
-		r.Reload()
-	} else if !bytes.Equal(data.CatalogEntry(entry), value) {
+	if data := r.home.Keyspace(); r.leads() && !bytes.Equal(data.CatalogEntry(entry), value) {
 		data.SetCatalog(entry, value)
 	}
 }

@@ -145,8 +145,9 @@ func (r *Relay) dialLeader() {
 	ctx, cancel := context.WithCancel(context.Background())
 	u.stopDial = cancel
 	dialer, address, command := f.loop.Dialer(), u.leader, introduction(r.client.Session())
+	editing := f.engine.Settings.Editing()
 	f.loop.Go(func() {
-		socket, err := introduce(ctx, dialer, address, command)
+		socket, err := introduce(ctx, dialer, address, command, editing)
 		f.loop.Post(func() {
 			defer cancel()
 			switch {
@@ -161,14 +162,15 @@ func (r *Relay) dialLeader() {
 	})
 }
 
-// introduce tries until ctx ends, and then returns the last failure.
-func introduce(ctx context.Context, dialer peer.Dialer, address string, command []string) (net.Conn, error) {
+// introduce tries until ctx ends, and then returns the last failure. While this member is
+// passing on edited users, the leader may yet come to know the client's.
+func introduce(ctx context.Context, dialer peer.Dialer, address string, command []string, editing bool) (net.Conn, error) {
 	for {
 		socket, err := introduceOnce(ctx, dialer, address, command)
 		if err == nil {
 			return socket, nil
 		}
-		if errors.Is(err, errUserGone) || errors.Is(err, engine.ErrTooManyClients) {
+		if errors.Is(err, errUserGone) && !editing || errors.Is(err, engine.ErrTooManyClients) {
 			return nil, err
 		}
 		select {

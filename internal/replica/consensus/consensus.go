@@ -91,6 +91,7 @@ type Node struct {
 	foreignUpTo uint64 // changes up to this index belong to a cluster that it has left
 	handover    handover
 	barriers    barriers
+	reports     []CommitReport
 
 	lazySync bool
 	writing  atomic.Bool
@@ -244,6 +245,7 @@ func (n *Node) handle(ready raft.Ready) error {
 		}
 	}
 	n.barriers.release(ready.ReadStates, n.committed.Index, n.Serving() && !n.stale)
+	n.noteCommitReports(ready.ReadStates)
 	n.storage.release(n.committed.Index)
 	n.raft.Advance(ready)
 	if ready.SoftState != nil {
@@ -396,6 +398,9 @@ func (n *Node) Compact(index uint64) { n.log.Drop(min(index, n.committed.Index))
 // SetLazySync chooses whether a lone node's entries commit as soon as the
 // operating system has them. The caller then bounds the loss by syncing the Log.
 func (n *Node) SetLazySync(lazy bool) { n.lazySync = lazy }
+
+// SyncCommitted puts the commit index on disk now, so that a restart applies all that has committed.
+func (n *Node) SyncCommitted() error { return n.log.Append(n.storage.state, nil, wal.Synced) }
 
 // Log returns the log, for its owner to sync and measure. Only the Node may change its entries.
 func (n *Node) Log() *wal.Log { return n.log }

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace/millrace/internal/state/codec"
-	"github.com/millrace/millrace/internal/storage/wal"
 )
 
 // Connect sets what carries messages to peers. It may lose, repeat and reorder
@@ -92,7 +91,7 @@ func (n *Node) Suspect(id uint64) {
 func (n *Node) Step(m *raftpb.Message) (needsSnapshot bool) {
 	var err error
 	defer n.catchReadFailure(&err)
-	if n.failure != nil || n.Alone() || m.GetTo() != n.id || m.GetTerm() == 0 || !isBetweenPeers(m.GetType()) {
+	if n.failure != nil || n.Alone() || m.GetTo() != n.id || !n.takes(m) {
 		return false
 	}
 	if m.GetFrom() == n.leader {
@@ -166,7 +165,7 @@ func (n *Node) applyChange(e *raftpb.Entry) error {
 	n.raft.ApplyConfChange(&change)
 	n.storage.members, n.lastChange = next, e.GetIndex()
 	// After a restart, the old voters may no longer be there to commit it again.
-	return n.log.Append(n.storage.state, nil, wal.Synced)
+	return n.SyncCommitted()
 }
 
 // Matches tells visit how far each member has synced the log, if this node leads.

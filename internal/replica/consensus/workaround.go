@@ -84,12 +84,21 @@ func (n *Node) commitsPastLog(m *raftpb.Message) bool {
 	return m.GetType() == raftpb.MsgHeartbeat && m.GetTerm() >= n.Term() && m.GetCommit() > n.log.Last().Index
 }
 
+// takes reports whether raft may see a peer's message. Only a ReadIndex comes without a
+// term, and a follower would pass that on in its sender's name.
+func (n *Node) takes(m *raftpb.Message) bool {
+	if m.GetType() == raftpb.MsgReadIndex {
+		return n.leader == n.id && m.GetFrom() != n.id && len(m.GetEntries()) == 1
+	}
+	return m.GetTerm() != 0 && isBetweenPeers(m.GetType())
+}
+
 // isBetweenPeers leaves out what raft would take and no member sends. A proposal,
 // for one, would enter a leader's log without its state machine.
 func isBetweenPeers(kind raftpb.MessageType) bool {
 	switch kind {
 	case raftpb.MsgApp, raftpb.MsgAppResp, raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp, raftpb.MsgSnap,
-		raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgTimeoutNow:
+		raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgTimeoutNow, raftpb.MsgReadIndexResp:
 		return true
 	default:
 		return false

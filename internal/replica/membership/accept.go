@@ -115,6 +115,8 @@ func (m *Manager) checkMember(hello peer.Hello) error {
 		return err
 	case hello.To != id || hello.ID == id:
 		return errors.New("it is not the member that was expected at this address")
+	case hello.Purpose == peer.ToFetch && m.state.Node().Leader() != id: // The caller's password may have been revoked.
+		return errNotLeader
 	}
 	return nil
 }

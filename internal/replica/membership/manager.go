@@ -71,6 +71,7 @@ type Manager struct {
 	}
 
 	status   replica.Status
+	touch    touch
 	tickAt   time.Duration
 	failure  error
 	upgraded map[uint64]bool          // the servers that are known to apply the newest format
@@ -87,6 +88,7 @@ type links struct {
 
 	committedAtTick uint64
 	seekRoomAt      time.Duration
+	securedChanges  int64          // to the catalog, as of the last secureCatalog
 	sentinelPorts   map[uint64]int // of the peers that have been linked
 	inquiries
 	reach
@@ -144,7 +146,10 @@ func (m *Manager) enter() {
 	l.mesh = peer.NewMesh(node.ID(), m.loop.Wake, hear, node.Writing)
 	l.ctx, l.cancel = context.WithCancel(m.ctx)
 	l.pins, l.open = map[uint64]uint64{}, map[uint64]*inquiry{}
-	node.Connect(l.mesh.Send)
+	node.Connect(func(messages []*raftpb.Message) {
+		m.encloseKey(messages)
+		l.mesh.Send(messages)
+	})
 	m.links, m.tickAt = l, 0
 }
 
@@ -188,6 +193,8 @@ type Ready struct {
 	// Ticket is what the output so far must wait for. That may leave once Released has reached it.
 	Ticket, Released uint64
 	Status           replica.Status
+	// InTouchUntil is the Elapsed up to which a member that does not lead may trust its copy of the users.
+	InTouchUntil time.Duration
 	// Keyspace is nil unless it replaces the one before.
 	Keyspace *keyspace.Keyspace
 }
@@ -202,7 +209,7 @@ func (m *Manager) Step() (Ready, error) {
 		err = m.stepWithPeers()
 	}
 	node := m.state.Node()
-	return Ready{Ticket: node.Ticket(), Released: node.Released(), Status: m.status, Keyspace: m.state.TakeKeyspace()}, err
+	return Ready{Ticket: node.Ticket(), Released: node.Released(), Status: m.status, InTouchUntil: m.touch.until(), Keyspace: m.state.TakeKeyspace()}, err
 }
 
 func (m *Manager) stepWithPeers() error {
@@ -214,6 +221,7 @@ func (m *Manager) stepWithPeers() error {
 	}
 	if m.links != nil {
 		m.receive(ticked)
+		m.askIfDue(now, ticked)
 	}
 	if err := m.state.Commit(); err != nil {
 		return err
@@ -221,6 +229,7 @@ func (m *Manager) stepWithPeers() error {
 	m.takeResults()
 	if m.links != nil {
 		m.settleSnapshot()
+		m.secureCatalog()
 	}
 	if ticked && m.links != nil {
 		m.dialPeers(now)
@@ -235,6 +244,7 @@ func (m *Manager) stepWithPeers() error {
 	m.advanceOperations(now)
 	m.upgradeFormat()
 	m.updateStatus()
+	m.noteTouch(now)
 	return m.failure
 }
 
@@ -246,7 +256,7 @@ func (m *Manager) receive(tick bool) {
 		if message.GetType() == raftpb.MsgTransferLeader {
 			m.considerGivingWay(message)
 		} else if node.Step(message) {
-			m.fetchSnapshot(message.GetFrom())
+			m.fetchSnapshot(message.GetFrom(), string(message.GetContext()))
 		}
 	}
 	for _, id := range lost {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"go.etcd.io/raft/v3/raftpb"
+
 	"github.com/millrace/millrace/internal/replica/consensus"
 	"github.com/millrace/millrace/internal/replica/durable"
 	"github.com/millrace/millrace/internal/replica/peer"
@@ -98,15 +100,25 @@ func (m *Manager) sendStaged(conn *peer.Conn, transit durable.Transit, name stri
 	})
 }
 
+// encloseKey adds the cluster's key to each call to fetch a snapshot. Its receiver may have
+// no other way in, if the password has changed since it joined.
+func (m *Manager) encloseKey(messages []*raftpb.Message) {
+	for _, message := range messages {
+		if message.GetType() == raftpb.MsgSnap {
+			message.Context = []byte(m.loop.Dialer().Key)
+		}
+	}
+}
+
 // fetchSnapshot asks a peer for its checkpoint, unless one is on its way.
-func (m *Manager) fetchSnapshot(from uint64) {
+func (m *Manager) fetchSnapshot(from uint64, key string) {
 	l := m.links
 	if l.fetching || m.loop.Elapsed() < l.fetchAt {
 		return
 	}
 	l.fetching = true
 	hello, dialer, address := m.hello(peer.ToFetch), m.loop.Dialer(), m.addressOf(from)
-	hello.To = from
+	hello.To, dialer.Key = from, key
 	transit, a := m.state.Transit(), &fetchedSnapshot{name: transitName()}
 	m.log.Info("fetching a snapshot", "from", address)
 	var err error

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/millrace/millrace/internal/replica"
 	"github.com/millrace/millrace/internal/replica/consensus"
@@ -39,6 +40,7 @@ func (m *Manager) Status() replica.Status { return m.status }
 func (m *Manager) currentStatus() replica.Status {
 	node := m.state.Node()
 	s := replica.Status{Role: replica.Follower, Term: node.Term(), HasPeers: !node.Alone(), Unreadable: !m.state.Readable() || m.search != nil}
+	s.HasReplicas = slices.ContainsFunc(m.members().Members, func(member consensus.Member) bool { return member.Replica })
 	if node.Serving() && m.search == nil { // A server with data leads its own log while it searches.
 		s.Role, s.Leader, s.HandingOver = replica.Leader, m.address(), node.HandingOver()
 		return s

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/replica"
 )
 
 const (
@@ -29,8 +30,11 @@ type Network interface {
 // A Dialer connects to the client port of another server, with this server's
 // credentials. Any goroutine may use it.
 type Dialer struct {
-	Network        Network
-	TLS            *tls.Config // nil for plain TCP
+	Network Network
+	TLS     *tls.Config // nil for plain TCP
+	// Key is the cluster's, which no change to the users affects. The password is for when
+	// either side does not know it: while a server joins, and beside version 0.1.
+	Key            string
 	User, Password string
 }
 
@@ -47,14 +51,27 @@ func (d Dialer) Dial(ctx context.Context, address string) (net.Conn, error) {
 		settings.ServerName, _, _ = net.SplitHostPort(address) // the dial has checked it
 		conn = tls.Client(conn, settings)
 	}
-	if d.Password != "" {
-		err = Request(ctx, conn, "AUTH", cmp.Or(d.User, "default"), d.Password)
-	}
-	if err != nil {
+	if err := d.signIn(ctx, conn); err != nil {
 		_ = conn.Close() // nothing is buffered
-		return nil, fmt.Errorf("sign in to %s with masterauth: %w", address, err)
+		return nil, fmt.Errorf("sign in to %s: %w", address, err)
 	}
 	return conn, nil
+}
+
+func (d Dialer) signIn(ctx context.Context, conn net.Conn) error {
+	if d.Key != "" {
+		err := Request(ctx, conn, "AUTH", replica.MemberUser, d.Key)
+		if refusal, ok := errors.AsType[resp.Error](err); !ok || !strings.HasPrefix(string(refusal), "WRONGPASS") {
+			return err
+		}
+	}
+	if d.Password == "" {
+		return nil
+	}
+	if err := Request(ctx, conn, "AUTH", cmp.Or(d.User, "default"), d.Password); err != nil {
+		return fmt.Errorf("masterauth: %w", err)
+	}
+	return nil
 }
 
 // Request sends a command whose reply is one line, and reads no further than

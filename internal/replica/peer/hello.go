@@ -69,6 +69,9 @@ func (e *RefusedError) Error() string { return e.Address + " refuses: " + e.Reas
 
 // Open dials address and sends hello. Unless it fails, the caller drops the Conn.
 func (d Dialer) Open(ctx context.Context, address string, hello Hello) (*Conn, Answer, error) {
+	if hello.Purpose == ToInvite { // The key is for members only.
+		d.Key = ""
+	}
 	socket, err := d.Dial(ctx, address)
 	if err != nil {
 		return nil, Answer{}, err

@@ -2,7 +2,6 @@ package keyspace
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -28,8 +27,15 @@ func (k *Keyspace) CatalogEntry(name string) []byte { return k.catalog[name] }
 // Catalog yields, in order, the entries whose names begin with prefix.
 func (k *Keyspace) Catalog(prefix string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
-		for _, name := range slices.Sorted(maps.Keys(k.catalog)) {
-			if strings.HasPrefix(name, prefix) && !yield(name, k.catalog[name]) {
+		var names []string
+		for name := range k.catalog {
+			if strings.HasPrefix(name, prefix) {
+				names = append(names, name)
+			}
+		}
+		slices.Sort(names)
+		for _, name := range names {
+			if !yield(name, k.catalog[name]) {
 				return
 			}
 		}

@@ -20,6 +20,7 @@ const (
 	opMove     = 8  // db key
 	opCopy     = 9  // db key
 	opFormat   = 10 // format; since format 2
+	opPublish  = 11 // sharded channel payload; since format 2
 
 	// From firstKindOp up, an op means what the selected object's kind says.
 	firstKindOp = 32
@@ -148,6 +149,10 @@ func (k *Keyspace) replay(o *Object, op byte, r *codec.Reader) *Object {
 		k.replayed.Database()
 	case opCatalog:
 		k.SetCatalog(r.Text(), r.Bytes())
+	case opPublish:
+		if m := (Message{Sharded: r.Bool(), Channel: r.Bytes(), Payload: r.Bytes()}); r.Err() == nil {
+			k.replayed.Message(m)
+		}
 	case opFormat:
 		k.raiseFormat(k.decodeFormat(r))
 	default:

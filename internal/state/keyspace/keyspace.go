@@ -32,7 +32,8 @@ type Observer func(db int, key string, class config.Events, event string)
 // every change.
 type ReplayObserver struct {
 	Key      func(db int, key string)
-	Database func() // one was flushed, or two were swapped
+	Database func()        // one was flushed, or two were swapped
+	Message  func(Message) // its bytes are valid only during the call
 }
 
 // Stats are running totals.
@@ -82,7 +83,7 @@ func New(archive checkpoint.Archive, opts Options) *Keyspace {
 		skips:      map[*Object][]skip{},
 		cache:      stream.NewCache(archive, opts.CacheBytes, opts.BlockBytes),
 		observe:    func(int, string, config.Events, string) {},
-		replayed:   ReplayObserver{func(int, string) {}, func() {}},
+		replayed:   ReplayObserver{func(int, string) {}, func() {}, func(Message) {}},
 	}
 }
 

@@ -16,9 +16,9 @@ import (
 type Group struct {
 	Members   []*Process
 	Sentinels []string // the address of each member's Sentinel port
+	Password  string   // with which Connect signs in
 
-	t        testing.TB
-	password string
+	t testing.TB
 }
 
 // StartGroup returns once the group has a leader. password may be empty.
@@ -30,7 +30,7 @@ func StartGroup(t testing.TB, password string, flags ...string) *Group {
 func startGroup(t testing.TB, newProcess func(testing.TB, []string) *Process, password string, flags []string) *Group {
 	t.Helper()
 	const size = 3
-	g, ports := &Group{t: t, password: password}, ReservePorts(t, 2*size)
+	g, ports := &Group{t: t, Password: password}, ReservePorts(t, 2*size)
 	var peers []string
 	for i := range size {
 		peers, g.Sentinels = append(peers, loopback(ports[i])), append(g.Sentinels, loopback(ports[size+i]))
@@ -60,8 +60,8 @@ func startGroup(t testing.TB, newProcess func(testing.TB, []string) *Process, pa
 func (g *Group) Connect(p *Process) *wire.Conn {
 	g.t.Helper()
 	conn := wire.Connect(g.t, p.Addr())
-	if g.password != "" {
-		conn.Must(g.t, "AUTH", g.password)
+	if g.Password != "" {
+		conn.Must(g.t, "AUTH", g.Password)
 	}
 	return conn
 }

@@ -43,9 +43,17 @@ func serveUntilStopped() error {
 	return server.Close()
 }
 
-func start(flags []string, log io.Writer) (*node.Server, error) {
+func parse(args []string) (*config.Config, error) {
+	if namesFile(args) {
+		return config.Load(args, config.Texts{})
+	}
 	settings := config.Default()
-	if err := settings.ApplyFlags(flags); err != nil {
+	return settings, settings.ApplyFlags(args)
+}
+
+func start(flags []string, log io.Writer) (*node.Server, error) {
+	settings, err := parse(flags)
+	if err != nil {
 		return nil, err
 	}
 	handler := slog.NewTextHandler(log, &slog.HandlerOptions{Level: settings.Leveler()})

@@ -96,8 +96,14 @@ func (p *Process) Start() {
 	}
 }
 
+// namesFile reports whether a command line begins with a configuration file.
+func namesFile(args []string) bool { return len(args) > 0 && !strings.HasPrefix(args[0], "--") }
+
 func (p *Process) start() error {
 	flags := slices.Concat([]string{"--port", strconv.Itoa(p.Port), "--dir", p.Dir}, p.flags)
+	if namesFile(p.flags) {
+		flags = slices.Concat(p.flags[:1], flags[:4], p.flags[1:])
+	}
 	cmd, exited := exec.Command(p.path, flags...), make(chan struct{})
 	p.log = &watchedLog{awaited: []byte(p.readyText), seen: make(chan struct{})}
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), p.env...), p.log, p.log

@@ -14,9 +14,9 @@ func releasedProcess(t testing.TB, flags []string) *Process {
 }
 
 // StartReleasedGroup is StartGroup with the last release of Millrace.
-func StartReleasedGroup(t testing.TB, flags ...string) *Group {
+func StartReleasedGroup(t testing.TB, password string, flags ...string) *Group {
 	t.Helper()
-	return startGroup(t, releasedProcess, "", flags)
+	return startGroup(t, releasedProcess, password, flags)
 }
 
 // Upgrade starts this version of Millrace in place of a server that has ended.

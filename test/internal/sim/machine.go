@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -157,6 +158,9 @@ func (m *Machine) CrashNow(loss faultfs.Loss) {
 func (m *Machine) Wipe() {
 	m.Crash(faultfs.Killed)
 	m.Disk = faultfs.New()
+	if password := m.world.password.Load(); password != nil {
+		m.Flags = slices.Concat(m.Flags, []string{"--requirepass", *password, "--masterauth", *password})
+	}
 }
 
 // Pause stops the server as SIGSTOP does, until the World's Heal.

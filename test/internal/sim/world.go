@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,11 +45,12 @@ type World struct {
 	// TimeOfDay is what the servers that start from now on take for it.
 	TimeOfDay func() time.Time
 
-	t       *testing.T
-	clients *socketOwner
-	ghosts  sync.WaitGroup
-	log     *slog.Logger
-	journal journal
+	t        *testing.T
+	clients  *socketOwner
+	password atomic.Pointer[string]
+	ghosts   sync.WaitGroup
+	log      *slog.Logger
+	journal  journal
 }
 
 type journal struct {
@@ -225,17 +227,26 @@ func (w *World) AwaitSameData(machines ...*Machine) {
 // A Client is a connection to a server.
 type Client struct {
 	net.Conn
-	Timeout time.Duration // for each reply
-	in      *bufio.Reader
+	Timeout   time.Duration // for each reply
+	in        *bufio.Reader
+	signingIn bool // the reply to Dial's AUTH is still to be read
 }
 
-// Dial connects to an address.
+// SetPassword has new clients sign in with a password, and gives it to the machines that are wiped.
+func (w *World) SetPassword(password string) { w.password.Store(&password) }
+
+// Dial connects to an address. If the world's password is refused, the client's commands are.
 func (w *World) Dial(address string) (*Client, error) {
 	conn, err := w.clients.DialContext(context.Background(), "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Conn: conn, Timeout: patience, in: bufio.NewReader(conn)}, nil
+	c := &Client{Conn: conn, Timeout: patience, in: bufio.NewReader(conn)}
+	if password := w.password.Load(); password != nil {
+		c.signingIn = true
+		_ = c.Send("AUTH", *password) // A failure shows again at the first command.
+	}
+	return c, nil
 }
 
 // Send sends a command.
@@ -247,6 +258,12 @@ func (c *Client) Send(args ...string) error {
 // Receive reads a reply. An error is the connection's, never the server's.
 func (c *Client) Receive() (resp.Reply, error) {
 	_ = c.SetDeadline(time.Now().Add(c.Timeout)) // it never fails
+	if c.signingIn {
+		c.signingIn = false
+		if reply, err := resp.ReadReply(c.in); err != nil {
+			return reply, err
+		}
+	}
 	return resp.ReadReply(c.in)
 }
 
