@@ -45,7 +45,8 @@ type region struct {
 }
 
 func startReclaimer(s *Store) *reclaimer {
-	ctx, cancel := context.WithCancel(context.Background())
+	// In a failed store, a sweep could wait behind a compaction that Pebble retries without end.
+	ctx, cancel := context.WithCancel(s.health.broken)
 	r := &reclaimer{store: s, stopped: make(chan struct{}), cancel: cancel}
 	r.records.keys, r.records.sweptAt = prefixSpan(metadataPrefix, recordPrefix), time.Now()
 	r.blocks.keys, r.blocks.sweptAt = prefixSpan(piecePrefix, piecePrefix), time.Now()
