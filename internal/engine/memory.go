@@ -38,6 +38,7 @@ type accounts struct {
 
 	room      int // the budget's, since the last charge
 	replyRoom int
+	lastReply int64 // the size of the latest that was not small
 	spared    int
 	overdrawn bool
 
@@ -69,7 +70,10 @@ func (e *Engine) measureRoom() {
 	a := &e.accounts
 	a.room = int(min(e.Memory.Room(), math.MaxInt/2))
 	a.replyRoom = max(a.room/replyCopies, SmallBytes)
-	a.overdrawn = int64(a.room+a.spared) < -e.Memory.Size().Capacity()/16
+	// While replies pile up, room is kept for their garbage and for building the next.
+	unread := max(e.Memory.Used(memory.Replies)-int64(a.spared), 0)
+	kept := min(unread, unread/4+2*a.lastReply)
+	a.overdrawn = int64(a.room+a.spared)-kept < -e.Memory.Size().Capacity()/16
 }
 
 // AccountData charges the budget for the data, and for unsaved bytes of log that the store has yet to take.
@@ -139,6 +143,9 @@ func (s *Session) account() {
 }
 
 func (s *Session) chargeFor(input, replies int64) {
+	if grown := replies - s.held.replies; grown > SmallBytes {
+		s.engine.accounts.lastReply = grown
+	}
 	s.engine.charge(memory.Input, &s.held.input, input)
 	s.engine.charge(memory.Replies, &s.held.replies, replies)
 	s.engine.measureRoom()

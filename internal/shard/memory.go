@@ -70,15 +70,10 @@ func (c *conn) settleMemory(outputStalled bool) (read bool) {
 
 // relieveMemory runs between turns. The sweep sees to it that there is one each second.
 func (cs *clients) relieveMemory() {
-	spared := 0
-	if cs.engine.Room() < 0 {
-		for c := range cs.all {
-			c.client.Trim(leanBufferBytes)
-			c.client.Account()
-			spared = max(spared, c.held())
-		}
+	cs.engine.Spare(0)
+	if cs.engine.Overdrawn() {
+		cs.trimAndSpare()
 	}
-	cs.engine.Spare(spared)
 	if now := cs.engine.Elapsed(); !cs.engine.Overdrawn() {
 		cs.solvency = now
 	} else if now-cs.solvency >= overdraftPatience {
@@ -90,13 +85,27 @@ func (cs *clients) relieveMemory() {
 	})
 }
 
+// trimAndSpare frees every spare buffer. If one client alone is then the cause of
+// the overdraft, as when it pops a large value, nobody waits for it.
+func (cs *clients) trimAndSpare() {
+	all, largest := 0, 0
+	for c := range cs.all {
+		c.client.Squeeze(leanBufferBytes)
+		c.client.Account()
+		all, largest = all+c.held(), max(largest, c.held())
+	}
+	if int64(all-largest) <= cs.engine.Memory.Size().Capacity()/8 {
+		cs.engine.Spare(largest)
+	}
+}
+
 func (c *conn) held() int { return c.client.Session().Held() }
 
 // closeHoarders closes the clients that hold the most, until the others fit.
 func (cs *clients) closeHoarders() {
 	cs.engine.NoteShortage("closing clients that do not read their replies; raise memory-budget or the container's limit")
 	for _, c := range slices.SortedFunc(maps.Keys(cs.all), func(a, b *conn) int { return cmp.Compare(b.held(), a.held()) }) {
-		if !cs.shortOfMemory() {
+		if !cs.engine.Overdrawn() {
 			return
 		}
 		c.Drop(errHoardsMemory)

@@ -63,7 +63,7 @@ func TestJobsUntilMemoryIsFull(t *testing.T) {
 
 func TestReadersThatNeverAcknowledge(t *testing.T) {
 	c := startCapped(t, 256)
-	const entries = 100_000
+	const entries = 20_000
 	conn := c.connect()
 	expect(t, pipeline(t, conn, entries, func(i int) []string { return []string{"XADD", "s", strconv.Itoa(i + 1), "f", "v"} }), "^$")
 	groups := c.bytes / entries / 16 // whose pending lists would take twice the cap

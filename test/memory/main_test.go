@@ -38,18 +38,34 @@ type capped struct {
 	shrunk int
 }
 
-func startCapped(t *testing.T, mebibytes int) *capped {
-	t.Helper()
+// newCapped has yet to get its Process.
+func newCapped(t *testing.T, mebibytes int) *capped {
 	c := &capped{t: t, bytes: smallestCap, shrunk: mebibytes * mebibyte / smallestCap}
 	if *full {
 		c.bytes, c.shrunk = mebibytes*mebibyte, 1
 	}
-	if *cgroup == "" {
-		c.Process = servers.Program(t, servers.Build(t), "--memory-budget", strconv.Itoa(c.bytes))
-	} else {
-		c.Process = servers.Program(t, confine(t, servers.Build(t), c.bytes))
-	}
 	return c
+}
+
+func startCapped(t *testing.T, mebibytes int) *capped {
+	t.Helper()
+	c := newCapped(t, mebibytes)
+	c.Process = servers.Program(t, c.program(), c.flags()...)
+	return c
+}
+
+func (c *capped) program() string {
+	if *cgroup == "" {
+		return servers.Build(c.t)
+	}
+	return confine(c.t, servers.Build(c.t), c.bytes)
+}
+
+func (c *capped) flags() []string {
+	if *cgroup == "" {
+		return []string{"--memory-budget", strconv.Itoa(c.bytes)}
+	}
+	return nil
 }
 
 // confine returns a script that runs the program in a new cgroup, whose limit it has to find by itself.

@@ -60,6 +60,14 @@ func (c *Client) setInput(input []byte) {
 	c.parser.Release()
 }
 
+// Squeeze is Trim, and also copies unsent output to free a smaller part of its buffer.
+func (c *Client) Squeeze(keep int) {
+	c.Trim(keep)
+	if cap(c.session.Out.Buf) > max(keep, c.unsent()+c.unsent()/4) {
+		c.moveOutput(nil)
+	}
+}
+
 // Trim shrinks each buffer that is larger than keep and mostly empty. It returns
 // the size of the input's, if it did. No command of the client's may be running.
 func (c *Client) Trim(keep int) (inputBytes int) {
