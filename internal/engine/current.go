@@ -16,7 +16,8 @@ const refreshLimit = time.Second
 // SetInTouchUntil says up to which Elapsed a member that does not lead may trust its copy of the users.
 func (e *Engine) SetInTouchUntil(until time.Duration) { e.role.inTouchUntil = until }
 
-func (e *Engine) inTouch() bool {
+// InTouch reports whether this member can confirm a client's credentials.
+func (e *Engine) InTouch() bool {
 	return e.role.Role == replica.Leader || e.time.elapsed < e.role.inTouchUntil
 }
 
@@ -24,7 +25,7 @@ func (e *Engine) inTouch() bool {
 // Without a password there are no credentials to confirm, so anyone may.
 func (s *Session) MayReadCopy() bool {
 	e := s.engine
-	return e.inTouch() || s.SignIn.User == e.Users.Default() && !e.Users.NeedsPassword()
+	return e.InTouch() || s.SignIn.User == e.Users.Default() && !e.Users.NeedsPassword()
 }
 
 // CatchUp makes the command wait, for at most limit, until this member leads or has all that

@@ -131,6 +131,8 @@ func (s *Shard) CheckService(ctx context.Context, done func(error)) {
 		s.clients.forwarder.Check(ctx, done)
 	case status.Role == replica.Leader && status.HasPeers:
 		s.member.ConfirmLeadership(done)
+	case !s.engine.InTouch() && s.engine.Users.NeedsPassword():
+		done(engine.ErrOutOfTouch)
 	default:
 		done(nil)
 	}

@@ -59,6 +59,7 @@ func (l *rotationLoad) awaitMore() {
 // These are the manual's steps, taken at each member in turn.
 func TestAPasswordIsRotatedUnderLoad(t *testing.T) {
 	g := servers.StartGroup(t, password)
+	awaitOnEach(t, g, "millrace_data_format:2", "INFO persistence") // Each has its copy of the data.
 	load := &rotationLoad{t: t}
 	load.password.Store(new(password))
 	var running sync.WaitGroup
@@ -107,7 +108,7 @@ func startFromFiles(t *testing.T, text string, flags ...string) (members []*serv
 		members, files = append(members, member), append(files, file)
 	}
 	for _, member := range members {
-		signIn(t, member.Addr()).await("EXISTS k", "0")
+		signIn(t, member.Addr()).await("INFO persistence", contains("millrace_data_format:2"))
 	}
 	return members, files
 }

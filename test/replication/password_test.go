@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -135,7 +136,6 @@ func TestAMemberThatHasLostTouchServesNoDataOnAPassword(t *testing.T) {
 		time.Sleep(2 * touchLimit)
 		established := read(standby, "v")
 
-		// The follower still hears the leader, which proves nothing.
 		w.Isolate(standby, true)
 		w.Network.Cut(follower.Address, leader.Address, true)
 		read(follower, "v")
@@ -149,6 +149,25 @@ func TestAMemberThatHasLostTouchServesNoDataOnAPassword(t *testing.T) {
 		w.Await("the replica to serve again", func() bool {
 			return ask(expect(t, dial(w, standby), "AUTH old", "OK"), "GET k") == "v"
 		})
+	})
+}
+
+func TestAReplicaThatHasLostTouchIsNotReady(t *testing.T) {
+	simulate(t, func(t *testing.T, w *sim.World) {
+		group := w.StartGroup(3, credentials("secret")...)
+		leader := w.Leader(group...)
+		standby := addReplica(w, leader, append(credentials("secret"), "--http-addr", "127.0.0.1:8001")...)
+		time.Sleep(time.Second)
+		wantReadiness(t, w, standby, 200, "")
+
+		// A leader that is held up keeps sending heartbeats, which confirm nothing.
+		busy := expect(t, dial(w, leader), "AUTH secret", "OK")
+		must.Succeed(t, busy.Send("EVAL", slowPush, "0", "x", strconv.Itoa(int((touchLimit+time.Second)/sim.ScriptStep))))
+		time.Sleep(touchLimit + 100*time.Millisecond)
+		wantReadiness(t, w, standby, 503, "lost touch")
+		must.Get(busy.Receive())
+		time.Sleep(time.Second)
+		wantReadiness(t, w, standby, 200, "")
 	})
 }
 

@@ -228,7 +228,8 @@ func (r *Registry) ApplyRequirePass(base *acl.User) {
 
 // RequirePassInForce reports whether the directive's value is the one that was last applied.
 func (r *Registry) RequirePassInForce() bool {
-	return string(r.home.Keyspace().CatalogEntry(requirePassEntry)) == acl.HashPassword(r.config.RequirePass)
+	applied := string(r.home.Keyspace().CatalogEntry(requirePassEntry))
+	return applied == acl.HashPassword(r.config.RequirePass) || applied == "" && r.config.RequirePass == ""
 }
 
 // withdrawRequirePass removes the password that the directive once gave, and
