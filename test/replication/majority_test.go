@@ -34,6 +34,9 @@ func (r *trial) checkService(machines ...*sim.Machine) {
 func (r *trial) shrinkToOne() {
 	r.AwaitVoters(r.group...)
 	last := r.any()
+	if leader := r.leader(); leader != r.spare && r.Rand.IntN(4) > 0 {
+		last = leader // Only a leader that stays can be left with a round in flight.
+	}
 	r.load.paused.Store(true)
 	defer r.load.paused.Store(false)
 	for _, m := range others(r.Machines, last) {
@@ -42,13 +45,9 @@ func (r *trial) shrinkToOne() {
 			if !slices.ContainsFunc(leader.Status().Members, func(each replica.Member) bool { return each.Address == m.Address }) {
 				return true
 			}
-			removal := leader.Begin(func(group replica.Replicator, done func(error)) { group.RemoveMember(m.Address, done) })
-			for len(removal) == 0 {
-				if c, err := r.Dial(leader.Address); err == nil {
-					_ = c.Send("EXISTS", "probe")
-					time.Sleep(r.upTo(time.Millisecond))
-					_ = c.Close()
-				}
+			if reader, err := r.Dial(leader.Address); err == nil {
+				_ = removeUnderARead(r.World, leader, m, reader) // It is tried until it has taken effect.
+				_ = reader.Close()
 			}
 			return false
 		})
@@ -58,17 +57,28 @@ func (r *trial) shrinkToOne() {
 	r.checkService(last)
 }
 
+// removeUnderARead lets the change reach m, but not the heartbeat of the read that follows it.
+// If m is the last other voter, Raft never answers that round.
+func removeUnderARead(w *sim.World, leader, m *sim.Machine, reader *sim.Client) error {
+	removal := leader.Begin(func(group replica.Replicator, done func(error)) { group.RemoveMember(m.Address, done) })
+	time.Sleep(500 * time.Microsecond)
+	w.Network.Cut(leader.Address, m.Address, true)
+	_ = reader.Send("EXISTS", "probe") // A leader that removes itself may have hung up.
+	time.Sleep(20 * time.Millisecond)
+	w.Network.Heal()
+	return <-removal
+}
+
 func TestReadsResumeWhenOneMemberIsLeft(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		group := w.StartGroup(2)
+		time.Sleep(time.Second)
 		leader := w.Leader(group...)
-		leader.Must("SET", "k", "v")
-		reader := dial(w, leader)
-		removal := leader.Begin(func(g replica.Replicator, done func(error)) { g.RemoveMember(others(group, leader)[0].Address, done) })
-		// The read's round begins after the change has left, and so ends after that has committed.
-		time.Sleep(500 * time.Microsecond)
-		expect(t, reader, "GET k", "v")
-		must.Succeed(t, <-removal)
+		reader := expect(t, dial(w, leader), "SET probe v", "OK")
+		must.Succeed(t, removeUnderARead(w, leader, others(group, leader)[0], reader))
+		if reply, err := reader.Receive(); reply.Text != "1" {
+			t.Errorf("the read got %+v and %v", reply, err)
+		}
 	})
 }
 
@@ -215,11 +225,11 @@ func TestARebuildHoldsNothingUp(t *testing.T) {
 				w.Leader(rest...)
 				want(t, rest[0], "before", "GET", "k")
 				want(t, rest[0], "OK", "SET", "k", "after")
-				expect(t, idle, "PING", "PONG")
-				runtime.GC()
+				runtime.GC() // The idle client's session still points to the database that it last used.
 				if data.Value() != nil {
 					t.Error("the old keyspace is still in memory")
 				}
+				expect(t, idle, "PING", "PONG")
 				if !old.Status().Unreadable {
 					t.Error("all that has waited for the rebuild")
 				}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -15,6 +16,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -81,6 +83,14 @@ func shownAt(t *testing.T, address string, settings *tls.Config) string {
 	return conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Subject.CommonName
 }
 
+func expire(t *testing.T, own, authority *tls.Certificate) *tls.Certificate {
+	own.Leaf.NotAfter = time.Now().Add(-time.Hour)
+	der, err := x509.CreateCertificate(rand.Reader, own.Leaf, authority.Leaf, own.Leaf.PublicKey, authority.PrivateKey)
+	same(t, err, nil)
+	own.Leaf.Raw = der
+	return own
+}
+
 func eventually(t *testing.T, done func() bool) {
 	t.Helper()
 	same(t, wire.Poll(func() (bool, error) { return done(), nil }), nil)
@@ -109,6 +119,10 @@ func TestCertificatesReloadAndABadOneIsRefused(t *testing.T) {
 		if reply := conn.Ask(t, "CONFIG SET tls-cert-file "+bad); !strings.Contains(reply, "Unable to update TLS configuration") {
 			t.Errorf("%s with the old key: %s", bad, reply)
 		}
+	}
+	expired := newTLSFiles(t, expire(t, issue(t, "expired", authority), authority))
+	if reply := conn.Ask(t, "CONFIG SET tls-cert-file "+expired.cert+" tls-key-file "+expired.key); !strings.Contains(reply, "is valid only") {
+		t.Errorf("an expired certificate: %s", reply)
 	}
 	say(t, conn, "CONFIG GET tls-cert-file", fmt.Sprintf(`["tls-cert-file", %q]`, files.cert))
 	shows("renewed")
