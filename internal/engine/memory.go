@@ -73,7 +73,8 @@ func (e *Engine) measureRoom() {
 	// While replies pile up, room is kept for their garbage and for building the next.
 	unread := max(e.Memory.Used(memory.Replies)-int64(a.spared), 0)
 	kept := min(unread, unread/4+2*a.lastReply)
-	a.overdrawn = int64(a.room+a.spared)-kept < -e.Memory.Size().Capacity()/16
+	slack := e.Memory.Size().Capacity() / 16
+	a.overdrawn = unread > slack && int64(a.room+a.spared)-kept < -slack
 }
 
 // AccountData charges the budget for the data, and for unsaved bytes of log that the store has yet to take.
@@ -89,11 +90,11 @@ func (e *Engine) AccountData(unsaved int64) {
 // Room returns how many more bytes the clients may take. It may be negative.
 func (e *Engine) Room() int { return e.accounts.room }
 
-// Overdrawn reports whether the clients hold so much that commands on data have to wait.
-// A pop or a delivery is never cut short, so their unread replies can bring that about.
+// Overdrawn reports whether so many replies are unread that commands on data have to wait.
+// Requests and reads ask for their room, but a pop or a delivery is never cut short.
 func (e *Engine) Overdrawn() bool { return e.accounts.overdrawn }
 
-// Spare leaves the bytes of one client out of Overdrawn, so that any value can be popped.
+// Spare leaves the replies of one client out of Overdrawn, so that any value can be popped.
 func (e *Engine) Spare(bytes int) {
 	e.accounts.spared = bytes
 	e.measureRoom()
@@ -122,8 +123,8 @@ func (s *Session) Account(input, output int) {
 	s.account()
 }
 
-// Held returns the bytes that the session has charged to the budget.
-func (s *Session) Held() int { return int(s.held.input + s.held.replies) }
+// ReplyBytes returns what the session has charged to the budget for its replies.
+func (s *Session) ReplyBytes() int { return int(s.held.replies) }
 
 // Room returns how many more bytes the session may take. It may be negative.
 func (s *Session) Room() int { return s.engine.accounts.room }
@@ -164,7 +165,7 @@ func (c *Call) explainReplyLimit(err error) error {
 	if s.shortfall.replyRoom == 0 {
 		s.shortfall.until = e.time.elapsed + MemoryPatience
 	}
-	passing := e.Memory.Used(memory.Checkpoints) + e.Memory.Used(memory.Input) + e.Memory.Used(memory.Replies) - int64(s.Held())
+	passing := e.Memory.Used(memory.Checkpoints) + e.Memory.Used(memory.Input) + e.Memory.Used(memory.Replies) - s.held.input - s.held.replies
 	mayWait := c.Command.Has(ReadOnly) && (c.Origin == FromClient || c.Origin == AfterFetch) && !s.Blocked()
 	if !mayWait || passing < int64(e.accounts.room) || e.time.elapsed >= s.shortfall.until {
 		e.NoteShortage("refusing a large reply; raise memory-budget or the container's limit")

@@ -24,13 +24,13 @@ const (
 	leanReadBytes = 64 << 10
 )
 
-var errHoardsMemory = errors.New("memory is short, and it holds the most in requests and unread replies")
+var errHoardsMemory = errors.New("memory is short, and it holds the most in unread replies")
 
 // pressure is how a shard's clients stand to the memory budget.
 type pressure struct {
-	starved  []*conn       // not read from until there is room, oldest first
-	fedAt    time.Duration // when one of them last got its room
-	solvency time.Duration // when the budget was last seen not to be overdrawn
+	starved []*conn       // not read from until there is room, oldest first
+	fedAt   time.Duration // when one of them last got its room
+	closeAt time.Duration // when an overdraft has lasted too long; 0 if there is none
 }
 
 // shortOfMemory reports whether the clients have used most of what they are always allowed.
@@ -74,9 +74,12 @@ func (cs *clients) relieveMemory() {
 	if cs.engine.Overdrawn() {
 		cs.trimAndSpare()
 	}
-	if now := cs.engine.Elapsed(); !cs.engine.Overdrawn() {
-		cs.solvency = now
-	} else if now-cs.solvency >= overdraftPatience {
+	switch now := cs.engine.Elapsed(); {
+	case !cs.engine.Overdrawn():
+		cs.closeAt = 0
+	case cs.closeAt == 0:
+		cs.closeAt = now + overdraftPatience
+	case now >= cs.closeAt:
 		cs.closeHoarders()
 	}
 	cs.starved = slices.DeleteFunc(cs.starved, func(c *conn) bool {
@@ -90,21 +93,21 @@ func (cs *clients) relieveMemory() {
 func (cs *clients) trimAndSpare() {
 	all, largest := 0, 0
 	for c := range cs.all {
-		c.client.Squeeze(leanBufferBytes)
+		c.client.Squeeze()
 		c.client.Account()
-		all, largest = all+c.held(), max(largest, c.held())
+		all, largest = all+c.replyBytes(), max(largest, c.replyBytes())
 	}
 	if int64(all-largest) <= cs.engine.Memory.Size().Capacity()/8 {
 		cs.engine.Spare(largest)
 	}
 }
 
-func (c *conn) held() int { return c.client.Session().Held() }
+func (c *conn) replyBytes() int { return c.client.Session().ReplyBytes() }
 
 // closeHoarders closes the clients that hold the most, until the others fit.
 func (cs *clients) closeHoarders() {
 	cs.engine.NoteShortage("closing clients that do not read their replies; raise memory-budget or the container's limit")
-	for _, c := range slices.SortedFunc(maps.Keys(cs.all), func(a, b *conn) int { return cmp.Compare(b.held(), a.held()) }) {
+	for _, c := range slices.SortedFunc(maps.Keys(cs.all), func(a, b *conn) int { return cmp.Compare(b.replyBytes(), a.replyBytes()) }) {
 		if !cs.engine.Overdrawn() {
 			return
 		}

@@ -60,8 +60,9 @@ func (c *Client) setInput(input []byte) {
 	c.parser.Release()
 }
 
-// Squeeze is Trim, and also copies unsent output to free a smaller part of its buffer.
-func (c *Client) Squeeze(keep int) {
+// Squeeze frees all that it can, even if that means copying most of a buffer.
+func (c *Client) Squeeze() {
+	const keep = 256
 	c.Trim(keep)
 	if cap(c.session.Out.Buf) > max(keep, c.unsent()+c.unsent()/4) {
 		c.moveOutput(nil)
