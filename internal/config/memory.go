@@ -4,7 +4,8 @@ import "github.com/millrace/millrace/internal/system/memory"
 
 // fitting is how a Config's defaults follow the memory budget.
 type fitting struct {
-	size memory.Size
+	size      memory.Size
+	dataLimit int64 // the default of maxmemory
 	// pinned has a bit for each scaled limit that was set to its full default, which then stands.
 	pinned uint
 }
@@ -34,10 +35,12 @@ func (c *Config) scaledLimits(size memory.Size) []scaledLimit {
 
 // FitTo lowers each limit that no directive has set to its share of a memory budget.
 func (c *Config) FitTo(size memory.Size) {
-	c.fitting.size = size
 	if size == 0 {
 		return
 	}
+	// The program and its buffers do not shrink with the budget, so data gets less than half of a small one.
+	const indispensable = 80 * MiB
+	c.fitting.size, c.fitting.dataLimit = size, int64(min(size/2, (size-indispensable)/3*2))
 	defaults := Default().scaledLimits(size)
 	for i, limit := range c.scaledLimits(size) {
 		if *limit.field == *defaults[i].field && c.fitting.pinned&(1<<i) == 0 {
@@ -69,13 +72,10 @@ func (c *Config) scaled(field *int, v value) value {
 	return v
 }
 
-// DataLimit returns the bytes of data that memory may hold, or 0 for no limit. Unless
-// MaxMemory says otherwise, that is half of the budget. Of a small budget it is less,
-// since the program and its buffers do not shrink with it.
+// DataLimit returns the bytes of data that memory may hold, or 0 for no limit.
 func (c *Config) DataLimit() int64 {
-	const indispensable = 80 * MiB
-	if size := int64(c.fitting.size); c.MaxMemory == 0 && size > 0 {
-		return min(size/2, (size-indispensable)/3*2)
+	if c.MaxMemory > 0 {
+		return c.MaxMemory
 	}
-	return c.MaxMemory
+	return c.fitting.dataLimit
 }

@@ -7,9 +7,6 @@ package engine
 // EffectOverhead is about what an effect takes beside the member or name that it holds.
 const EffectOverhead = 16
 
-// maxGrowthBytes of new values make writers wait for a checkpoint, which has to hold them.
-func (e *Engine) maxGrowthBytes() int64 { return min(512<<20, e.Memory.Size().Capacity()/4) }
-
 // turnIsFull leaves room in the log entry for one more write of the greatest size.
 func (e *Engine) turnIsFull() bool { return e.keyspace.EffectBytes() > e.Config.MaxWriteSize/8 }
 

@@ -35,6 +35,8 @@ const (
 // accounts is an engine's part in the budget.
 type accounts struct {
 	data, cache, checkpoints int64 // as last charged
+	// maxGrowth bytes of new values make writers wait for a checkpoint, which has to hold them.
+	maxGrowth int64
 
 	room      int // the budget's, since the last charge
 	replyRoom int
@@ -81,6 +83,7 @@ func (e *Engine) measureRoom() {
 func (e *Engine) AccountData(unsaved int64) {
 	const checkpointCopies = memory.Copies - 1
 	a := &e.accounts
+	a.maxGrowth = min(512<<20, e.Memory.Size().Capacity()/4)
 	e.charge(memory.Data, &a.data, e.keyspace.Memory())
 	e.charge(memory.Cache, &a.cache, int64(e.keyspace.Cache().Stats().CachedBytes))
 	e.charge(memory.Checkpoints, &a.checkpoints, checkpointCopies*unsaved)

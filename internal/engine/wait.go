@@ -127,7 +127,7 @@ func (s *Session) mustPostpone(command *Command) bool {
 	}
 	flags := s.effectiveFlags(command)
 	return s.awaitsMemory(flags) || flags&(Write|MayWrite) != 0 &&
-		(e.host.Behind() || e.turnIsFull() || flags&DenyOOM != 0 && e.keyspace.Growth() > e.maxGrowthBytes())
+		(e.host.Behind() || e.turnIsFull() || flags&DenyOOM != 0 && e.keyspace.Growth() > e.accounts.maxGrowth)
 }
 
 // postpone has the command run from the start once mustPostpone allows that.
