@@ -3,7 +3,9 @@ package command
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
+	"hash/crc32"
 	"log/slog"
 	"maps"
 	"slices"
@@ -53,11 +55,8 @@ func newRig(store *memoryStore, cacheBytes int) *rig {
 	r, cfg := &rig{store: store}, config.Default()
 	cfg.BlockSize = 256
 	k := keyspace.New(r, keyspace.Options{CacheBytes: cacheBytes, BlockBytes: cfg.BlockSize})
-	loader := k.Loader()
-	for _, key := range slices.Sorted(maps.Keys(store.records)) {
-		must.Do(loader.Load([]byte(key), store.records[key]))
-	}
-	must.Do(loader.Finish())
+	must.Do(k.Load(context.Background()))
+	r.reads = nil
 	r.engine = NewEngine(NewShared(cfg, slog.New(slog.DiscardHandler), r.Now()), k, r)
 	must.Do(r.engine.Users.Open(r.engine))
 	return r
@@ -79,6 +78,22 @@ func (r *rig) ReadBlock(key checkpoint.BlockKey) ([]byte, error) {
 		return nil, errors.New("the disk failed")
 	}
 	return slices.Clone(r.store.blocks[key]), nil
+}
+
+// Records counts as the read of a block, which is named after the first key.
+func (r *rig) Records(start, end []byte, visit func(key, record []byte) error) error {
+	if _, err := r.ReadBlock(checkpoint.BlockKey{Start: uint64(crc32.ChecksumIEEE(start))}); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.store.records)) {
+		if key < string(start) || key >= string(end) {
+			continue
+		}
+		if err := visit([]byte(key), r.store.records[key]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkpoint returns a store with the rig's data, which must have begun empty.

@@ -53,6 +53,7 @@ type Config struct {
 	Databases      int
 	MemoryBudget   int64 // 0: the memory of the container or machine
 	MaxMemory      int64 // 0: follow the budget
+	ValueCacheSize int64 // values that can leave memory; 0: all that MaxMemory leaves
 	CacheSize      int   // blocks read back from disk
 	BlockSize      int   // a block of stream entries, before compression
 	CheckpointSize int   // log written between checkpoints

@@ -11,7 +11,7 @@ import (
 // behaviour or a protection that is not there.
 func limitedDirectives() []directive {
 	return []directive{
-		only("maxmemory-policy", live, "Millrace never evicts: past maxmemory it refuses to add data", "noeviction"),
+		only("maxmemory-policy", live, "Millrace never evicts keys: values move to the disk, and then it refuses to add data", "noeviction"),
 		only("maxmemory-clients", live,
 			"clients are limited one by one: use client-query-buffer-limit and client-output-buffer-limit", "0", "0%", ""),
 		only("cluster-enabled", startOnly, "Redis Cluster is not supported", "no"),

@@ -157,6 +157,9 @@ func (e *Engine) invoke(c *Call) error {
 	if s.NoTouch {
 		access |= keyspace.NoTouch
 	}
+	if c.Origin == FromClient {
+		access |= keyspace.MayWait
+	}
 	if command.Has(ReadOnly) {
 		// A write is never cut short: its effects would stand without their reply.
 		access, c.Out.Limit = access|keyspace.CountHits, c.ReplyLimit
@@ -215,19 +218,20 @@ func (s *Session) countCall(command *Command, err error) {
 // Expiry does not count, even if a read has caused it.
 func (e *Engine) Written() bool { return e.written }
 
-// runGuarded turns the two panics that abandon a command into its error. Any
+// runGuarded turns the panics that abandon a command into its error or its wait. Any
 // other is a broken invariant, and stops the process. So is a command that fails
-// to read a block, or waits for one, after it has made a change.
+// to read the store, or waits for it, after it has made a change.
 func (c *Call) runGuarded() (err error) {
 	k := c.Engine.keyspace
 	changes := ownEffects(k)
 	k.Cache().Retain()
 	defer func() {
 		k.Cache().EndRetain()
+		k.EndCommand()
 		cause := recover()
 		_, unread := cause.(*stream.ReadError)
 		if (unread || c.Session.wait.reason == waitingForBlocks && errors.Is(err, errWaiting)) && ownEffects(k) != changes {
-			panic(fmt.Sprintf("%s stopped for a block with its work half done: %v", c.Command.FullName, cause))
+			panic(fmt.Sprintf("%s stopped for the store with its work half done: %v", c.Command.FullName, cause))
 		}
 		if cause != nil {
 			err = c.recovered(cause)
@@ -236,10 +240,13 @@ func (c *Call) runGuarded() (err error) {
 	return c.Command.Run(c)
 }
 
-// ownEffects leaves out the keys that a command's lookups have expired.
-func ownEffects(k *keyspace.Keyspace) int64 { return k.Stats.Effects - k.Stats.ExpiredKeys }
+// ownEffects leaves out the keys and fields that a command's lookups have expired.
+func ownEffects(k *keyspace.Keyspace) int64 { return k.Stats.Effects - k.Stats.ExpiryEffects }
 
 func (c *Call) recovered(cause any) error {
+	if f, cold := cause.(*keyspace.Fetch); cold {
+		return c.awaitValue(f)
+	}
 	err, _ := cause.(error)
 	if errors.Is(err, resp.ErrReplyTooLarge) {
 		return ErrReplyTooBig
@@ -250,8 +257,8 @@ func (c *Call) recovered(cause any) error {
 	panic(cause)
 }
 
-// CannotRead logs that the store has failed to deliver a block, and returns the reply for that.
+// CannotRead logs that the store has failed to deliver a block or a value, and returns the reply for that.
 func (c *Call) CannotRead(cause error) error {
-	c.Log().Error("cannot read stream entries; run millrace check", "error", cause)
+	c.Log().Error("cannot read stored data; run millrace check", "error", cause)
 	return ErrCannotRead(cause)
 }

@@ -16,6 +16,7 @@ const maxReadAheadBlocks = 128
 type fetcher struct {
 	inFlight map[checkpoint.BlockKey]*fetch
 	plan     stream.Plan // whose memory each command reuses
+	values   valueFetcher
 }
 
 // A fetch is cold blocks on their way into the cache.

@@ -30,9 +30,10 @@ func (c *Call) DataIsFull() bool { return !c.Session.replays && c.Engine.dataIsF
 // NoteShortage is Engine.NoteShortage.
 func (c *Call) NoteShortage(message string) { c.Engine.NoteShortage(message) }
 
+// dataIsFull leaves out the values that eviction can free. For those, writers only wait.
 func (e *Engine) dataIsFull() bool {
 	limit := e.Config.DataLimit()
-	return limit > 0 && e.keyspace.Memory() > limit
+	return limit > 0 && e.keyspace.Pinned() > limit
 }
 
 func (e *Engine) checkRoom() error {

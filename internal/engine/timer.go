@@ -107,6 +107,7 @@ func (e *Engine) RunTimers() {
 	e.keyspace.SuspendExpiry(!e.MayWrite())
 	e.keyspace.ExpireDue(expiryBudget + int(max(e.Stats.Commands-e.Stats.commandsAtExpiry, 0)))
 	e.Stats.commandsAtExpiry = e.Stats.Commands
+	e.readAhead()
 	e.Tracker.Evict(evictionBudget, e.Config.TrackingTableMaxKeys)
 	e.broadcastChanges()
 	e.serveWaiters()

@@ -36,8 +36,8 @@ func TestAgainstRedis(t *testing.T) {
 		flags []string
 	}{
 		{"default", nil},
-		// Nearly every entry is cold, and checkpoints never stop.
-		{"tiny", []string{"--block-size", "128", "--cache-size", "512", "--checkpoint-size", "1024"}},
+		// Nearly every entry and value is cold, and checkpoints never stop.
+		{"tiny", []string{"--block-size", "128", "--cache-size", "512", "--value-cache-size", "1", "--checkpoint-size", "1024"}},
 	}
 	if testing.Short() {
 		*seeds, *steps = 1, *steps/2

@@ -143,7 +143,7 @@ func TestMigrationThroughRDB(t *testing.T) {
 		a.write(*steps / 2)
 		a.writeLarge()
 		a.conn.Must(t, "SAVE")
-		redis, millrace := startOn(t, servers.Redis, dir), startOn(t, servers.Millrace, dir, "--block-size", "256", "--cache-size", "1024")
+		redis, millrace := startOn(t, servers.Redis, dir), startOn(t, servers.Millrace, dir, "--block-size", "256", "--cache-size", "1024", "--value-cache-size", "1")
 		compareServers(t, redis, millrace)
 
 		t.Log("out again, from the running server and then from its folder")
@@ -213,7 +213,7 @@ func TestMigrationLive(t *testing.T) {
 				// Both start from one snapshot, since some of Redis's changes reach no replica.
 				host, port, _ := net.SplitHostPort(a.redis.Addr())
 				redis := servers.Redis(t, "--replicaof", host, port)
-				millrace := servers.Millrace(t, "--replicaof", host, port, "--block-size", "256", "--cache-size", "1024")
+				millrace := servers.Millrace(t, "--replicaof", host, port, "--block-size", "256", "--cache-size", "1024", "--value-cache-size", "1")
 				for round := range 3 {
 					for waiting := true; round == 0 && waiting; {
 						a.conn.Must(t, "INCR", "meanwhile")

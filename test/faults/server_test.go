@@ -96,7 +96,7 @@ func syncAlways(*config.Config)          {}
 func syncEverySecond(cfg *config.Config) { cfg.AppendFsync = config.FsyncEverySec }
 
 // start runs a server so small that a hundred commands see segments recycled,
-// checkpoints flushed and blocks leave the cache.
+// checkpoints flushed and blocks and values leave memory.
 func start(disk *faultfs.Disk, tune tuning) (*running, error) { return startAt(disk, tune, 0) }
 
 // startAt is start with the clock moved beforehand.
@@ -104,6 +104,7 @@ func startAt(disk *faultfs.Disk, tune tuning, shift time.Duration) (*running, er
 	cfg := config.Default()
 	cfg.Port, cfg.Bind = 0, []string{"127.0.0.1"}
 	cfg.BlockSize, cfg.CacheSize, cfg.CheckpointSize, cfg.DiskReserve = 2<<10, 4<<10, 48<<10, 0
+	cfg.ValueCacheSize = 1
 	tune(cfg)
 	r := &running{}
 	r.clock.move(shift)

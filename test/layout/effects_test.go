@@ -29,7 +29,7 @@ var notDurable = strings.Fields(`
 	Set.near Stream.vouched Group.byName pendingList.hint chunk.owners trimTally.readUpTo page.shared
 	pendingList.ranking chunk.ranks chunkRank AgeQueue Handle Slice
 	Cache CacheStats cachedBlock runWriter Stream.tail
-	Cursor Range Plan blockWalk View Writer
+	Cursor Range Plan blockWalk View Writer Reader
 `)
 
 func parseSource(t *testing.T, files *token.FileSet, name string) *ast.File {

@@ -94,22 +94,50 @@ func TestReadersThatNeverAcknowledge(t *testing.T) {
 	expect(t, c.crash().Ask(t, "XACK s 0 1"), "^1$")
 }
 
-// writeSnapshot writes an RDB file, without a checksum, that has a key for each of the values.
-func writeSnapshot(t *testing.T, path string, keys int, value string) {
+// writeSnapshot writes an RDB file, without a checksum, of numbered keys that all have the value.
+func writeSnapshot(t *testing.T, path string, keys int, prefix, value string) {
 	t.Helper()
 	const selectDB, typeString, longLength, end = 0xfe, 0, 0x80, 0xff
 	file := append([]byte("REDIS0009"), selectDB, 0)
 	for i := range keys {
 		file = append(file, typeString)
-		for _, text := range []string{strconv.Itoa(i), value} {
+		for _, text := range []string{prefix + strconv.Itoa(i), value} {
 			file = append(binary.BigEndian.AppendUint32(append(file, longLength), uint32(len(text))), text...)
 		}
 	}
 	must.Succeed(t, os.WriteFile(path, append(append(file, end), make([]byte, 8)...), 0o644))
 }
 
-func TestImportOfMoreThanFits(t *testing.T) {
+func TestImportOfMoreValuesThanFit(t *testing.T) {
+	dir, value := t.TempDir(), noise(1000)
+	writeSnapshot(t, filepath.Join(dir, "dump.rdb"), 150_000, "", value)
+	conn := wire.Connect(t, servers.Millrace(t, "--dir", dir, "--memory-budget", "128mb").Addr())
+	expect(t, conn.Ask(t, "DBSIZE"), "^150000$")
+	if conn.Must(t, "GET", "0").Text != value {
+		t.Error("the first value has changed")
+	}
+}
+
+func TestImportOfMoreNamesThanFit(t *testing.T) {
 	dir := t.TempDir()
-	writeSnapshot(t, filepath.Join(dir, "dump.rdb"), 150_000, noise(1000))
+	writeSnapshot(t, filepath.Join(dir, "dump.rdb"), 150_000, strings.Repeat("n", 1000), "")
 	expect(t, servers.Run(t, 1, "--port", "0", "--dir", dir, "--memory-budget", "128mb"), "nothing was imported.*memory-budget")
+}
+
+func TestABacklogLargerThanTheCap(t *testing.T) {
+	c := startCapped(t, 128)
+	const batch = 2000
+	conn, data, jobs := c.connect(), noise(4000), c.bytes/8000/batch*batch+batch
+	for from := 0; from < jobs; from += batch {
+		expect(t, pipeline(t, conn, batch, func(i int) []string { return []string{"HSET", "job:" + strconv.Itoa(from+i), "data", data} }), "^$")
+		expect(t, pipeline(t, conn, batch, func(i int) []string { return []string{"LPUSH", "jobs", strconv.Itoa(from+i) + ":" + data} }), "^$")
+	}
+	conn = c.crash()
+	const finish = `assert(redis.call('RPOP', 'jobs') == ARGV[1] .. ':' .. redis.call('HGET', 'job:' .. ARGV[1], 'data'))
+		return redis.call('DEL', 'job:' .. ARGV[1])`
+	for from := 0; from < jobs; from += batch {
+		expect(t, pipeline(t, conn, batch, func(i int) []string { return []string{"EVAL", finish, "0", strconv.Itoa(from + i)} }), "^$")
+	}
+	expect(t, conn.Ask(t, "DBSIZE"), "^0$")
+	c.check()
 }

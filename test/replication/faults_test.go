@@ -200,7 +200,7 @@ func startTrial(t *testing.T, w *sim.World) *trial {
 	// Small checkpoints trim the log, so that a server that lags needs a snapshot.
 	flags := []string{
 		"--checkpoint-size", []string{"16kb", "64kb", "256kb"}[w.Rand.IntN(3)], "--block-size", "2kb",
-		"--cache-size", "8kb", "--busy-reply-threshold", "2000",
+		"--cache-size", "8kb", "--value-cache-size", "1", "--busy-reply-threshold", "2000",
 	}
 	w.RebuildTime = time.Duration(w.Rand.IntN(3)) * 700 * time.Millisecond
 	flags = append(flags, credentials(firstPassword)...)

@@ -21,7 +21,7 @@ var kills = flag.Int("kills", 6, "how often TestKillUnderLoad kills each server"
 func TestKillUnderLoad(t *testing.T) {
 	for name, flags := range map[string][]string{
 		"default":     nil,
-		"checkpoints": {"--block-size", "512", "--cache-size", "4096", "--checkpoint-size", "8192"},
+		"checkpoints": {"--block-size", "512", "--cache-size", "4096", "--value-cache-size", "1", "--checkpoint-size", "8192"},
 		"everysec":    {"--appendfsync", "everysec"}, // the operating system has the data, and survives
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -37,7 +37,7 @@ func TestSoak(t *testing.T) {
 	long, length := *duration >= time.Minute, *duration/time.Duration(len(plan))
 	samples, flags := 30, []string(nil)
 	if !long { // so that seconds are enough for checkpoints and cold reads
-		samples, flags = 3, []string{"--checkpoint-size", "256kb", "--cache-size", "64kb", "--block-size", "4kb"}
+		samples, flags = 3, []string{"--checkpoint-size", "256kb", "--cache-size", "64kb", "--value-cache-size", "1", "--block-size", "4kb"}
 	}
 	s := &soak{t: t, server: servers.Program(t, servers.Build(t), flags...), activities: activities(long)}
 	s.begin()

@@ -22,6 +22,9 @@ func storageTrials() []storageTrial {
 	return []storageTrial{
 		{"backlog", true, (*probe).backlog},
 		{"backlog-large", false, (*probe).largeBacklog},
+		{"list-backlog", true, (*probe).listBacklog},
+		{"hash-backlog", true, (*probe).hashBacklog},
+		{"key-memory", true, (*probe).keyMemory},
 		{"trimming", false, (*probe).trimming},
 		{"small-streams", true, (*probe).smallStreams},
 		{"pending", true, (*probe).pending},

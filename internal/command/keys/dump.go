@@ -42,6 +42,7 @@ func dump(c *engine.Call) error {
 		c.Out.Null()
 		return nil
 	}
+	o.Load()
 	payload := boundedBuffer{room: c.ReplyLimit - c.Out.Mark()}
 	err := rdb.Dump(&payload, o)
 	if _, unread := errors.AsType[*stream.ReadError](err); unread {

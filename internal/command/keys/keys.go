@@ -84,6 +84,7 @@ func renameKey(c *engine.Call, when values.Condition) (renamed bool, err error) 
 		if replaced == o || when.NX {
 			return false, nil
 		}
+		o.Load()
 		replaced.Delete()
 	}
 	relocate(c, o, c.DB, c.Args[2], "rename_from", "rename_to")
@@ -165,6 +166,7 @@ func copyKey(c *engine.Call) error {
 			c.Out.Flag(false)
 			return nil
 		}
+		o.LoadWhole()
 		replaced.Delete()
 	}
 	copied := o.CopyTo(db, c.Args[2])

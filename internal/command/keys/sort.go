@@ -140,7 +140,7 @@ func sortKey(c *engine.Call) error {
 	}
 	c.Keyspace().BeginCommand(c.Now, c.ReadAccess())
 	o := c.DB.Lookup(c.Args[1])
-	elements, err := sortableElements(o)
+	elements, err := sortableElements(c, o)
 	if err != nil {
 		return err
 	}
@@ -168,9 +168,11 @@ func sortKey(c *engine.Call) error {
 }
 
 // sortableElements returns the elements of o, which may be nil, in their own order.
-func sortableElements(o *keyspace.Object) (elements [][]byte, err error) {
+func sortableElements(c *engine.Call, o *keyspace.Object) (elements [][]byte, err error) {
 	switch {
 	case !o.Exists():
+	case o.Kind() == keyspace.KindList && o.AsList().ColdBytes() > c.Config.MaxReplySize:
+		err = resp.Error("ERR the list is too long to sort: more than 'max-reply-size' of it is on disk")
 	case o.Kind() == keyspace.KindList:
 		elements = make([][]byte, 0, o.AsList().Len())
 		for _, element := range o.AsList().Walk(list.Left, 0) {

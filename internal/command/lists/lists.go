@@ -183,6 +183,9 @@ func replyElements(c *engine.Call, l keyspace.List, from list.End, skip, n int) 
 func ltrim(c *engine.Call) error {
 	l, first, n, err := listRange(c)
 	if l.Exists() {
+		if n > 0 {
+			l.Warm(first + n - 1) // The second drop must not fail after the first.
+		}
 		l.Drop(list.Left, first)
 		l.Drop(list.Right, l.Len()-n)
 		listShrank(c, l, "ltrim")

@@ -55,7 +55,7 @@ func popList(c *engine.Call, end list.End) (err error) {
 	l, err := c.DB.List(c.Args[1])
 	switch {
 	case l.Exists() && counted:
-		popElements(c, l, end, count)
+		err = popElements(c, l, end, count)
 	case l.Exists():
 		popElement(c, l, end)
 	case counted:
@@ -72,13 +72,18 @@ func popElement(c *engine.Call, l keyspace.List, end list.End) {
 	listShrank(c, l, popEvents[end])
 }
 
-func popElements(c *engine.Call, l keyspace.List, end list.End, count int64) {
+func popElements(c *engine.Call, l keyspace.List, end list.End, count int64) error {
 	n := int(min(count, int64(l.Len())))
+	// A write's reply is never cut short, and a list can be far larger than memory.
+	if l.ColdBytes() > c.Config.MaxReplySize && l.ColdBytesAt(end, n) > c.Config.MaxReplySize {
+		return engine.ErrReplyTooBig
+	}
 	replyElements(c, l, end, 0, n)
 	if n > 0 {
 		l.Drop(end, n)
 		listShrank(c, l, popEvents[end])
 	}
+	return nil
 }
 
 // firstList finds the first of the keys that exists, and begins a reply that
@@ -124,8 +129,7 @@ func popFirstList(c *engine.Call, pop values.MultiPop) (found bool, err error) {
 	if pop.FromEnd {
 		end = list.Right
 	}
-	popElements(c, l, end, pop.Count)
-	return true, nil
+	return true, popElements(c, l, end, pop.Count)
 }
 
 func lmpop(c *engine.Call) error {

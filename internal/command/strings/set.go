@@ -177,11 +177,12 @@ func (opts *setOptions) expiryAfter(old *keyspace.Object, at int64) int64 {
 // replaceWithText stores a string at key, in place of old, which may be nil.
 // The caller announces the change.
 func replaceWithText(c *engine.Call, old *keyspace.Object, key, value []byte, expireAt int64) *keyspace.Object {
-	t, _ := asText(old)
-	if t.Exists() {
+	var t keyspace.Text
+	if old.Exists() && old.Kind() == keyspace.KindString && !old.Cold() {
+		t = old.AsText()
 		values.AnnounceReplaced(c, old, old)
 	} else {
-		t = c.DB.CreateText(key)
+		t = c.DB.CreateText(key) // A cold string is not read only to be overwritten.
 	}
 	t.Set(value)
 	t.SetExpireAt(expireAt)

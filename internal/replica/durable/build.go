@@ -154,6 +154,8 @@ func (b *Builder) wait() error {
 	b.stored = nil
 	if err == nil {
 		b.keyspace.CheckpointStored()
+		for b.keyspace.Evict() {
+		}
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -74,7 +75,7 @@ func Check(fsys vfs.FS, dir string, progress Progress) (report Report, _ error) 
 	return report, errors.Join(stored.Close(), folder.unlock())
 }
 
-// checkData recovers as a server would, and then reads every stream entry.
+// checkData recovers as a server would, and then reads every stream entry and cold value.
 func (r *Report) checkData(folder *folder, stored *store.Store, progress Progress) error {
 	metadata, err := storedMetadata(stored)
 	if err != nil {
@@ -86,7 +87,7 @@ func (r *Report) checkData(folder *folder, stored *store.Store, progress Progres
 		r.LogEntries++
 		return k.Apply(effects)
 	}
-	loadErr := loadRecords(k, stored)
+	loadErr := k.Load(context.Background())
 	if loadErr != nil {
 		replay = ignoreEffects // the log's checksums can still be checked
 	}

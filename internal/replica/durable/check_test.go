@@ -147,7 +147,22 @@ func TestSalvageLosesOnlyTheKeysNearADamagedRecord(t *testing.T) {
 	flipIn(t, disk, ".sst", stored[50:100])
 	got, report := salvaged(t, disk, want)
 	_, hasLate := got["late 1-0"]
-	if lost := len(want) - len(got); lost == 0 || lost > 30 || !hasLate || len(report.Problems) != 2 {
+	// The index is sound, so each lost key is named. The log entry is one more loss.
+	if lost := len(want) - len(got); lost == 0 || lost > 30 || !hasLate || len(report.Problems) != lost+1 {
+		t.Errorf("lost %d keys, and said %v", lost, report.Problems)
+	}
+}
+
+func TestSalvageGoesOnPastDamageToTheIndex(t *testing.T) {
+	r := open(t, faultfs.New(), testDir)
+	for i := range 300 {
+		r.set(fmt.Sprint("tiny:", i), 100)
+	}
+	r.fill()
+	disk, want := r.crash(), r.contents()
+	flipIn(t, disk, ".sst", want["tiny:120"][:50])
+	got, report := salvaged(t, disk, want)
+	if lost := len(want) - len(got); lost == 0 || lost > 90 || len(report.Problems) != 1 {
 		t.Errorf("lost %d keys, and said %v", lost, report.Problems)
 	}
 }

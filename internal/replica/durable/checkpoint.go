@@ -83,6 +83,9 @@ func (s *State) Save(done func(error)) { s.saves = append(s.saves, done) }
 // advanceCheckpoint begins a checkpoint if one is due, or takes the next step of
 // the running one. It returns how long there is nothing to do, up to limit.
 func (s *State) advanceCheckpoint(now time.Time, limit time.Duration) (next time.Duration, err error) {
+	if s.evict() {
+		limit = 0
+	}
 	if s.running == nil {
 		// Effects that are left after a commit belong to a running script, which a cut would split.
 		if s.keyspace.HasEffects() || !s.node.CanCut() {
@@ -100,11 +103,19 @@ func (s *State) advanceCheckpoint(now time.Time, limit time.Duration) (next time
 	}
 	s.noteStall()
 	// Waiting for a full disk would hold up the deletions that could free it.
-	s.behind = s.running != nil && s.stalled == nil && s.overdue()
+	s.behind = s.running != nil && s.stalled == nil && (s.overdue() || s.keyspace.Overfull())
 	if wasBehind && !s.behind {
 		return 0, nil
 	}
 	return min(next, limit), nil
+}
+
+// evict takes a step of eviction, and reports whether there is more to do.
+func (s *State) evict() (more bool) {
+	limits := memoryLimits(s.config)
+	limits.Stalled = s.stalled != nil
+	s.keyspace.SetLimits(limits)
+	return s.keyspace.Evict()
 }
 
 // overdue reports whether too much has changed since the last cut.
@@ -119,6 +130,9 @@ func (s *State) checkpointDue(now time.Time) (wait time.Duration, flush bool) {
 	untilFlush := s.flushDue.left(now, changed || s.unflushed, flushDelay)
 	if full || untilFlush == 0 || len(s.saves) > 0 {
 		return 0, true
+	}
+	if s.keyspace.WantsCheckpoint() {
+		return 0, s.DiskLow()
 	}
 	return min(untilFlush, s.cutDue.left(now, changed, cutDelay)), s.DiskLow()
 }

@@ -23,19 +23,18 @@ func (s *State) SaveAndFreeze() (Frozen, error) {
 	return s.Freeze(), nil
 }
 
-// Each calls visit with every key. Only that key is in memory meanwhile, and a few
-// blocks if it is a stream.
+// Each calls visit with every key. Only that key is in memory meanwhile, and of a
+// stream or a long list only the index and a few entries.
 func (f Frozen) Each(visit func(*keyspace.Object) error) error {
 	const cacheBytes = 4 << 20
-	loader := keyspace.New(frozenArchive{f}, keyspace.Options{CacheBytes: cacheBytes}).Visitor(visit)
-	if err := f.Records(loader.Load); err != nil {
-		return err
-	}
-	return loader.Finish()
+	return keyspace.New(frozenArchive{f, f}, keyspace.Options{CacheBytes: cacheBytes}).Visit(visit)
 }
 
 // A frozenArchive never changes, so it is its own snapshot.
-type frozenArchive struct{ checkpoint.BlockReader }
+type frozenArchive struct {
+	checkpoint.BlockReader
+	checkpoint.RecordReader
+}
 
 func (a frozenArchive) Snapshot() checkpoint.Snapshot { return a }
 func (frozenArchive) Close() error                    { return nil }

@@ -2,6 +2,7 @@ package durable
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -164,7 +165,7 @@ func (s *State) recover() (err error) {
 // load builds the keyspace from the store's checkpoint, and the log after it.
 func (s *State) load(metadata consensus.Metadata) (err error) {
 	s.keyspace, s.replaced = newKeyspace(s.store, s.config), true
-	if err := loadRecords(s.keyspace, s.store); err != nil {
+	if err := s.keyspace.Load(context.Background()); err != nil {
 		return err
 	}
 	opts := consensus.Options{
@@ -205,15 +206,11 @@ func segmentBytes(cfg *config.Config) int {
 }
 
 func newKeyspace(archive checkpoint.Archive, cfg *config.Config) *keyspace.Keyspace {
-	return keyspace.New(archive, keyspace.Options{CacheBytes: cfg.CacheSize, BlockBytes: cfg.BlockSize})
+	return keyspace.New(archive, keyspace.Options{CacheBytes: cfg.CacheSize, BlockBytes: cfg.BlockSize, Limits: memoryLimits(cfg)})
 }
 
-func loadRecords(k *keyspace.Keyspace, from *store.Store) error {
-	loader := k.Loader()
-	if err := from.Records(loader.Load); err != nil {
-		return err
-	}
-	return loader.Finish()
+func memoryLimits(cfg *config.Config) keyspace.Limits {
+	return keyspace.Limits{Memory: cfg.DataLimit(), Values: cfg.ValueCacheSize}
 }
 
 // storedMetadata reads the metadata of the last checkpoint. Its absence is damage.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/millrace/millrace/internal/replica/consensus"
 	"github.com/millrace/millrace/internal/state/keyspace"
-	"github.com/millrace/millrace/internal/storage/store"
 )
 
 // collectAbove is the size of a dropped keyspace from which it is worth a garbage collection.
@@ -64,13 +63,13 @@ func (s *State) beginRebuild() error {
 	}
 	s.cut.index, s.cut.effects, s.flushed.effects, s.behind = metadata.Index, 0, 0, false
 	s.unflushed = s.running == nil && metadata.Index > s.flushed.index
-	dropped, from := s.dropKeyspace(), s.store
+	dropped := s.dropKeyspace()
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &rebuild{metadata: metadata, cancel: cancel, done: make(chan struct{}), keyspace: newKeyspace(from, s.config)}
+	r := &rebuild{metadata: metadata, cancel: cancel, done: make(chan struct{}), keyspace: newKeyspace(s.store, s.config)}
 	s.rebuild = r
 	go func() {
 		s.logger.Info("rebuilding the data without the changes that were not confirmed")
-		r.err = reload(ctx, r.keyspace, from, dropped)
+		r.err = reload(ctx, r.keyspace, dropped)
 		close(r.done)
 		s.wake()
 	}()
@@ -95,19 +94,9 @@ func (s *State) dropKeyspace() (bytes int64) {
 }
 
 // reload fills k in the memory of the keyspace that was dropped, so that the process never holds both.
-func reload(ctx context.Context, k *keyspace.Keyspace, from *store.Store, droppedBytes int64) error {
+func reload(ctx context.Context, k *keyspace.Keyspace, droppedBytes int64) error {
 	if droppedBytes > collectAbove {
 		runtime.GC()
 	}
-	loader := k.Loader()
-	err := from.Records(func(key, record []byte) error {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		return loader.Load(key, record)
-	})
-	if err != nil {
-		return err
-	}
-	return loader.Finish()
+	return k.Load(ctx)
 }

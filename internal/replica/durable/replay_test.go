@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -75,7 +76,7 @@ func (m *member) maybeCheckpoint(rng *rand.Rand) {
 	if rng.IntN(3) == 0 {
 		m.options.BlockBytes = 128 << rng.IntN(8)
 		m.data = keyspace.New(m.store, m.options)
-		must.Do(loadRecords(m.data, m.store))
+		must.Do(m.data.Load(context.Background()))
 	}
 }
 

@@ -93,7 +93,7 @@ func (s *salvage) load() {
 	if s.source == nil {
 		return
 	}
-	salvager := s.keyspace.Salvager(func(key, record []byte) {
+	salvager := s.keyspace.Salvager(s.source, func(key, record []byte) {
 		s.copy.batch.Put(key, record)
 		s.copy.added(len(key) + len(record))
 	}, s.report.add)
@@ -101,6 +101,7 @@ func (s *salvage) load() {
 		s.report.add(fmt.Errorf("an unknown number of keys: %w", cause))
 	})
 	salvager.Finish()
+	s.copy.write(nil) // Replay reads cold values from the copy.
 }
 
 // replay applies up to limit entries of the log. It returns the error of one

@@ -79,7 +79,7 @@ func (s *State) install() (err error) {
 	metadata, err := storedMetadata(s.store)
 	if err == nil {
 		dropped := s.dropKeyspace()
-		err = reload(context.Background(), s.keyspace, s.store, dropped)
+		err = reload(context.Background(), s.keyspace, dropped)
 	}
 	if err != nil {
 		return fmt.Errorf("load a snapshot: %w", err)

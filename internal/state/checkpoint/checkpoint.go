@@ -1,11 +1,18 @@
 // Package checkpoint is the contract between the state machine, which decides
 // what is stored, and the store, which decides how.
 //
-// A checkpoint holds records and blocks. Records are small, ordered by key and
-// all read back at start. Blocks hold stream entries and are read on demand.
+// A checkpoint holds records and blocks. Records are ordered by key. Those before
+// ValueRecords are the index, which is read back at start. The other records, and the
+// blocks, which hold stream entries, are read on demand.
 package checkpoint
 
 import "github.com/millrace/millrace/internal/state/codec"
+
+// The first bytes of the keys of records that are read on demand.
+const (
+	ValueRecords = 'v'
+	PageRecords  = 'w'
+)
 
 // A Value is a data structure that can be checkpointed by what changed.
 //
@@ -38,6 +45,22 @@ type Parts interface {
 	// DeletePrefix removes the parts whose keys begin with prefix. It is far
 	// dearer than Delete, so it is for many parts at once.
 	DeletePrefix(prefix []byte)
+	// Pages returns nil if the value is stored as in format 1.
+	Pages() Pages
+}
+
+// Pages receives the parts that LoadPart is not to be given, since the value reads them
+// when it needs them. Their keys begin with a big-endian u64 that rises as pages are made.
+type Pages interface {
+	Put(key, page []byte)
+	Delete(key []byte)
+}
+
+// A PageReader reads the stored pages of one Value, or its parts if it has no Pages.
+type PageReader interface {
+	// ReadPage passes the page to decode, which must copy what it keeps. It panics if the
+	// page cannot be read or decoded, which abandons the command.
+	ReadPage(key []byte, decode func(page *codec.Reader))
 }
 
 // A BlockKey names a block. Neither number is ever reused.
@@ -72,8 +95,16 @@ type BlockReader interface {
 	ReadBlock(key BlockKey) ([]byte, error)
 }
 
-// An Archive reads the blocks of every batch stored so far.
+// A RecordReader reads stored records. It is safe for concurrent use.
+type RecordReader interface {
+	// Records calls visit, until that fails, with each record whose key is from start up to
+	// but not including end, in key order. The arguments are valid only during the call.
+	Records(start, end []byte, visit func(key, record []byte) error) error
+}
+
+// An Archive reads every batch stored so far.
 type Archive interface {
+	RecordReader
 	BlockReader
 	// Snapshot keeps today's blocks readable until it is closed. It does no I/O.
 	Snapshot() Snapshot

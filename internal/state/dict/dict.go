@@ -22,6 +22,7 @@ type entry[V any] struct {
 	key   string
 	value V
 	hash  uint32 // spares a deletion the cache misses of hashing two keys
+	tag   uint32 // the owner's, in what would be padding
 }
 
 // A Dict maps strings to values. The zero value is empty and ready for use.
@@ -36,10 +37,11 @@ func (d *Dict[V]) Len() int { return d.entries.Len() }
 
 // Index returns the index of key's entry, or -1.
 func (d *Dict[V]) Index(key []byte) int {
-	return d.index(unsafe.String(unsafe.SliceData(key), len(key))) // index does not keep the string
+	return d.IndexString(unsafe.String(unsafe.SliceData(key), len(key))) // it does not keep the string
 }
 
-func (d *Dict[V]) index(key string) int {
+// IndexString is Index for a string.
+func (d *Dict[V]) IndexString(key string) int {
 	if d.Len() == 0 {
 		return -1
 	}
@@ -60,7 +62,7 @@ func (d *Dict[V]) hash(key string) uint32 { return uint32(maphash.String(d.seed,
 func (d *Dict[V]) Find(key []byte) *V { return d.place(d.Index(key)) }
 
 // FindString is Find for a string.
-func (d *Dict[V]) FindString(key string) *V { return d.place(d.index(key)) }
+func (d *Dict[V]) FindString(key string) *V { return d.place(d.IndexString(key)) }
 
 func (d *Dict[V]) place(i int) *V {
 	if i < 0 {
@@ -76,12 +78,12 @@ func (d *Dict[V]) Add(key string, value V) {
 	}
 	hash := d.hash(key)
 	d.slots.add(newSlot(hash, d.Len()))
-	d.entries.Append(entry[V]{key, value, hash})
+	d.entries.Append(entry[V]{key: key, value: value, hash: hash})
 }
 
 // Delete removes key and reports whether it was present.
 func (d *Dict[V]) Delete(key string) bool {
-	i := d.index(key)
+	i := d.IndexString(key)
 	if i >= 0 {
 		d.DeleteAt(i)
 	}
@@ -109,6 +111,9 @@ func (d *Dict[V]) At(i int) (string, V) {
 	return e.key, e.value
 }
 
+// Tag returns the place of four bytes that the entry with index i has to spare.
+func (d *Dict[V]) Tag(i int) *uint32 { return &d.at(i).tag }
+
 func (d *Dict[V]) at(i int) *entry[V] { return d.entries.At(i) }
 
 // All yields every entry. The Dict must not change meanwhile.
@@ -125,13 +130,18 @@ func (d *Dict[V]) All() iter.Seq2[string, V] {
 // Scan visits up to count entries and returns the cursor that continues the
 // scan. Cursor 0 starts one and ends it. visit may delete the entry it is given.
 func (d *Dict[V]) Scan(cursor uint64, count int, visit func(string, V)) uint64 {
+	return d.ScanIndexes(cursor, count, func(i int) { visit(d.At(i)) })
+}
+
+// ScanIndexes is Scan for a visitor that takes indexes.
+func (d *Dict[V]) ScanIndexes(cursor uint64, count int, visit func(i int)) uint64 {
 	unvisited := d.Len()
 	if cursor != 0 && cursor < uint64(unvisited) {
 		unvisited = int(cursor)
 	}
 	for ; unvisited > 0 && count > 0; count-- {
 		unvisited--
-		visit(d.At(unvisited))
+		visit(unvisited)
 	}
 	return uint64(unvisited)
 }

@@ -17,7 +17,7 @@ type DB struct {
 	keyspace *Keyspace
 	index    int // what SELECT calls it; SWAPDB changes this
 	space    int // what the store calls it
-	keys     dict.Dict[*Object]
+	keys     dict.Dict[slot]
 
 	expiring  int
 	expirySum float64
@@ -46,6 +46,7 @@ func (db *DB) LookupAs(key []byte, access Access) *Object {
 	k, o := db.keyspace, db.Peek(key)
 	if o != nil && access&NoTouch == 0 {
 		o.usedAt = uint32(k.now / 1000)
+		o.state |= stateUsed
 	}
 	switch {
 	case access&CountHits == 0:
@@ -59,28 +60,26 @@ func (db *DB) LookupAs(key []byte, access Access) *Object {
 }
 
 // Peek is Lookup without the accounting.
-func (db *DB) Peek(key []byte) *Object { return unlessExpired(db.keys.Find(key)) }
+func (db *DB) Peek(key []byte) *Object { return unlessExpired(db.find(db.keys.Index(key))) }
 
 // PeekString is Peek for a string.
-func (db *DB) PeekString(key string) *Object { return unlessExpired(db.keys.FindString(key)) }
+func (db *DB) PeekString(key string) *Object { return unlessExpired(db.find(db.keys.IndexString(key))) }
 
-func unlessExpired(slot **Object) *Object {
-	if slot == nil {
+func unlessExpired(o *Object) *Object {
+	if o == nil || o.expireIfDue() {
 		return nil
 	}
-	if o := *slot; !o.expireIfDue() {
-		return o
-	}
-	return nil
+	return o
 }
 
-// lookup finds the object at key, and its value if that has type V.
-func lookup[V value](db *DB, key []byte) (*Object, V, error) {
+// lookup finds the object at key, and its value if that is of the kind, whose type is V.
+func lookup[V value](db *DB, key []byte, kind Kind) (*Object, V, error) {
 	var none V
 	o := db.Lookup(key)
 	if o == nil {
 		return nil, none, nil
 	}
+	o.loadAs(kind)
 	v, ok := o.value.(V)
 	if !ok {
 		return nil, none, ErrWrongType
@@ -88,27 +87,25 @@ func lookup[V value](db *DB, key []byte) (*Object, V, error) {
 	return o, v, nil
 }
 
-// At returns one of the Len objects, or nil if that one has expired.
-func (db *DB) At(i int) *Object {
-	_, o := db.keys.At(i)
-	return unlessExpired(&o)
-}
+// At returns one of the Len objects, for reading only, or nil if that one has expired.
+func (db *DB) At(i int) *Object { return unlessExpired(db.view(i)) }
 
 // All yields the objects that have not expired. Nothing may change meanwhile.
 func (db *DB) All() iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
-		for _, o := range db.keys.All() {
-			if !o.expired() && !yield(o) {
+		for i := range db.Len() {
+			if o := db.view(i); !o.expired() && !yield(o) {
 				return
 			}
 		}
 	}
 }
 
-// Scan takes one step of SCAN, over count keys, and returns the next cursor.
+// Scan takes one step of SCAN, over count keys, and returns the next cursor. The objects
+// are for reading only.
 func (db *DB) Scan(cursor uint64, count int, visit func(*Object)) uint64 {
-	return db.keys.Scan(cursor, count, func(_ string, o *Object) {
-		if !o.expireIfDue() {
+	return db.keys.ScanIndexes(cursor, count, func(i int) {
+		if o := db.At(i); o != nil {
 			visit(o)
 		}
 	})
@@ -129,7 +126,7 @@ func (db *DB) create(key []byte, kind Kind) *Object {
 		db.insert(o)
 		return o
 	}
-	db.keys.Add(o.key, o)
+	db.keys.Add(o.key, slot{object: o})
 	k.observe(db.index, o.key, config.EventOverwritten, "overwritten")
 	if old.kind != kind {
 		k.observe(db.index, o.key, config.EventTypeChanged, "type_changed")
@@ -144,7 +141,7 @@ func (db *DB) newObject(key []byte, kind Kind) *Object {
 }
 
 func (db *DB) insert(o *Object) {
-	db.keys.Add(o.key, o)
+	db.keys.Add(o.key, slot{object: o})
 	db.countExpiry(o.expireAt, 1)
 	db.keyspace.observe(db.index, o.key, config.EventNew, "new")
 }
@@ -170,12 +167,26 @@ func (db *DB) Flush() {
 	if db.Len() == 0 {
 		return
 	}
-	db.keyspace.record(opFlush).Size(db.index)
-	for _, o := range db.keys.All() {
-		o.change()
-		o.discard()
+	k := db.keyspace
+	k.record(opFlush).Size(db.index)
+	last := db.Len() == k.Keys()
+	for key, s := range db.keys.All() {
+		if o := s.object; o != nil {
+			o.change()
+			o.discard()
+			continue
+		}
+		k.memory -= int64(slotBytes + len(key))
+		k.pinned -= int64(slotBytes + len(key))
+		k.cold--
+		if !last {
+			k.saver.deleted = append(k.saver.deleted, s.stub)
+		}
 	}
-	db.keys, db.expiring, db.expirySum = dict.Dict[*Object]{}, 0, 0
+	if last {
+		k.saver.deleted, k.saver.deletedBelow = nil, k.nextNumber
+	}
+	db.keys, db.expiring, db.expirySum = dict.Dict[slot]{}, 0, 0
 }
 
 // Adopt makes a key, under a free name, from a draft that is not a stream. That

@@ -34,7 +34,8 @@ func (k *Keyspace) Digest() ([sha256.Size]byte, error) {
 	}
 	err := stream.Guard(func() {
 		for _, db := range k.dbs {
-			for _, o := range db.keys.All() {
+			for i := range db.Len() {
+				o := db.view(i).borrow()
 				d.Buf = d.Buf[:0]
 				d.owner = len(d.Size(db.index).Text(o.key).Byte(byte(o.kind)).Int(o.expireAt).Buf)
 				d.Text(o.Encoding())

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // A log entry is a sequence of effects: an op, then its operands. Most act on
@@ -113,7 +114,15 @@ func (k *Keyspace) TakeEffects() []byte {
 }
 
 // Apply replays one log entry. After an error the keyspace is unusable.
-func (k *Keyspace) Apply(effects []byte) error {
+func (k *Keyspace) Apply(effects []byte) (err error) {
+	defer k.EndCommand()
+	if unread := stream.Guard(func() { err = k.apply(effects) }); unread != nil {
+		return unread
+	}
+	return err
+}
+
+func (k *Keyspace) apply(effects []byte) error {
 	var selected *Object
 	for r := codec.NewReader(effects); r.More(); {
 		op := r.Byte()
@@ -131,8 +140,10 @@ func (k *Keyspace) Apply(effects []byte) error {
 func (k *Keyspace) replay(o *Object, op byte, r *codec.Reader) *Object {
 	switch op {
 	case opSelect:
-		if slot := k.decodeDB(r).keys.Find(r.Bytes()); slot != nil {
-			return (*slot).announceReplay()
+		db := k.decodeDB(r)
+		if selected := db.find(db.keys.Index(r.Bytes())); selected != nil {
+			selected.state |= stateUsed
+			return selected.announceReplay()
 		}
 		r.Fail()
 	case opCreate:

@@ -1,6 +1,9 @@
 package keyspace
 
-import "github.com/millrace/millrace/internal/config"
+import (
+	"github.com/millrace/millrace/internal/config"
+	"github.com/millrace/millrace/internal/state/stream"
+)
 
 // ExpireAt returns when the key expires, in Unix ms, or 0 for never.
 func (o *Object) ExpireAt() int64 { return o.expireAt }
@@ -10,6 +13,7 @@ func (o *Object) SetExpireAt(at int64) {
 	if at == o.expireAt {
 		return
 	}
+	o.Load()
 	o.record(opExpireAt).Int(at)
 	o.db.countExpiry(o.expireAt, -1)
 	o.db.countExpiry(at, 1)
@@ -28,6 +32,7 @@ func (o *Object) expireIfDue() bool {
 	if k := o.db.keyspace; !k.suspended {
 		o.Delete()
 		k.Stats.ExpiredKeys++
+		k.Stats.ExpiryEffects++
 		k.observe(o.db.index, o.key, config.EventExpired, "expired")
 	}
 	return true
@@ -37,13 +42,19 @@ func (o *Object) expireIfDue() bool {
 // keys only look absent, so no command that writes may run.
 func (k *Keyspace) SuspendExpiry(suspended bool) { k.suspended = suspended }
 
+// nextExpiry returns the earliest deadline within the value, or 0 for none.
+func (o *Object) nextExpiry() int64 {
+	if v, ok := o.value.(expiringValue); ok {
+		return v.NextExpiry()
+	}
+	return 0
+}
+
 // reschedule files the object under its earliest deadline.
 func (o *Object) reschedule() {
 	due := o.expireAt
-	if v, ok := o.value.(expiringValue); ok {
-		if next := v.NextExpiry(); next != 0 && (due == 0 || next < due) {
-			due = next
-		}
+	if next := o.nextExpiry(); next != 0 && (due == 0 || next < due) {
+		due = next
 	}
 	if k := o.db.keyspace; due == 0 {
 		k.deadlines.Remove(&o.deadline)
@@ -51,6 +62,9 @@ func (o *Object) reschedule() {
 		k.deadlines.Set(&o.deadline, due, o)
 	}
 }
+
+// unreadableRetryMs is how long the due fields of a hash that cannot be read are left.
+const unreadableRetryMs = 10_000
 
 // ExpireDue works through at most budget objects whose deadlines have passed.
 // It returns the time after which there will be more to do, or 0 for never.
@@ -62,6 +76,10 @@ func (k *Keyspace) ExpireDue(budget int) int64 {
 			return due
 		}
 		if o.expireIfDue() {
+			continue
+		}
+		if o.Cold() && stream.Guard(o.Load) != nil {
+			k.deadlines.Set(&o.deadline, k.now+unreadableRetryMs, o) // A command on the key reports the error.
 			continue
 		}
 		if h := o.AsHash(); o.kind == KindHash && h.hasDue() {

@@ -32,7 +32,7 @@ type Hash struct {
 
 // Hash looks up the hash at key, and removes fields that have expired.
 func (db *DB) Hash(key []byte) (Hash, error) {
-	o, editor, err := lookup[hash.Editor](db, key)
+	o, editor, err := lookup[hash.Editor](db, key, KindHash)
 	h := Hash{o, editor.ReadOnly()}
 	if h.hasDue() && !db.keyspace.suspended && h.expireFields(fieldsPerLookup) {
 		return Hash{}, nil
@@ -44,7 +44,10 @@ func (db *DB) Hash(key []byte) (Hash, error) {
 func (db *DB) CreateHash(key []byte) Hash { return db.create(key, KindHash).AsHash() }
 
 // AsHash returns the handle of an object that holds a hash.
-func (o *Object) AsHash() Hash { return Hash{o, editorOf[hash.Editor](o).ReadOnly()} }
+func (o *Object) AsHash() Hash {
+	o.loadAs(KindHash)
+	return Hash{o, editorOf[hash.Editor](o).ReadOnly()}
+}
 
 func (h Hash) edit() hash.Editor { return editorOf[hash.Editor](h.Object) }
 
@@ -56,11 +59,13 @@ func (h Hash) hasDue() bool {
 // with them.
 func (h Hash) expireFields(limit int) (gone bool) {
 	k := h.db.keyspace
+	k.Stats.ExpiryEffects++
 	k.Stats.ExpiredFields += int64(h.DeleteDue(k.now, limit))
 	k.observe(h.db.index, h.key, config.EventHash, "hexpired")
 	if h.Len() > 0 {
 		return false
 	}
+	k.Stats.ExpiryEffects++
 	h.Object.Delete()
 	k.observe(h.db.index, h.key, config.EventGeneric, "del")
 	return true

@@ -10,6 +10,8 @@
 //     clock, no randomness, no setting and no stream block.
 //   - Reads never change anything, except that looking up an expired key
 //     deletes it, through an effect.
+//   - A value leaves memory only between commands, and only if the store holds it
+//     unchanged. A mutator reads what it needs of a cold value before it logs its effect.
 package keyspace
 
 import (
@@ -19,9 +21,10 @@ import (
 	"github.com/millrace/millrace/internal/state/stream"
 )
 
-// Options size a Keyspace's stream blocks and their cache.
+// Options size a Keyspace's stream blocks, their cache, and the rest of its memory.
 type Options struct {
 	CacheBytes, BlockBytes int
+	Limits                 Limits
 }
 
 // An Observer hears of the events that a command does not announce itself: a
@@ -40,11 +43,15 @@ type ReplayObserver struct {
 type Stats struct {
 	Hits, Misses               int64
 	ExpiredKeys, ExpiredFields int64
+	ValuesEvicted, ValuesRead  int64
 	Effects, CatalogChanges    int64 // they only rise, so a difference tells of a change
+	ExpiryEffects              int64 // those of Effects that removed what had expired
 }
 
 // Reset zeroes the totals that INFO shows.
-func (s *Stats) Reset() { *s = Stats{Effects: s.Effects, CatalogChanges: s.CatalogChanges} }
+func (s *Stats) Reset() {
+	*s = Stats{Effects: s.Effects, CatalogChanges: s.CatalogChanges, ExpiryEffects: s.ExpiryEffects}
+}
 
 // A Keyspace is all the data of one server. It is not safe for concurrent use.
 type Keyspace struct {
@@ -55,18 +62,19 @@ type Keyspace struct {
 	nextNumber uint64
 	format     Format
 	skips      map[*Object][]skip // while a log of format 1 is replayed
+	archive    checkpoint.RecordReader
 	cache      *stream.Cache
 	observe    Observer
 	replayed   ReplayObserver
 
 	now       int64
 	access    Access
+	begun     struct{ hits, noticed int64 } // Stats when the command began; see mayWait
 	deadlines heap.Heap[*Object]
 	reviews   heap.Heap[*Object] // of streams; see stream_upkeep.go
 	suspended bool               // see SuspendExpiry
 
-	memory    int64
-	measuring *Object // changed since its memory was last counted
+	residency
 
 	journal journal
 	saver   saver
@@ -74,9 +82,11 @@ type Keyspace struct {
 	touched byte // keeps the compiler from removing the reads of LookAhead
 }
 
-// New returns an empty keyspace, whose cold stream blocks come from archive.
+// New returns an empty keyspace, whose cold values and stream blocks come from archive.
 func New(archive checkpoint.Archive, opts Options) *Keyspace {
-	return &Keyspace{
+	k := &Keyspace{
+		archive:    archive,
+		residency:  residency{fetches: map[uint64]*Fetch{}},
 		catalog:    map[string][]byte{},
 		nextNumber: 1,
 		format:     Format1,
@@ -85,6 +95,8 @@ func New(archive checkpoint.Archive, opts Options) *Keyspace {
 		observe:    func(int, string, config.Events, string) {},
 		replayed:   ReplayObserver{func(int, string) {}, func() {}, func(Message) {}},
 	}
+	k.SetLimits(opts.Limits)
+	return k
 }
 
 // Observe sets the one observer.
@@ -103,10 +115,22 @@ type Access uint8
 const (
 	CountHits Access = 1 << iota // as hits and misses
 	NoTouch                      // not as uses, for OBJECT IDLETIME
+	MayWait                      // a cold value is not read on the spot: see Object.Load
 )
 
 // BeginCommand sets the time, in Unix ms, that keys expire by.
-func (k *Keyspace) BeginCommand(now int64, access Access) { k.now, k.access = now, access }
+func (k *Keyspace) BeginCommand(now int64, access Access) {
+	k.now, k.access = now, access
+	k.begun.hits, k.begun.noticed = k.Stats.Hits, k.Stats.Effects+k.Stats.Misses
+}
+
+// EndCommand may Evict, so that a long script or pipeline of reads cannot fill the memory.
+func (k *Keyspace) EndCommand() {
+	k.access &^= MayWait
+	if k.wantsRelief {
+		k.Evict()
+	}
+}
 
 // DB returns the database with this index, which the caller has checked.
 func (k *Keyspace) DB(index int) *DB {
@@ -126,21 +150,6 @@ func (k *Keyspace) Swap(i, j int) {
 	a, b := k.DB(i), k.DB(j)
 	k.dbs[i], k.dbs[j] = b, a
 	a.index, b.index = j, i
-}
-
-// Memory estimates the bytes that keys and values take, without stream blocks.
-func (k *Keyspace) Memory() int64 {
-	k.measure()
-	return k.memory
-}
-
-func (k *Keyspace) measure() {
-	if o := k.measuring; o != nil {
-		size := int64(o.Memory())
-		k.memory += size - o.counted
-		k.saver.grown += max(size-o.counted, 0)
-		o.counted = size
-	}
 }
 
 // Keys counts the keys of all databases, with those that are about to be expired.

@@ -24,7 +24,7 @@ type List struct {
 
 // List looks up the list at key.
 func (db *DB) List(key []byte) (List, error) {
-	o, editor, err := lookup[list.Editor](db, key)
+	o, editor, err := lookup[list.Editor](db, key, KindList)
 	return List{o, editor.ReadOnly()}, err
 }
 
@@ -32,12 +32,46 @@ func (db *DB) List(key []byte) (List, error) {
 func (db *DB) CreateList(key []byte) List { return db.create(key, KindList).AsList() }
 
 // AsList returns the handle of an object that holds a list.
-func (o *Object) AsList() List { return List{o, editorOf[list.Editor](o).ReadOnly()} }
+func (o *Object) AsList() List {
+	o.loadAs(KindList)
+	return List{o, editorOf[list.Editor](o).ReadOnly()}
+}
 
 func (l List) edit() list.Editor { return editorOf[list.Editor](l.Object) }
 
+// Warm brings the element with index i into memory until the end of the command, if the
+// list has one. The mutators see to that themselves, so it is for a command with several.
+func (l List) Warm(i int) {
+	if l.ColdBytes() > 0 {
+		l.warm(func() { l.edit().Warm(i) })
+	}
+}
+
+// warm accounts for the chunks that read brings in, even if it then fails.
+func (l List) warm(read func()) {
+	k := l.db.keyspace
+	k.measure() // What comes from the store is no growth.
+	defer func() { k.noteLoaded(l.count()) }()
+	read()
+}
+
+// fromEnd returns the index of the element that has n others between it and the end.
+func (l List) fromEnd(end list.End, n int) int {
+	if end == list.Left {
+		return n
+	}
+	return l.Len() - 1 - n
+}
+
+// Peek returns the element at one end of a list that is not empty.
+func (l List) Peek(end list.End) []byte {
+	l.Warm(l.fromEnd(end, 0))
+	return l.List.Peek(end)
+}
+
 // Push adds an element at one end.
 func (l List) Push(end list.End, element []byte) {
+	l.Warm(l.fromEnd(end, 0))
 	l.record(opListPushLeft + byte(end)).Bytes(element)
 	l.edit().Push(end, element)
 }
@@ -45,6 +79,9 @@ func (l List) Push(end list.End, element []byte) {
 // Drop removes n elements from one end, where 0 <= n <= Len.
 func (l List) Drop(end list.End, n int) {
 	if n > 0 {
+		if l.ColdBytes() > 0 && l.Splits(end, n) {
+			l.Warm(l.fromEnd(end, n))
+		}
 		l.record(opListDropLeft + byte(end)).Size(n)
 		l.edit().Drop(end, n)
 	}
@@ -52,12 +89,14 @@ func (l List) Drop(end list.End, n int) {
 
 // Set replaces the element with index i, where 0 <= i < Len.
 func (l List) Set(i int, element []byte) {
+	l.Warm(i)
 	l.record(opListSet).Size(i).Bytes(element)
 	l.edit().Set(i, element)
 }
 
 // Insert adds an element that then has index i, where 0 <= i <= Len.
 func (l List) Insert(i int, element []byte) {
+	l.Warm(min(i, l.Len()-1))
 	l.record(opListInsert).Size(i).Bytes(element)
 	l.edit().Insert(i, element)
 }
@@ -68,6 +107,9 @@ func (l List) Remove(target []byte, from list.End, limit int) int {
 	nearest := l.Index(target, from)
 	if nearest < 0 {
 		return 0
+	}
+	if l.ColdBytes() > 0 {
+		l.warm(func() { l.edit().WarmMatches(target, from, nearest, limit) })
 	}
 	l.record(opListRemove).Bool(from == list.Right).Size(limit).Bytes(target)
 	return l.edit().Remove(target, from, nearest, limit)

@@ -1,34 +1,53 @@
 package keyspace
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
-// A Loader fills an empty keyspace from a checkpoint's records.
-type Loader struct {
+// A loader fills an empty keyspace from the records of a checkpoint's index.
+type loader struct {
 	keyspace *Keyspace
 	spaces   []*DB
 	object   *Object             // the one whose parts are arriving
 	visit    func(*Object) error // gets each object, in place of the keyspace
+	reader   codec.Reader        // whose memory each record reuses
+	spare    *Object             // that of a key which has become a stub
 }
 
-// Loader returns a loader for k, which must be new.
-func (k *Keyspace) Loader() *Loader { return &Loader{keyspace: k} }
+// Load fills k, which must be new, from its archive's index. Values that are stored
+// apart from that stay cold, and so do the others once the limits are reached.
+func (k *Keyspace) Load(ctx context.Context) error { return (&loader{keyspace: k}).run(ctx) }
 
-// Visitor returns a loader that passes each object to visit, for reading only, and
-// keeps none. k must be new, and is of no use afterwards.
-func (k *Keyspace) Visitor(visit func(*Object) error) *Loader {
-	return &Loader{keyspace: k, visit: visit}
+// Visit passes each key in k's archive to visit, for reading only, and keeps none.
+// k must be new, and is of no use afterwards.
+func (k *Keyspace) Visit(visit func(*Object) error) error {
+	return (&loader{keyspace: k, visit: visit}).run(context.Background())
 }
 
-// Load takes the next record, in key order. It keeps neither argument.
-func (l *Loader) Load(key, record []byte) error {
-	r := codec.NewReader(record)
+func (l *loader) run(ctx context.Context) error {
+	err := l.keyspace.archive.Records(nil, []byte{recordValue}, func(key, record []byte) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return l.load(key, record)
+	})
+	if err != nil {
+		return err
+	}
+	return l.finish()
+}
+
+// load takes the next record, in key order. It keeps neither argument.
+func (l *loader) load(key, record []byte) error {
+	l.reader = *codec.NewReader(record)
+	r := &l.reader
 	switch {
 	case len(key) > 1 && key[0] == recordCatalog:
 		l.keyspace.catalog[string(key[1:])] = slices.Clone(record)
@@ -38,11 +57,11 @@ func (l *Loader) Load(key, record []byte) error {
 	case len(key) < objectKeyLen || key[0] != recordObject:
 		r.Fail()
 	case len(key) == objectKeyLen:
-		if err := l.Finish(); err != nil {
+		if err := l.finish(); err != nil {
 			return err
 		}
 		l.loadHead(binary.BigEndian.Uint64(key[1:]), r)
-	case l.object != nil && l.object.number == binary.BigEndian.Uint64(key[1:]):
+	case l.object != nil && !l.object.Cold() && l.object.number == binary.BigEndian.Uint64(key[1:]):
 		l.object.state |= stateHasParts
 		l.object.value.LoadPart(key[objectKeyLen:], r)
 	default:
@@ -54,7 +73,7 @@ func (l *Loader) Load(key, record []byte) error {
 	return nil
 }
 
-func (l *Loader) loadMeta(r *codec.Reader) {
+func (l *loader) loadMeta(r *codec.Reader) {
 	k := l.keyspace
 	k.nextNumber = r.Uint()
 	l.spaces = make([]*DB, r.Count())
@@ -72,39 +91,68 @@ func (l *Loader) loadMeta(r *codec.Reader) {
 	}
 }
 
-func (l *Loader) loadHead(number uint64, r *codec.Reader) {
-	kind, space, key, expireAt := Kind(r.Byte()), r.Size(), r.Text(), r.Int()
-	if behaviors[kind] == nil || space >= len(l.spaces) || number >= l.keyspace.nextNumber || l.spaces[space] == nil {
+func (l *loader) loadHead(number uint64, r *codec.Reader) {
+	name := readName(r)
+	if behaviors[name.kind] == nil || name.space >= len(l.spaces) || number >= l.keyspace.nextNumber || l.spaces[name.space] == nil {
 		r.Fail()
 		return
 	}
-	o := &Object{key: key, db: l.spaces[space], number: number, expireAt: expireAt, kind: kind, state: stateStored}
-	o.value = behaviors[kind].empty(o)
-	o.value.Load(r)
-	l.object = o
+	o := l.spare
+	if o == nil {
+		o = new(Object)
+	}
+	*o = Object{key: string(name.key), db: l.spaces[name.space], number: number, expireAt: name.expireAt, kind: name.kind, state: stateStored}
+	l.object, l.spare = o, nil
+	if !name.apart {
+		o.value = behaviors[o.kind].empty(o)
+		o.value.Load(r)
+		return
+	}
+	r.Require(o.kind != KindStream)
+	o.state |= stateApart
+	if r.Bool() {
+		o.state |= stateHasParts
+	}
+	o.makeCold(r.Int())
 }
 
-// Finish completes the last object. It follows the last record.
-func (l *Loader) Finish() error {
-	o := l.object
+// finish completes the last object. It follows the last record.
+func (l *loader) finish() error {
+	k, o := l.keyspace, l.object
 	l.object = nil
 	if o == nil {
 		return nil
 	}
-	if err := o.value.Loaded(); err != nil {
-		return o.damaged(err)
+	if !o.Cold() {
+		if err := o.value.Loaded(); err != nil {
+			return o.damaged(err)
+		}
+		o.attachPages()
 	}
 	if l.visit != nil {
+		o.state |= stateBorrowed
+		if err := stream.Guard(o.Load); err != nil {
+			return err
+		}
 		return l.visit(o)
 	}
-	if o.db.keys.FindString(o.key) != nil {
+	if o.db.keys.IndexString(o.key) >= 0 {
 		return o.damaged(errors.New("it is stored twice"))
 	}
 	o.db.insert(o)
 	o.reschedule()
 	o.review()
-	o.counted = int64(o.Memory())
-	l.keyspace.memory += o.counted
+	o.count()
+	switch last := o.db.Len() - 1; {
+	case o.Cold():
+		k.cold++
+		o.db.evict(last)
+	case k.excess() > 0:
+		o.db.passHand(last)
+	}
+	if o.value == nil {
+		l.spare = o
+	}
 	return nil
 }
 

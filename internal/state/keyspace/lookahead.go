@@ -18,16 +18,21 @@ type touchable interface {
 // It changes nothing that a client can see.
 func (db *DB) LookAhead(keys [][]byte) {
 	var (
-		objects [MaxLookahead]*Object
-		values  [MaxLookahead]touchable
+		slots  [MaxLookahead]slot
+		values [MaxLookahead]touchable
 	)
-	likely, touched := db.keys.LookAhead(objects[:0], keys)
-	for _, o := range likely {
-		touched += byte(o.expireAt) + byte(o.kind) + byte(len(o.key))
+	likely, touched := db.keys.LookAhead(slots[:0], keys)
+	for _, s := range likely {
+		if o := s.object; o != nil {
+			touched += byte(o.expireAt) + byte(o.kind) + byte(len(o.key))
+		}
 	}
 	found := values[:0]
-	for _, o := range likely {
-		if v, ok := o.value.(touchable); ok {
+	for _, s := range likely {
+		if s.object == nil {
+			continue
+		}
+		if v, ok := s.object.value.(touchable); ok {
 			found = append(found, v)
 		}
 	}

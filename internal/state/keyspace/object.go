@@ -1,13 +1,12 @@
 package keyspace
 
 import (
-	"github.com/millrace/millrace/internal/state/dict"
 	"github.com/millrace/millrace/internal/state/heap"
 	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // An Object is a key with its value. It keeps its identity through RENAME and
-// MOVE, and must not be used after it is deleted.
+// MOVE, and must not be used after it is deleted, or kept past a command unless it is a stream.
 type Object struct {
 	key      string
 	db       *DB
@@ -17,9 +16,24 @@ type Object struct {
 	counted  int64 // its share of Keyspace.memory
 	deadline heap.Handle
 	usedAt   uint32 // Unix seconds
+	pinned   uint32 // its share of Keyspace.pinned, or whollyPinned
 	kind     Kind
-	state    saveState
+	state    objectState
+	savedIn  uint8 // see saver.isSaving
 }
+
+type objectState uint8
+
+const (
+	stateChanged  objectState = 1 << iota // it has changed since the last cut
+	stateQueued                           // the checkpoint under way has yet to save it
+	stateStored                           // has a head in the store
+	stateHasParts                         // may have parts there
+	stateApart                            // its value is stored apart from the index
+	stateCold                             // its value is only in the store
+	stateUsed                             // since the hand of eviction last passed it
+	stateBorrowed                         // it is a copy for reading, which no database lists
+)
 
 // editorOf returns o's value, or the zero E if it is of another kind. Editors must
 // not leave this package, since a change that is made without an effect is lost.
@@ -42,6 +56,7 @@ func (o *Object) Kind() Kind { return o.kind }
 
 // Encoding returns Redis's name for the nearest thing to the value's layout.
 func (o *Object) Encoding() string {
+	o.Load()
 	if o.kind == KindString {
 		return o.AsText().encoding()
 	}
@@ -57,15 +72,6 @@ func (o *Object) IdleSeconds() int64 {
 		return 0 // it has not been used since the server started
 	}
 	return max(o.db.keyspace.now/1000-int64(o.usedAt), 0)
-}
-
-// Memory estimates the bytes that the key and its value take.
-func (o *Object) Memory() int {
-	const objectBytes = 80
-	if o.value == nil {
-		return 0
-	}
-	return objectBytes + dict.EntryOverhead + len(o.key) + o.value.Memory()
 }
 
 // Delete removes the key.
@@ -85,11 +91,15 @@ func (o *Object) discard() {
 			o.AsStream().ReviewAt(stream.Never)
 		}
 	}
-	o.value = nil
+	if o.Cold() {
+		k.cold--
+	}
+	o.value, o.state = nil, o.state&^stateCold
 }
 
 // MoveTo gives the object a name that is free in db.
 func (o *Object) MoveTo(db *DB, key []byte) {
+	o.Load()
 	o.record(opMove).Size(db.index).Bytes(key)
 	o.db.remove(o)
 	o.db, o.key = db, string(key)
@@ -97,8 +107,17 @@ func (o *Object) MoveTo(db *DB, key []byte) {
 	o.review()
 }
 
+// LoadWhole is Load, and brings in all of a list as well.
+func (o *Object) LoadWhole() {
+	o.Load()
+	if l := o.AsList(); o.kind == KindList && l.ColdBytes() > 0 {
+		l.warm(l.edit().WarmAll)
+	}
+}
+
 // CopyTo makes a copy, with the same expiry, under a name that is free in db.
 func (o *Object) CopyTo(db *DB, key []byte) *Object {
+	o.LoadWhole()
 	o.record(opCopy).Size(db.index).Bytes(key)
 	copied := db.newObject(key, o.kind)
 	copied.value, copied.expireAt = behaviors[o.kind].clone(o, copied), o.expireAt

@@ -9,12 +9,15 @@ import (
 
 	"github.com/millrace/millrace/internal/state/checkpoint"
 	"github.com/millrace/millrace/internal/state/codec"
+	"github.com/millrace/millrace/internal/state/list"
+	"github.com/millrace/millrace/internal/state/stream"
 )
 
-// A Salvager is a Loader for a checkpoint that lacks some of its records. It
+// A Salvager loads a checkpoint that lacks some of its records. It
 // leaves out each key that is incomplete.
 type Salvager struct {
-	loader Loader
+	loader loader
+	source checkpoint.RecordReader
 	keep   func(key, record []byte)
 	lose   func(error)
 
@@ -23,16 +26,17 @@ type Salvager struct {
 	refused []byte       // the record key of the last object left out
 }
 
-// Salvager returns a salvager for k, which must be new. It passes the records
-// that it accepts to keep, and says what it leaves out to lose.
-func (k *Keyspace) Salvager(keep func(key, record []byte), lose func(error)) *Salvager {
-	return &Salvager{loader: Loader{keyspace: k}, keep: keep, lose: lose}
+// Salvager returns a salvager for k, which must be new. It is given the index, and reads
+// the other records from source. It passes the records that it accepts to keep, which must
+// put them in k's archive before k is used, and says what it leaves out to lose.
+func (k *Keyspace) Salvager(source checkpoint.RecordReader, keep func(key, record []byte), lose func(error)) *Salvager {
+	return &Salvager{loader: loader{keyspace: k}, source: source, keep: keep, lose: lose}
 }
 
 // Load takes the next record, in key order. It keeps neither argument.
 func (s *Salvager) Load(key, record []byte) {
 	if len(key) < objectKeyLen || key[0] != recordObject {
-		if err := s.loader.Load(key, record); err != nil {
+		if err := s.loader.load(key, record); err != nil {
 			s.lose(err)
 			return
 		}
@@ -50,7 +54,7 @@ func (s *Salvager) Load(key, record []byte) {
 	if !s.hasMeta && len(key) == objectKeyLen {
 		s.assumeMeta(number, record)
 	}
-	err := s.loader.Load(key, record)
+	err := s.loader.load(key, record)
 	if err == nil {
 		s.held.Bytes(key).Bytes(record)
 		return
@@ -78,13 +82,36 @@ func (s *Salvager) assumeMeta(number uint64, head []byte) {
 
 // Finish completes the last object. It follows the last record.
 func (s *Salvager) Finish() {
-	if err := s.loader.Finish(); err != nil {
+	if o := s.loader.object; o != nil && o.Cold() {
+		if err := s.keepValue(o); err != nil {
+			s.drop(err)
+		}
+	}
+	if err := s.loader.finish(); err != nil {
 		s.drop(err)
 	}
 	for r := codec.NewReader(s.held.Buf); r.More(); {
 		s.keep(r.Bytes(), r.Bytes())
 	}
 	s.held.Buf = s.held.Buf[:0]
+}
+
+// keepValue copies a value that is apart from the index, once all of it has proved sound.
+func (s *Salvager) keepValue(o *Object) error {
+	k := o.db.keyspace
+	own := k.archive
+	k.archive = s.source
+	err := o.verify()
+	k.archive = own
+	for _, prefix := range []byte{recordValue, recordPage} {
+		if start, end := objectSpan(prefix, o.number); err == nil {
+			err = s.source.Records(start, end, func(key, record []byte) error {
+				s.keep(key, record)
+				return nil
+			})
+		}
+	}
+	return err
 }
 
 func (s *Salvager) drop(cause error) {
@@ -120,10 +147,29 @@ func (k *Keyspace) DeleteUnreadable(lose func(error)) {
 	}
 }
 
-// Verify reads every stream entry, and names each key that is damaged. The
-// other kinds were checked as they were loaded.
+// verify reads all that is cold of a value that is no stream, and keeps none of it.
+func (o *Object) verify() error {
+	return errors.Unwrap(stream.Guard(func() {
+		o := o.borrow()
+		o.Load()
+		if l := o.AsList(); o.kind == KindList && l.ColdBytes() > 0 {
+			for range l.Walk(list.Left, 0) {
+			}
+		}
+	}))
+}
+
+// Verify reads every stream entry and cold value, and names each key that is damaged.
+// The rest was checked as it was loaded.
 func (k *Keyspace) Verify() error {
 	var faults []error
+	for _, db := range k.dbs {
+		for i := range db.Len() {
+			if err := db.view(i).verify(); err != nil {
+				faults = append(faults, err)
+			}
+		}
+	}
 	for s := range k.streams() {
 		if err := s.Verify(); err != nil {
 			faults = append(faults, s.damaged(err))

@@ -1,38 +1,14 @@
 package keyspace
 
 import (
-	"encoding/binary"
-
 	"github.com/millrace/millrace/internal/state/checkpoint"
 	"github.com/millrace/millrace/internal/state/codec"
-)
-
-// Checkpoint records, in key order. Object numbers are big-endian u64.
-//
-//	'c' name          a catalog entry
-//	'm'               the next object number, the space of each database, and any format above 1
-//	'o' number        kind, space, key, expiry, then the value's head
-//	'o' number part   a part of that value
-const (
-	recordCatalog = 'c'
-	recordMeta    = 'm'
-	recordObject  = 'o'
-	objectKeyLen  = 9
 )
 
 // A step of a checkpoint stops after this many objects or bytes.
 const (
 	stepObjects = 512
 	stepBytes   = 512 << 10
-)
-
-type saveState uint8
-
-const (
-	stateChanged  saveState = 1 << iota // it has changed since the last cut
-	stateQueued                         // the checkpoint under way has yet to save it
-	stateStored                         // has a head in the store
-	stateHasParts                       // may have parts there
 )
 
 // A saver writes checkpoints a step at a time. The cut only notes which objects
@@ -42,19 +18,30 @@ type saver struct {
 	grown   int64 // bytes of memory that values have gained since then
 	changed []*Object
 	catalog []string
+	// Flushing a database deletes keys that have no Object. Flushing the last deletes all
+	// that is below a number.
+	deleted      []stub
+	deletedBelow uint64
 
-	batch   checkpoint.Batch
-	queue   []*Object
-	object  *Object // the one being saved
-	key     []byte
-	head    codec.Writer
-	written int
+	serial    uint8 // of the last checkpoint begun
+	storing   bool  // it has yet to reach the store
+	separates bool  // its format can store values apart
+	deleting  []stub
+	batch     checkpoint.Batch
+	queue     []*Object
+	object    *Object // the one being saved
+	key       []byte
+	head      codec.Writer
+	written   int
 }
 
 // change must precede any change to o. record calls it.
 func (o *Object) change() {
 	k := o.db.keyspace
 	if o.state&stateChanged == 0 {
+		if o.state&stateBorrowed != 0 {
+			panic("keyspace: a change to an object that is only for reading")
+		}
 		k.saver.saveIfQueued(o)
 		o.state |= stateChanged
 		k.saver.changed = append(k.saver.changed, o)
@@ -70,7 +57,7 @@ func (o *Object) change() {
 func (k *Keyspace) Unsaved() (objects, bytes int) {
 	// A changed block costs a few times what a changed key does, above all in memory.
 	const blockWeight = 4
-	objects = max(len(k.saver.changed), blockWeight*k.cache.Changes())
+	objects = max(len(k.saver.changed)+len(k.saver.deleted), blockWeight*k.cache.Changes())
 	if k.saver.dirty {
 		objects = max(objects, 1)
 	}
@@ -93,9 +80,16 @@ func (k *Keyspace) BeginCheckpoint(batch checkpoint.Batch) {
 	k.measure()
 	s.grown = 0
 	s.batch, s.queue, s.changed, s.dirty = batch, s.changed, s.queue[:0], false
+	s.serial, s.storing, s.separates = s.serial+1, true, k.format > Format1
 	for _, o := range s.queue {
-		o.state = o.state&^stateChanged | stateQueued
+		o.state, o.savedIn = o.state&^stateChanged|stateQueued, s.serial
 	}
+	if s.deletedBelow > 0 {
+		for _, prefix := range []byte{recordObject, recordValue, recordPage} {
+			batch.DeleteRange([]byte{prefix}, appendObjectKey(nil, prefix, s.deletedBelow))
+		}
+	}
+	s.deleting, s.deleted, s.deletedBelow = s.deleted, nil, 0
 	for _, name := range s.catalog {
 		if key, value := append([]byte{recordCatalog}, name...), k.catalog[name]; value != nil {
 			batch.Put(key, value)
@@ -128,24 +122,36 @@ func (k *Keyspace) ContinueCheckpoint() (done bool) {
 		s.queue[0] = nil
 		s.queue = s.queue[1:]
 	}
-	if len(s.queue) > 0 {
+	for i := 0; i < stepObjects && len(s.deleting) > 0; i++ {
+		s.deleteRecords(s.deleting[0])
+		s.deleting = s.deleting[1:]
+	}
+	if len(s.queue) > 0 || len(s.deleting) > 0 {
 		return false
 	}
-	s.batch, s.object = nil, nil
+	s.batch, s.object, s.deleting = nil, nil, nil
 	if cap(s.head.Buf) > stepBytes {
 		s.head.Buf = nil
 	}
 	return true
 }
 
-// CheckpointStored says that the Archive can now read the last batch's blocks.
-func (k *Keyspace) CheckpointStored() { k.cache.CheckpointStored() }
+// CheckpointStored says that the Archive can now read the last batch.
+func (k *Keyspace) CheckpointStored() {
+	k.saver.storing = false
+	k.renewHope()
+	k.cache.CheckpointStored()
+}
+
+// isSaving reports whether o may be in a checkpoint that the store does not have yet.
+// Serial numbers wrap around, which can only delay an eviction.
+func (s *saver) isSaving(o *Object) bool { return s.storing && o.savedIn == s.serial }
 
 // saveSlice reports whether o has to wait for the next step.
 func (s *saver) saveSlice(o *Object) (more bool) {
 	v, sliced := o.value.(checkpoint.SlicedValue)
 	s.object = o
-	return sliced && o.state&stateQueued != 0 && v.SaveSlice(s, stepBytes)
+	return sliced && o.state&stateQueued != 0 && v.SaveSlice((*partWriter)(s), stepBytes)
 }
 
 func (s *saver) saveIfQueued(o *Object) {
@@ -154,43 +160,93 @@ func (s *saver) saveIfQueued(o *Object) {
 	}
 	o.state &^= stateQueued
 	s.object = o
+	if o.value == nil {
+		s.deleteRecords(stubOf(o))
+		return
+	}
+	s.head.Buf = s.head.Buf[:0]
+	writeName(&s.head, o)
+	nameLen := len(s.head.Buf)
+	o.value.Save(&s.head, (*partWriter)(s))
+	s.written += len(s.head.Buf)
+	if s.mayBeApart() && (o.state&stateApart != 0 || len(s.head.Buf)-nameLen > maxInlineBytes) {
+		o.state |= stateApart
+		s.batch.Put(s.recordKey(recordValue, nil), s.head.Buf[nameLen:])
+		s.head.Buf = s.head.Buf[:nameLen]
+		s.head.Buf[0] |= apartFlag
+		s.head.Bool(o.state&stateHasParts != 0).Int(o.nextExpiry())
+	}
+	s.batch.Put(s.recordKey(recordObject, nil), s.head.Buf)
+	o.state |= stateStored
+	o.attachPages()
+}
+
+// mayBeApart reports whether the value being saved is, or can now be, apart from the index.
+func (s *saver) mayBeApart() bool {
+	o := s.object
+	return s.separates && o.kind != KindStream && o.state&(stateHasParts|stateApart) != stateHasParts
+}
+
+func (s *saver) deleteRecords(of stub) {
+	state, hasParts := of.state(), of.state()&stateHasParts != 0
+	if state&stateApart != 0 || state&stateStored != 0 && !hasParts {
+		s.key = appendObjectKey(s.key[:0], recordObject, of.number())
+		s.batch.Delete(s.key)
+	}
 	switch {
-	case o.value != nil:
-		s.head.Buf = s.head.Buf[:0]
-		s.head.Byte(byte(o.kind)).Size(o.db.space).Text(o.key).Int(o.expireAt)
-		o.value.Save(&s.head, s)
-		s.batch.Put(s.recordKey(nil), s.head.Buf)
-		s.written += len(s.head.Buf)
-		o.state |= stateStored
-	case o.state&stateHasParts != 0:
-		s.DeletePrefix(nil)
-	case o.state&stateStored != 0:
-		s.Delete(nil)
+	case hasParts:
+		s.batch.DeleteRange(objectSpan(state.valuePrefix(), of.number()))
+		if state&stateApart != 0 && of.kind() == KindList {
+			s.batch.DeleteRange(objectSpan(recordPage, of.number()))
+		}
+	case state&stateApart != 0:
+		s.key = appendObjectKey(s.key[:0], recordValue, of.number())
+		s.batch.Delete(s.key)
 	}
 }
 
-func (s *saver) recordKey(part []byte) []byte {
-	s.key = append(binary.BigEndian.AppendUint64(append(s.key[:0], recordObject), s.object.number), part...)
+func (s *saver) recordKey(prefix byte, part []byte) []byte {
+	s.key = append(appendObjectKey(s.key[:0], prefix, s.object.number), part...)
 	return s.key
 }
 
-// Put implements checkpoint.Parts for the object being saved.
-func (s *saver) Put(key, part []byte) {
+func (s *saver) putPart(prefix func(objectState) byte, key, part []byte) {
+	if s.mayBeApart() {
+		s.object.state |= stateApart
+	}
 	s.object.state |= stateHasParts
 	s.written += len(key) + len(part)
-	s.batch.Put(s.recordKey(key), part)
+	s.batch.Put(s.recordKey(prefix(s.object.state), key), part)
 }
 
-// Delete implements checkpoint.Parts.
-func (s *saver) Delete(key []byte) { s.batch.Delete(s.recordKey(key)) }
+// A partWriter is a saver as the checkpoint.Parts of the object being saved.
+type partWriter saver
 
-// DeletePrefix implements checkpoint.Parts.
-func (s *saver) DeletePrefix(prefix []byte) {
-	start := s.recordKey(prefix)
+func (w *partWriter) Put(key, part []byte) { (*saver)(w).putPart(objectState.valuePrefix, key, part) }
+
+func (w *partWriter) Delete(key []byte) {
+	w.batch.Delete((*saver)(w).recordKey(w.object.state.valuePrefix(), key))
+}
+
+func (w *partWriter) DeletePrefix(prefix []byte) {
+	start := (*saver)(w).recordKey(w.object.state.valuePrefix(), prefix)
 	end := append([]byte(nil), start...)
 	for end[len(end)-1] == 0xff {
 		end = end[:len(end)-1]
 	}
 	end[len(end)-1]++
-	s.batch.DeleteRange(start, end)
+	w.batch.DeleteRange(start, end)
 }
+
+func (w *partWriter) Pages() checkpoint.Pages {
+	if !(*saver)(w).mayBeApart() {
+		return nil
+	}
+	return (*pageWriter)(w)
+}
+
+// A pageWriter is a saver as the checkpoint.Pages of that object.
+type pageWriter saver
+
+func (w *pageWriter) Put(key, page []byte) { (*saver)(w).putPart(objectState.pagePrefix, key, page) }
+func (w *pageWriter) Delete(key []byte)    { w.batch.Delete((*saver)(w).recordKey(recordPage, key)) }

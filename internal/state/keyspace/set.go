@@ -20,7 +20,7 @@ type Set struct {
 
 // Set looks up the set at key.
 func (db *DB) Set(key []byte) (Set, error) {
-	o, editor, err := lookup[set.Editor](db, key)
+	o, editor, err := lookup[set.Editor](db, key, KindSet)
 	return Set{o, editor.ReadOnly()}, err
 }
 
@@ -28,7 +28,10 @@ func (db *DB) Set(key []byte) (Set, error) {
 func (db *DB) CreateSet(key []byte) Set { return db.create(key, KindSet).AsSet() }
 
 // AsSet returns the handle of an object that holds a set.
-func (o *Object) AsSet() Set { return Set{o, editorOf[set.Editor](o).ReadOnly()} }
+func (o *Object) AsSet() Set {
+	o.loadAs(KindSet)
+	return Set{o, editorOf[set.Editor](o).ReadOnly()}
+}
 
 func (s Set) edit() set.Editor { return editorOf[set.Editor](s.Object) }
 

@@ -62,7 +62,7 @@ type Stream struct {
 
 // Stream looks up the stream at key.
 func (db *DB) Stream(key []byte) (Stream, error) {
-	o, editor, err := lookup[stream.Editor](db, key)
+	o, editor, err := lookup[stream.Editor](db, key, KindStream)
 	return Stream{o, editor.ReadOnly()}, err
 }
 
@@ -78,8 +78,8 @@ func (s Stream) edit() stream.Editor { return editorOf[stream.Editor](s.Object) 
 func (k *Keyspace) streams() iter.Seq[Stream] {
 	return func(yield func(Stream) bool) {
 		for _, db := range k.dbs {
-			for _, o := range db.keys.All() {
-				if o.kind == KindStream && !yield(o.AsStream()) {
+			for _, s := range db.keys.All() {
+				if o := s.object; o != nil && o.kind == KindStream && !yield(o.AsStream()) {
 					return
 				}
 			}

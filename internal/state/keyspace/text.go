@@ -22,7 +22,7 @@ type Text struct {
 
 // Text looks up the string at key.
 func (db *DB) Text(key []byte) (Text, error) {
-	o, editor, err := lookup[text.Editor](db, key)
+	o, editor, err := lookup[text.Editor](db, key, KindString)
 	return Text{o, editor.ReadOnly()}, err
 }
 
@@ -30,7 +30,10 @@ func (db *DB) Text(key []byte) (Text, error) {
 func (db *DB) CreateText(key []byte) Text { return db.create(key, KindString).AsText() }
 
 // AsText returns the handle of an object that holds a string.
-func (o *Object) AsText() Text { return Text{o, editorOf[text.Editor](o).ReadOnly()} }
+func (o *Object) AsText() Text {
+	o.loadAs(KindString)
+	return Text{o, editorOf[text.Editor](o).ReadOnly()}
+}
 
 func (t Text) edit() text.Editor { return editorOf[text.Editor](t.Object) }
 

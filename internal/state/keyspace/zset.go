@@ -22,7 +22,7 @@ type ZSet struct {
 
 // ZSet looks up the sorted set at key.
 func (db *DB) ZSet(key []byte) (ZSet, error) {
-	o, editor, err := lookup[zset.Editor](db, key)
+	o, editor, err := lookup[zset.Editor](db, key, KindZSet)
 	return ZSet{o, editor.ReadOnly()}, err
 }
 
@@ -30,7 +30,10 @@ func (db *DB) ZSet(key []byte) (ZSet, error) {
 func (db *DB) CreateZSet(key []byte) ZSet { return db.create(key, KindZSet).AsZSet() }
 
 // AsZSet returns the handle of an object that holds a sorted set.
-func (o *Object) AsZSet() ZSet { return ZSet{o, editorOf[zset.Editor](o).ReadOnly()} }
+func (o *Object) AsZSet() ZSet {
+	o.loadAs(KindZSet)
+	return ZSet{o, editorOf[zset.Editor](o).ReadOnly()}
+}
 
 func (z ZSet) edit() zset.Editor { return editorOf[zset.Editor](z.Object) }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"sort"
 
@@ -17,10 +18,10 @@ import (
 //
 //	head           0, entries     or     the first chunk's ID, the list's length
 //	ID, 'e'        the chunk's entries
-//	ID, 'n'        the next chunk's ID, or 0
+//	ID, 'n'        the next chunk's ID or 0, and this one's count and size
 //
-// The link is a part of its own so that a huge element is not written again
-// when its neighbour changes.
+// The entries are a page, so the links alone are the list's index. In format 1 the
+// entries are a part like the link, which has no count or size.
 const (
 	entriesPart = 'e'
 	linkPart    = 'n'
@@ -36,6 +37,9 @@ func partKey(id uint64, kind byte) []byte {
 type changeSet struct {
 	touched map[*chunk]struct{} // chunks whose entries or successor changed
 	dropped []uint64            // stored chunks that have left the list
+	clean   map[*chunk]struct{} // chunks that are saved and in memory
+	saves   uint8               // wraps around, which can only delay an eviction
+	pages   checkpoint.PageReader
 	loading *loading
 }
 
@@ -43,11 +47,13 @@ type changeSet struct {
 type loading struct {
 	first  uint64
 	length int
-	chunks map[uint64]*chunk
-	next   map[uint64]uint64
+	chunks []*chunk // by ID
+	next   []uint64 // for each of them
 }
 
-func newChangeSet() *changeSet { return &changeSet{touched: map[*chunk]struct{}{}} }
+func newChangeSet() *changeSet {
+	return &changeSet{touched: map[*chunk]struct{}{}, clean: map[*chunk]struct{}{}}
+}
 
 func (g *changeSet) touch(c *chunk) {
 	if g != nil {
@@ -60,21 +66,27 @@ func (g *changeSet) forget(c *chunk) {
 		return
 	}
 	delete(g.touched, c)
+	delete(g.clean, c)
 	if c.stored {
 		g.dropped = append(g.dropped, c.id)
 	}
 }
 
+// pagesOf returns where the entries of chunks go.
+func pagesOf(parts checkpoint.Parts) checkpoint.Pages {
+	return cmp.Or[checkpoint.Pages](parts.Pages(), parts)
+}
+
 func (g *changeSet) deleteDropped(parts checkpoint.Parts) {
 	for _, id := range g.dropped {
-		parts.Delete(partKey(id, entriesPart))
+		pagesOf(parts).Delete(partKey(id, entriesPart))
 		parts.Delete(partKey(id, linkPart))
 	}
 }
 
 // Save implements checkpoint.Value.
 func (l Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
-	if l.compact() {
+	if l.compact() && l.coldBytes == 0 {
 		l.saveCompact(head, parts)
 		return
 	}
@@ -82,12 +94,16 @@ func (l Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
 	head.Uint(chunks[0].id).Size(l.length)
 
 	touched := chunks
-	if l.changes != nil {
+	if l.changes == nil {
+		l.changes = newChangeSet()
+	} else {
 		l.changes.deleteDropped(parts)
 		touched = slices.SortedFunc(maps.Keys(l.changes.touched), func(a, b *chunk) int {
 			return cmp.Compare(a.id, b.id)
 		})
 	}
+	l.changes.touched, l.changes.dropped = map[*chunk]struct{}{}, nil
+	l.changes.saves++
 	var part codec.Writer
 	for _, c := range touched {
 		if !c.saved {
@@ -98,15 +114,21 @@ func (l Editor) Save(head *codec.Writer, parts checkpoint.Parts) {
 			next = chunks[k+1].id
 		}
 		part.Buf = part.Buf[:0]
-		parts.Put(partKey(c.id, linkPart), part.Uint(next).Buf)
-		c.stored = true
+		part.Uint(next)
+		if parts.Pages() != nil {
+			part.Size(c.count).Size(c.size())
+		}
+		parts.Put(partKey(c.id, linkPart), part.Buf)
+		c.stored, c.savedIn = true, l.changes.saves
+		if !c.cold() {
+			l.changes.clean[c] = struct{}{}
+		}
 	}
-	l.changes = newChangeSet()
 }
 
 func (c *chunk) saveEntries(parts checkpoint.Parts, part *codec.Writer) {
 	part.Buf = part.Buf[:0]
-	parts.Put(partKey(c.id, entriesPart), part.Bytes(c.entries.items()).Buf)
+	pagesOf(parts).Put(partKey(c.id, entriesPart), part.Bytes(c.entries.items()).Buf)
 	c.saved = true
 }
 
@@ -144,36 +166,47 @@ func (l Editor) Load(head *codec.Reader) {
 	first := head.Uint()
 	if first != 0 {
 		l.changes = newChangeSet()
-		l.changes.loading = &loading{first, head.Size(), map[uint64]*chunk{}, map[uint64]uint64{}}
+		l.changes.loading = &loading{first: first, length: head.Size()}
 	} else if entries := head.Bytes(); len(entries) > 0 {
-		l.appendChunk(l.loadChunk(entries, head))
+		count, ok := countEntries(entries)
+		head.Require(ok)
+		l.appendChunk(l.newChunk(bytes.Clone(entries), count))
 	}
 }
 
-func (l *List) loadChunk(entries []byte, source *codec.Reader) *chunk {
-	count, ok := countEntries(entries)
-	source.Require(ok && count > 0)
-	return l.newChunk(bytes.Clone(entries), count)
-}
-
-// LoadPart implements checkpoint.Value.
+// LoadPart implements checkpoint.Value. Every chunk starts cold.
 func (l Editor) LoadPart(key []byte, part *codec.Reader) {
 	if l.changes == nil || len(key) != partKeyLen {
 		part.Fail()
 		return
 	}
-	id := binary.BigEndian.Uint64(key)
+	id, found := binary.BigEndian.Uint64(key), l.changes.loading
 	switch key[partKeyLen-1] {
 	case entriesPart:
-		c := l.loadChunk(part.Bytes(), part)
-		c.id, c.stored, c.saved = id, true, true
-		l.lastID = max(l.lastID, id)
-		l.changes.loading.chunks[id] = c
+		entries := part.Bytes()
+		count, ok := countEntries(entries)
+		part.Require(ok && l.loadChunk(id, count, len(entries)))
 	case linkPart:
-		l.changes.loading.next[id] = part.Uint()
+		found.next = append(found.next, part.Uint())
+		if part.More() {
+			part.Require(l.loadChunk(id, part.Size(), part.Size()))
+		}
+		part.Require(len(found.next) == len(found.chunks) && id == l.lastID)
 	default:
 		part.Fail()
 	}
+}
+
+func (l *List) loadChunk(id uint64, count, size int) (ok bool) {
+	if id <= l.lastID || count == 0 || count > size || uint64(size) > math.MaxUint32 {
+		return false
+	}
+	found := l.changes.loading
+	found.chunks = append(found.chunks, &chunk{id: id, count: count, coldBytes: uint32(size), stored: true, saved: true})
+	l.lastID = id
+	l.memory += chunkOverhead
+	l.coldBytes += size
+	return true
 }
 
 // Loaded implements checkpoint.Value.
@@ -182,21 +215,37 @@ func (l Editor) Loaded() error {
 		return nil
 	}
 	found := l.changes.loading
-	l.changes = nil // putting the chunks in order is not a change
-	for id := found.first; id != 0; {
-		c := found.chunks[id]
-		next, linked := found.next[id]
-		if c == nil || !linked {
+	l.changes.loading = nil
+	if len(found.next) != len(found.chunks) {
+		return errors.New("list has a missing link")
+	}
+	ordered := make([]*chunk, 0, len(found.chunks))
+	for id, i := found.first, 0; id != 0; id = found.next[i] {
+		i = found.indexOf(id, i)
+		if i < 0 || len(ordered) == len(found.chunks) {
 			return errors.New("list has a missing chunk")
 		}
-		delete(found.chunks, id)
-		delete(found.next, id)
-		l.appendChunk(c)
-		id = next
+		c := found.chunks[i]
+		c.base = l.length
+		l.length += c.count
+		ordered = append(ordered, c)
 	}
-	if len(found.chunks) > 0 || len(found.next) > 0 || l.length != found.length {
+	if len(ordered) != len(found.chunks) || l.length != found.length {
 		return errors.New("list's chunks do not match its head")
 	}
-	l.changes = newChangeSet()
+	l.chunks = deque[*chunk]{buf: ordered}
 	return nil
+}
+
+// indexOf returns the place of a chunk, or -1. In a queue it is beside the one before.
+func (g *loading) indexOf(id uint64, near int) int {
+	for _, i := range [...]int{near - 1, near + 1} {
+		if 0 <= i && i < len(g.chunks) && g.chunks[i].id == id {
+			return i
+		}
+	}
+	if i, ok := slices.BinarySearchFunc(g.chunks, id, func(c *chunk, id uint64) int { return cmp.Compare(c.id, id) }); ok {
+		return i
+	}
+	return -1
 }

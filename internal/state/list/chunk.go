@@ -19,9 +19,11 @@ type chunk struct {
 	// list but start anywhere, so a push or pop changes at most one of them.
 	base int
 
-	id     uint64 // names the chunk in checkpoints
-	stored bool   // the last checkpoint has a version of it
-	saved  bool   // and that version is current
+	id        uint64 // names the chunk in checkpoints
+	coldBytes uint32 // the size of the entries, if they are only in the store
+	stored    bool   // the last checkpoint has a version of it
+	saved     bool   // and that version is current
+	savedIn   uint8  // the list's count of saves when it was last written
 }
 
 func entrySize(element []byte) int { return len(element) + 2*varintWidth(len(element)) }
@@ -81,8 +83,10 @@ func countEntries(entries []byte) (count int, ok bool) {
 }
 
 // offset returns where the chunk's i-th entry starts, for 0 <= i <= count.
-func (c *chunk) offset(i int) int {
-	entries, offset := c.entries.items(), 0
+func (c *chunk) offset(i int) int { return c.offsetIn(c.entries.items(), i) }
+
+// offsetIn is offset for a chunk that may be cold, given its entries.
+func (c *chunk) offsetIn(entries []byte, i int) (offset int) {
 	if i <= c.count/2 {
 		for range i {
 			_, offset = entryAt(entries, offset)
@@ -102,9 +106,8 @@ func equal(a, b []byte) bool {
 	return n == len(b) && (n == 0 || a[n-1] == b[n-1]) && bytes.Equal(a, b)
 }
 
-// matches counts the elements that equal target.
-func (c *chunk) matches(target []byte) (n int) {
-	entries := c.entries.items()
+// countMatches counts the elements that equal target.
+func countMatches(entries, target []byte) (n int) {
 	for offset := 0; offset < len(entries); {
 		var element []byte
 		element, offset = entryAt(entries, offset)

@@ -63,14 +63,11 @@ func (l *List) put(k, within, replaced int, element []byte) {
 // Remove takes out the matches that are nearest to one end, up to limit of
 // them, and returns how many there were. nearest is what Index found.
 func (l Editor) Remove(target []byte, from End, nearest, limit int) (removed int) {
-	chunks, step := l.chunks.items(), 1
-	if from == Right {
-		step = -1
-	}
+	chunks := l.chunks.items()
 	first, last := len(chunks), -1 // the chunks that lost elements
-	for k, _ := l.locate(nearest); 0 <= k && k < len(chunks) && removed < limit; k += step {
+	for k, _ := l.locate(nearest); 0 <= k && k < len(chunks) && removed < limit; k += from.inward() {
 		c := chunks[k]
-		matches := c.matches(target)
+		matches := countMatches(c.entries.items(), target) // WarmMatches has left none in a cold chunk.
 		if matches == 0 {
 			continue
 		}
@@ -121,7 +118,7 @@ func (l *List) tidy(from, to int) {
 		}
 		switch {
 		case c.count == 0:
-		case previous != nil && previous.entries.len()+c.entries.len() <= chunkBytes/2:
+		case previous != nil && !previous.cold() && !c.cold() && previous.entries.len()+c.entries.len() <= chunkBytes/2:
 			end := previous.entries.len()
 			copy(l.spliceEntries(previous, end, end, c.entries.len()), c.entries.items())
 			previous.count += c.count

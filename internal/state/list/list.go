@@ -29,12 +29,13 @@ const chunkOverhead = 80
 
 // A List is a sequence of byte strings. The zero value is empty.
 type List struct {
-	chunks  deque[*chunk]
-	length  int
-	memory  int    // of the chunks
-	spare   []byte // an emptied chunk's buffer, so that a busy queue allocates none
-	lastID  uint64
-	changes *changeSet // nil while the checkpoint holds no chunks
+	chunks    deque[*chunk]
+	length    int
+	memory    int    // of the chunks
+	coldBytes int    // of the chunks' entries
+	spare     []byte // an emptied chunk's buffer, so that a busy queue allocates none
+	lastID    uint64
+	changes   *changeSet // nil while the checkpoint holds no chunks
 }
 
 // An Editor changes a List. It cannot be made from one, since its field is unexported.
@@ -54,32 +55,37 @@ func (l *List) Len() int { return l.length }
 // Memory estimates the heap bytes in use.
 func (l *List) Memory() int { return int(unsafe.Sizeof(*l)) + l.memory + cap(l.spare) }
 
-// Encoding returns Redis's name for a list of this size.
+// Encoding returns Redis's name for a list of this size. It does not go by the chunks,
+// which differ between members, since cold ones are not merged.
 func (l *List) Encoding() string {
-	if l.compact() {
-		return "listpack"
+	size := 0
+	for _, c := range l.chunks.items() {
+		size += c.size()
+		if size > chunkBytes {
+			return "quicklist"
+		}
 	}
-	return "quicklist"
+	return "listpack"
 }
 
 // compact reports whether the list fits in one chunk of ordinary size.
 func (l *List) compact() bool {
 	chunks := l.chunks.items()
-	return len(chunks) == 0 || (len(chunks) == 1 && chunks[0].entries.len() <= chunkBytes)
+	return len(chunks) == 0 || (len(chunks) == 1 && chunks[0].size() <= chunkBytes)
 }
 
 // Clone returns a copy that has never been saved.
 func (l Editor) Clone() Editor {
 	clone := New()
 	for _, c := range l.chunks.items() {
-		clone.appendChunk(clone.newChunk(bytes.Clone(c.entries.items()), c.count))
+		clone.appendChunk(clone.newChunk(bytes.Clone(l.entriesOf(c)), c.count))
 	}
 	return clone
 }
 
 // Peek returns the element at one end of a list that is not empty.
 func (l *List) Peek(end End) (element []byte) {
-	entries := l.chunks.items()[l.chunkAt(end)].entries.items()
+	entries := l.entriesOf(l.chunks.items()[l.chunkAt(end)])
 	if end == Left {
 		element, _ = entryAt(entries, 0)
 	} else {
@@ -92,7 +98,8 @@ func (l *List) Peek(end End) (element []byte) {
 func (l *List) At(i int) []byte {
 	k, within := l.locate(i)
 	c := l.chunks.items()[k]
-	element, _ := entryAt(c.entries.items(), c.offset(within))
+	entries := l.entriesOf(c)
+	element, _ := entryAt(entries, c.offsetIn(entries, within))
 	return element
 }
 
@@ -113,8 +120,8 @@ func (l *List) Walk(from End, skip int) iter.Seq2[int, []byte] {
 func (l *List) walkRight(i int, yield func(int, []byte) bool) {
 	k, within := l.locate(i)
 	for _, c := range l.chunks.items()[k:] {
-		entries := c.entries.items()
-		for offset := c.offset(within); offset < len(entries); i++ {
+		entries := l.entriesOf(c)
+		for offset := c.offsetIn(entries, within); offset < len(entries); i++ {
 			var element []byte
 			element, offset = entryAt(entries, offset)
 			if !yield(i, element) {
@@ -129,8 +136,8 @@ func (l *List) walkLeft(i int, yield func(int, []byte) bool) {
 	chunks := l.chunks.items()
 	for k, _ := l.locate(i); k >= 0; k-- {
 		c := chunks[k]
-		entries := c.entries.items()
-		for offset := c.offset(i + 1 - (c.base - chunks[0].base)); offset > 0; i-- {
+		entries := l.entriesOf(c)
+		for offset := c.offsetIn(entries, i+1-(c.base-chunks[0].base)); offset > 0; i-- {
 			var element []byte
 			element, offset = entryBefore(entries, offset)
 			if !yield(i, element) {
@@ -250,6 +257,7 @@ func (l *List) newChunk(entries []byte, count int) *chunk {
 // release accounts for a chunk that the caller takes out of the list.
 func (l *List) release(c *chunk) {
 	l.memory -= chunkOverhead + cap(c.entries.buf)
+	l.coldBytes -= int(c.coldBytes)
 	l.changes.forget(c)
 }
 
@@ -285,6 +293,9 @@ func (l *List) markChanged(c *chunk) {
 	if c.saved {
 		c.saved = false
 		l.changes.touch(c)
+		if l.changes != nil {
+			delete(l.changes.clean, c)
+		}
 	}
 }
 

@@ -20,6 +20,7 @@ type trial struct {
 	list     Editor
 	model    [][]byte
 	store    checkpointtest.Store
+	paged    bool
 }
 
 func TestMatchesModelAcrossCheckpoints(t *testing.T) {
@@ -31,7 +32,8 @@ func TestMatchesModelAcrossCheckpoints(t *testing.T) {
 	}
 	for seed := range 24 {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			tr := &trial{T: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), list: New()}
+			tr := &trial{T: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), list: New(), paged: seed%8 < 4}
+			tr.emptyStore()
 			for _, size := range sizes[seed%len(sizes)] {
 				for _, letter := range []byte("ab\xff") {
 					tr.elements = append(tr.elements, bytes.Repeat([]byte{letter}, size))
@@ -58,9 +60,11 @@ func (tr *trial) step() {
 	case choice < 8:
 		tr.drop(end, min(len(tr.model), 1+tr.random.IntN(3)))
 	case choice < 11:
+		tr.list.Warm(min(i, len(tr.model)-1))
 		tr.list.Insert(i, element)
 		tr.model = slices.Insert(tr.model, i, element)
 	case choice < 14 && i < len(tr.model):
+		tr.list.Warm(i)
 		tr.list.Set(i, element)
 		tr.model[i] = element
 	case choice < 17:
@@ -70,16 +74,31 @@ func (tr *trial) step() {
 	case tr.random.IntN(4) == 0:
 		tr.drop(end, max(i, tr.random.IntN(2)*len(tr.model)))
 	case tr.random.IntN(8) == 0:
-		tr.list, tr.store = tr.list.Clone(), checkpointtest.Store{}
+		tr.list = tr.list.Clone()
+		tr.emptyStore()
+	}
+	if tr.random.IntN(4) == 0 {
+		tr.list.Shed(tr.random.Int64N(4*chunkBytes), tr.random.IntN(2) == 0, false)
+	}
+}
+
+func (tr *trial) emptyStore() {
+	tr.store = checkpointtest.Store{}
+	if tr.paged {
+		tr.store.Paged = &checkpointtest.Store{}
 	}
 }
 
 func (tr *trial) push(end End, element []byte) {
+	tr.list.Warm(int(end) * (len(tr.model) - 1))
 	tr.list.Push(end, element)
 	tr.model = slices.Insert(tr.model, int(end)*len(tr.model), element)
 }
 
 func (tr *trial) drop(end End, n int) {
+	if n > 0 && tr.list.Splits(end, n) {
+		tr.list.Warm([]int{Left: n, Right: len(tr.model) - 1 - n}[end])
+	}
 	tr.list.Drop(end, n)
 	if end == Left {
 		tr.model = tr.model[n:]
@@ -105,6 +124,7 @@ func (tr *trial) remove(target []byte, from End, limit int) {
 	}
 	got := 0
 	if nearest := tr.list.Index(target, from); nearest >= 0 {
+		tr.list.WarmMatches(target, from, nearest, limit)
 		got = tr.list.Remove(target, from, nearest, limit)
 	}
 	if got != want {
@@ -120,6 +140,8 @@ func (tr *trial) checkpoint() {
 	if err := tr.store.Load(tr.list); err != nil {
 		tr.Fatal(err)
 	}
+	running.Attach(&tr.store)
+	tr.list.Attach(&tr.store)
 	tr.checkContent()
 	if tr.random.IntN(3) > 0 {
 		tr.list = running
@@ -127,9 +149,9 @@ func (tr *trial) checkpoint() {
 }
 
 func (tr *trial) checkStructure() {
-	chunks, memory := tr.list.chunks.items(), 0
+	chunks, memory, cold := tr.list.chunks.items(), 0, 0
 	for k, c := range chunks {
-		if count, ok := countEntries(c.entries.items()); !ok || count == 0 || count != c.count {
+		if count, ok := countEntries(c.entries.items()); !c.cold() && (!ok || count == 0 || count != c.count) {
 			tr.Fatalf("chunk %d holds %d entries and claims %d", k, count, c.count)
 		}
 		if c.count > 1 && c.entries.len() > chunkBytes {
@@ -139,6 +161,10 @@ func (tr *trial) checkStructure() {
 			tr.Fatalf("chunk %d is misnumbered", k)
 		}
 		memory += chunkOverhead + cap(c.entries.buf)
+		cold += int(c.coldBytes)
+	}
+	if cold != tr.list.ColdBytes() {
+		tr.Fatalf("accounted for %d cold bytes of %d", tr.list.ColdBytes(), cold)
 	}
 	if memory != tr.list.memory {
 		tr.Fatalf("accounted for %d bytes of %d", tr.list.memory, memory)

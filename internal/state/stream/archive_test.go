@@ -10,9 +10,10 @@ import (
 // A memoryArchive is a store of blocks. Like the real one, it shows a batch only
 // once that is applied.
 type memoryArchive struct {
-	checkpoint.Batch // only the block methods are called
-	blocks           map[checkpoint.BlockKey][]byte
-	queued           []func()
+	checkpoint.Batch        // only the block methods are called
+	checkpoint.RecordReader // never called
+	blocks                  map[checkpoint.BlockKey][]byte
+	queued                  []func()
 }
 
 func (a *memoryArchive) AppendBlock(key checkpoint.BlockKey, _ uint64, piece []byte) {

@@ -250,11 +250,14 @@ func (c *Cache) writable(key checkpoint.BlockKey, pos Position, before ID) *cach
 // the entries as absent would let a command act on a falsehood, so the whole
 // command is abandoned instead.
 type ReadError struct {
-	Block checkpoint.BlockKey
+	Block checkpoint.BlockKey // zero if the keyspace could not read a value of another type
 	Err   error
 }
 
 func (e *ReadError) Error() string {
+	if e.Block == (checkpoint.BlockKey{}) {
+		return "reading " + e.Err.Error()
+	}
 	return fmt.Sprintf("reading block %d of stream %d: %v", e.Block.Start, e.Block.Volume, e.Err)
 }
 

@@ -11,6 +11,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
+
+	"github.com/millrace/millrace/internal/state/checkpoint"
 )
 
 // Inspect is Open for a store that may be damaged. It needs only the MANIFEST.
@@ -85,11 +87,11 @@ func (s *Store) verifyTable(path string) error {
 	return nil
 }
 
-// SalvageRecords is Records, but tells skipped of each stretch that cannot be
+// SalvageRecords reads the index, and tells skipped of each stretch that cannot be
 // read and goes on after it. A record that it yields is the current one: where
 // any table is unreadable, older tables are not trusted either.
 func (s *Store) SalvageRecords(visit func(key, record []byte), skipped func(cause error)) {
-	for rest := prefixSpan(recordPrefix, recordPrefix); rest.start != nil; {
+	for rest := recordSpan(nil, []byte{checkpoint.ValueRecords}); rest.start != nil; {
 		from := rest.start
 		err := s.scan(s.db, rest, func(key, record []byte) error {
 			visit(key[1:], record)

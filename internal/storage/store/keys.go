@@ -30,6 +30,12 @@ func prefixSpan(first, last byte) span {
 	return span{[]byte{first}, []byte{last + 1}}
 }
 
+// recordSpan covers the records from start up to end.
+func recordSpan(start, end []byte) span {
+	both := slices.Concat([]byte{recordPrefix}, start, []byte{recordPrefix}, end)
+	return span{both[: 1+len(start) : 1+len(start)], both[1+len(start):]}
+}
+
 // piecesSpan covers the pieces of one block.
 func piecesSpan(key checkpoint.BlockKey) span {
 	return span{appendBlockKey(nil, key.Volume, key.Start), appendBlockKey(nil, key.Volume, key.Start+1)}

@@ -1,9 +1,12 @@
 package store
 
 import (
+	"bytes"
 	"math"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/millrace/millrace/internal/state/checkpoint"
 )
 
 const (
@@ -20,6 +23,8 @@ const (
 	manifestBytes = 1 << 20
 	// The depth of level 0 at which Flush waits for compactions.
 	maxSublevels = 24
+	// Pebble compacts level 0 from half of this depth.
+	compactionSublevels = 8
 )
 
 func (s *Store) pebbleOptions() *pebble.Options {
@@ -36,8 +41,8 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		BytesPerSync:        1 << 20,
 		FlushSplitBytes:     2 * flushedFileBytes,
 
-		L0CompactionThreshold:     8,
-		L0CompactionFileThreshold: 64,
+		L0CompactionThreshold:     compactionSublevels,
+		L0CompactionFileThreshold: 32,
 		// Pebble's write stalls cannot be left when the disk is full. Flush
 		// holds writers back instead.
 		L0StopWritesThreshold:       math.MaxInt32,
@@ -70,7 +75,7 @@ func (s *Store) pebbleOptions() *pebble.Options {
 	return opts
 }
 
-// separationPolicy puts pieces in blob files, where compactions leave them alone.
+// separationPolicy puts pieces, values and pages in blob files, where compactions leave them alone.
 func (s *Store) separationPolicy() pebble.ValueSeparationPolicy {
 	policy := pebble.ValueSeparationPolicy{
 		Enabled:               true,
@@ -84,12 +89,23 @@ func (s *Store) separationPolicy() pebble.ValueSeparationPolicy {
 	return policy
 }
 
-// spanPolicy ends a table where the pieces end, so that no table holds records
-// too and each kind is compacted at its own pace. Records are never separated:
-// every start reads them all, in order.
+// Where the pieces, the index and the values end. The pages come last.
+var (
+	piecesEnd = []byte{piecePrefix + 1}
+	indexEnd  = []byte{recordPrefix, checkpoint.ValueRecords}
+	valuesEnd = []byte{recordPrefix, checkpoint.PageRecords}
+)
+
+// spanPolicy ends a table at each of those, so that each kind is compacted at its own
+// pace. The index is never separated: every start reads it all, in order.
 func spanPolicy(start []byte) (policy pebble.SpanPolicy, end []byte, err error) {
-	if len(start) == 0 || start[0] <= piecePrefix {
-		return pebble.SpanPolicy{}, []byte{piecePrefix + 1}, nil
+	switch {
+	case bytes.Compare(start, piecesEnd) < 0:
+		end = piecesEnd
+	case bytes.Compare(start, indexEnd) < 0:
+		policy.ValueStoragePolicy, end = pebble.ValueStorageLowReadLatency, indexEnd
+	case bytes.Compare(start, valuesEnd) < 0:
+		end = valuesEnd
 	}
-	return pebble.SpanPolicy{ValueStoragePolicy: pebble.ValueStorageLowReadLatency}, nil, nil
+	return policy, end, nil
 }

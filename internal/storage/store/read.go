@@ -10,14 +10,13 @@ import (
 
 var _ checkpoint.Archive = (*Store)(nil)
 
-// Records calls visit with every record, in key order. The arguments are valid
-// only during the call.
-func (s *Store) Records(visit func(key, record []byte) error) error {
-	return s.records(s.db, visit)
+// Records implements checkpoint.RecordReader.
+func (s *Store) Records(start, end []byte, visit func(key, record []byte) error) error {
+	return s.records(s.db, start, end, visit)
 }
 
-func (s *Store) records(from pebble.Reader, visit func(key, record []byte) error) error {
-	return s.scan(from, prefixSpan(recordPrefix, recordPrefix), func(key, record []byte) error {
+func (s *Store) records(from pebble.Reader, start, end []byte, visit func(key, record []byte) error) error {
+	return s.scan(from, recordSpan(start, end), func(key, record []byte) error {
 		return visit(key[1:], record)
 	})
 }
@@ -75,8 +74,8 @@ type Snapshot struct {
 func (s *Store) Snapshot() checkpoint.Snapshot { return s.Freeze() }
 
 // Records is Store.Records as of the snapshot's moment.
-func (s *Snapshot) Records(visit func(key, record []byte) error) error {
-	return s.store.records(s.view, visit)
+func (s *Snapshot) Records(start, end []byte, visit func(key, record []byte) error) error {
+	return s.store.records(s.view, start, end, visit)
 }
 
 // Freeze is Snapshot for a reader that needs the records too.

@@ -167,12 +167,18 @@ func (s *Store) Flush() error {
 	}
 	s.cache.makeRoomFor(0)
 	s.recycleBuffer()
-	for s.measure().Levels[0].Sublevels > maxSublevels && !s.health.damaged.Load() {
+	for isTooDeep(s.measure().Levels[0]) && !s.health.damaged.Load() {
 		if err := s.await(s.compacted); err != nil {
 			return err
 		}
 	}
 	return s.health.err()
+}
+
+// isTooDeep reports whether compactions are far behind. Sublevels alone do not say so: a
+// queue's files each overlap only the next, and Pebble sees no need to compact those.
+func isTooDeep(level0 pebble.LevelMetrics) bool {
+	return level0.Sublevels > maxSublevels && level0.FillFactor > 2*maxSublevels/compactionSublevels
 }
 
 func (s *Store) await(event <-chan struct{}) error {

@@ -119,7 +119,7 @@ func (c content) blocksMatch(t *testing.T, reader checkpoint.BlockReader) error 
 func (c content) matches(t *testing.T, s *Store) error {
 	t.Helper()
 	got := map[string]string{}
-	err := s.Records(func(key, record []byte) error {
+	err := s.Records(nil, []byte{0xff}, func(key, record []byte) error {
 		got[string(key)] = string(record)
 		return nil
 	})
@@ -223,4 +223,27 @@ func TestDeletedDataGivesItsSpaceBack(t *testing.T) {
 			})
 		}
 	}
+}
+
+// Each checkpoint of a growing list writes the last page of the one before again.
+func TestFlushDoesNotWaitForACompactionThatIsNotDue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := must.Get(Create(testOptions(vfs.NewMem())))
+		for page := range byte(2 * maxSublevels) {
+			flushed := make(chan error, 1)
+			go func() {
+				flushed <- write(s, "", func(b *Batch) {
+					b.Put([]byte{checkpoint.PageRecords, page}, nil)
+					b.Put([]byte{checkpoint.PageRecords, page + 1}, nil)
+				})
+			}()
+			select {
+			case err := <-flushed:
+				must.Do(err)
+			case <-time.After(time.Minute):
+				t.Fatalf("flush %d is stuck", page)
+			}
+		}
+		must.Do(s.Close())
+	})
 }

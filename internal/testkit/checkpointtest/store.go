@@ -2,6 +2,7 @@
 package checkpointtest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,8 @@ import (
 type Store struct {
 	Head  []byte
 	Parts map[string][]byte
+	// Paged, if it is not nil, holds the pages. Otherwise they are parts, as in format 1.
+	Paged *Store
 
 	written int
 }
@@ -24,6 +27,10 @@ type Store struct {
 func (s *Store) Save(v checkpoint.Value) (written int) {
 	var head codec.Writer
 	s.written = 0
+	if s.Paged != nil {
+		s.Paged.written = 0
+		defer func() { written += s.Paged.written }()
+	}
 	v.Save(&head, s)
 	s.Head = head.Buf
 	return s.written + len(s.Head)
@@ -51,6 +58,23 @@ func (s *Store) Load(v checkpoint.Value) error {
 		clear(part)
 	}
 	return v.Loaded()
+}
+
+// Pages implements checkpoint.Parts.
+func (s *Store) Pages() checkpoint.Pages {
+	if s.Paged == nil {
+		return nil
+	}
+	return s.Paged
+}
+
+// ReadPage implements checkpoint.PageReader.
+func (s *Store) ReadPage(key []byte, decode func(*codec.Reader)) {
+	page := codec.NewReader(cmp.Or(s.Paged, s).Parts[string(key)])
+	decode(page)
+	if err := page.End(); err != nil {
+		panic(err)
+	}
 }
 
 // Put implements checkpoint.Parts.
