@@ -187,7 +187,7 @@ func (e *Engine) invoke(c *Call) error {
 	e.time.elapsed = e.host.Elapsed()
 	took := e.time.elapsed - started
 	command.Stats.Elapsed += took
-	if len(e.monitors) > 0 && c.Origin != AfterFetch && c.Origin != AfterWakeUp && !command.Has(SkipMonitor|Admin) {
+	if len(e.monitors) > 0 && (c.Origin == FromClient || c.Nested()) && !command.Has(SkipMonitor|Admin) {
 		e.showToMonitors(c, err == nil && !c.Nested())
 	}
 	if err != nil {

@@ -96,6 +96,21 @@ func TestANewPasswordOpensAFollowerThatHasYetToHearOfIt(t *testing.T) {
 	})
 }
 
+func TestARefusedPasswordIsShownOnceThoughItIsTriedTwice(t *testing.T) {
+	simulate(t, func(t *testing.T, w *sim.World) {
+		primary := w.Add()
+		primary.Start()
+		standby := addReplica(w, primary)
+		monitor := expect(t, dial(w, standby), "MONITOR", "OK")
+		expect(t, dial(w, standby), "AUTH nobody guess", "WRONGPASS", "ECHO next", "next")
+		for _, command := range []string{`"AUTH"`, `"ECHO"`} {
+			if line := must.Get(monitor.Receive()).Text; !strings.Contains(line, command) {
+				t.Errorf("MONITOR shows %s, want %s", line, command)
+			}
+		}
+	})
+}
+
 func TestALostPasswordIsResetByEditingOneMember(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		group := w.StartGroup(3, credentials("first")...)
