@@ -26,6 +26,7 @@ func queueRows() []queueRow {
 		{name: "xadd-pipelined", work: "XADD, 16 clients, pipelines of 64", inReadme: true},
 		{name: "xadd-maxlen", work: "The same with MAXLEN ~ 100000"},
 		{name: "queue-batched", work: "8 producers and 8 workers, batched", inReadme: true},
+		{name: "queue-ordered", work: "The same with ORDERBY over 10,000 keys; peers unordered"},
 		{name: "drain", work: "Draining 1.5 million, COUNT 100", inReadme: true, toTheEnd: true},
 		{name: "xautoclaim", work: "XAUTOCLAIM over 500,000 pending"},
 		{name: "xrange", work: "XRANGE through 1.5 million"},

@@ -37,12 +37,15 @@ type Scratch struct {
 	Pending    []stream.Pending
 	Deliveries []stream.Delivery
 	Spent      []stream.Delivery
+	Positions  []stream.Position
+	Keyed      []stream.Keyed
 	ByAge      stream.AgeQueue
 }
 
 // ClearLists empties the lists of IDs and deliveries.
 func (s *Scratch) ClearLists() {
 	s.IDs, s.Gone, s.Deliveries, s.Spent = s.IDs[:0], s.Gone[:0], s.Deliveries[:0], s.Spent[:0]
+	s.Positions, s.Keyed = s.Positions[:0], s.Keyed[:0]
 }
 
 // Cursor returns the one cursor, pointed at s.

@@ -105,7 +105,7 @@ func (c *Call) CutWithReferences(s keyspace.Stream, n int, incoming stream.ID) C
 
 // LastUnneeded returns an ID, at most upTo, such that no group needs an entry from
 // first, the oldest, up to it. It also lowers upTo to the lowest cursor.
-func LastUnneeded(s keyspace.Stream, first, upTo stream.ID) (unneeded, lowered stream.ID) {
+func (c *Call) LastUnneeded(s keyspace.Stream, first, upTo stream.ID) (unneeded, lowered stream.ID) {
 	upTo = upTo.Min(LowestCursor(s))
 	unneeded = upTo
 	for _, g := range s.Groups() {
@@ -113,6 +113,12 @@ func LastUnneeded(s keyspace.Stream, first, upTo stream.ID) (unneeded, lowered s
 			before, _ := p.ID.Prev()
 			unneeded = unneeded.Min(before)
 			break
+		}
+		if pos, waits := g.FirstWaiting(); waits {
+			cursor := c.Cursor(s)
+			cursor.Seek(pos)
+			before, _ := cursor.ID().Prev()
+			unneeded = unneeded.Min(before)
 		}
 	}
 	return unneeded, upTo
@@ -126,7 +132,7 @@ func (c *Call) CutAcknowledged(s keyspace.Stream, n int, upTo, incoming stream.I
 		first = c.Cursor(s).IDAt(0)
 	}
 	// Everything before the first entry that a group needs goes in one step.
-	unneeded, upTo := LastUnneeded(s, first, upTo)
+	unneeded, upTo := c.LastUnneeded(s, first, upTo)
 	decided := Cut{Oldest: min(n, s.CountUpTo(unneeded)), spares: true}
 	if n > s.Len() && !unneeded.Less(incoming) {
 		decided.Oldest++
@@ -169,7 +175,7 @@ func (c *Call) appendUnneeded(victims []stream.Victim, s keyspace.Stream, t stre
 		cursor, full := c.Cursor(s), len(victims)+n
 		t.IDs.Last = t.IDs.Last.Min(upTo)
 		for cursor.Select(t.IDs); len(victims) < full && cursor.Next(); {
-			if !IsNeeded(s, cursor.ID()) {
+			if !IsNeeded(s, cursor.ID()) && !s.IsAwaited(cursor.Position()) {
 				victims = append(victims, stream.Victim{Position: cursor.Position(), Size: len(cursor.Fields().Values)})
 			}
 		}
@@ -177,7 +183,8 @@ func (c *Call) appendUnneeded(victims []stream.Victim, s keyspace.Stream, t stre
 	return victims
 }
 
-// IsNeeded reports whether some group has yet to read or acknowledge the entry.
+// IsNeeded reports whether the entry is pending in some group, or above its cursor.
+// One that is neither may still wait for its key, which Stream.IsAwaited tells.
 func IsNeeded(s keyspace.Stream, id stream.ID) bool {
 	for _, g := range s.Groups() {
 		if _, pending := g.FindPending(id); pending || g.LastID().Less(id) {

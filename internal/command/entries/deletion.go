@@ -62,7 +62,7 @@ func (d *Deletion) Remove(t target) int {
 	s, id := d.Stream, t.id
 	switch d.References {
 	case OnlyAcknowledged:
-		if IsNeeded(s, id) {
+		if IsNeeded(s, id) || t.found && s.IsAwaited(t.Position) {
 			return entryProtected
 		}
 	case DeleteReferences:
@@ -73,6 +73,7 @@ func (d *Deletion) Remove(t target) int {
 		return EntryNotFound
 	}
 	s.DeleteEntry(t.Position, t.Size)
+	s.FreeKeys(id)
 	d.Deleted++
 	if d.Greatest.Less(id) {
 		d.Greatest = id

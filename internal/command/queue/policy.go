@@ -1,11 +1,8 @@
-// Package queue has what Millrace adds to streams: policies, dead letters, retention
+// Package queue has what Millrace adds to streams: policies, dead letters, order, retention
 // and schedules, and the upkeep that carries them out.
 package queue
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/millrace/millrace/internal/command/entries"
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/engine"
@@ -26,10 +23,12 @@ func commands(c *entries.Call) []engine.Command {
 	return []engine.Command{
 		{Name: "xredrive", Arity: -2, Flags: engine.Write | engine.DenyOOM, Keys: engine.KeyAt(1, engine.KeyRW|engine.KeyAccess|engine.KeyDelete), Run: c.Bind(xredrive),
 			Syntax: "deadletter-key [COUNT count | " + entries.IDsSyntax + "]", Summary: "Gives dead letters back to the groups that failed them."},
+		{Name: "xwaiting", Arity: -3, Flags: engine.ReadOnly, Keys: engine.KeyAt(1, engine.KeyRO|engine.KeyAccess), Run: c.Bind(xwaiting),
+			Syntax: "key group [COUNT count]", Summary: "Lists the keys of an ordered group that have the longest queues."},
 		{Name: "xcfgget", Arity: 2, Flags: engine.ReadOnly | engine.Fast, Keys: engine.KeyAt(1, engine.KeyRO), Run: c.Bind(xcfgget),
 			Syntax: "key", Summary: "Shows a stream's settings."},
 		{Name: "xschedule", Arity: -6, Flags: engine.Write | engine.DenyOOM | engine.Fast, Keys: engine.KeyAt(1, engine.KeyRW|engine.KeyUpdate), Run: c.Bind(xschedule),
-			Syntax:  "key <IN milliseconds | AT unix-time-milliseconds> field value [field value ...]",
+			Syntax:  "key <IN duration | AT unix-time-milliseconds> field value [field value ...]",
 			Summary: "Appends an entry to a stream at a later time."},
 		{Name: "xunschedule", Arity: 3, Flags: engine.Write | engine.Fast, Keys: engine.KeyAt(1, engine.KeyRW|engine.KeyDelete), Run: c.Bind(xunschedule),
 			Syntax: "key token", Summary: "Withdraws a scheduled entry."},
@@ -43,8 +42,8 @@ func ConfigCommand(c *entries.Call) engine.Command {
 	return engine.Command{
 		Name: "config", Arity: -4, Flags: engine.Write, Run: c.Bind(xgroupConfig),
 		Keys: []engine.KeySpec{{Flags: engine.KeyRW | engine.KeyUpdate | engine.KeyVariableFlags, Index: 2, Step: 1, Find: findPolicyKey}},
-		Syntax: "key group [ACKWAIT ms] [BACKOFF factor max-ms] [MAXDELIVER count] [DEADLETTER key] " +
-			"[MAXPENDING count] [CONSUMERTTL ms]",
+		Syntax: "key group [ACKWAIT duration] [BACKOFF factor max-duration] [MAXDELIVER count] [DEADLETTER key] " +
+			"[MAXPENDING count] [CONSUMERTTL duration] [ORDERBY field] [PERKEY count] [RATE count duration]",
 		Summary: "Sets a group's policy, or shows it with the group's counters.",
 	}
 }
@@ -97,6 +96,8 @@ func checkPolicy(c *entries.Call, s keyspace.Stream, old, policy stream.Policy) 
 		return resp.Error("ERR BACKOFF requires ACKWAIT")
 	case policy.AckWait == 0 && policy.MaxDeliver != 0:
 		return resp.Error("ERR MAXDELIVER requires ACKWAIT")
+	case policy.Flow != (stream.Flow{}) && c.Keyspace().Format() < keyspace.Format2:
+		return keyspace.ErrOldFormat
 	case policy.DeadLetter == "":
 		return nil
 	case policy.DeadLetter == old.DeadLetter && policy.MaxDeliver == old.MaxDeliver:
@@ -113,97 +114,16 @@ func checkPolicy(c *entries.Call, s keyspace.Stream, old, policy stream.Policy) 
 	return err
 }
 
-// parsePolicy changes the options that args name.
-func parsePolicy(p *stream.Policy, args [][]byte) (err error) {
-	var given []string
-	for len(args) > 0 && err == nil {
-		name, used := strings.ToUpper(string(resp.Clip(args[0], resp.MaxEchoLen))), 2
-		if slices.Contains(given, name) {
-			return resp.Errorf("%s specified multiple times", name)
-		}
-		given = append(given, name)
-		switch {
-		case len(args) == 1:
-			return resp.Errorf("syntax error, XGROUP CONFIG expects an option and its value at '%s'", resp.Clip(args[0], resp.MaxEchoLen))
-		case resp.Is(args[0], "ackwait"):
-			p.AckWait, err = parseMillisOption(name, args[1])
-		case resp.Is(args[0], "consumerttl"):
-			p.ConsumerTTL, err = parseMillisOption(name, args[1])
-		case resp.Is(args[0], "maxdeliver"):
-			p.MaxDeliver, err = parseLimitOption(name, args[1], stream.MaxPolicyCount, "deliveries")
-		case resp.Is(args[0], "maxpending"):
-			p.MaxPending, err = parseLimitOption(name, args[1], stream.MaxPolicyCount, "entries")
-		case resp.Is(args[0], "backoff"):
-			used, err = parseBackoff(p, args)
-		case resp.Is(args[0], "deadletter"):
-			err = parseDeadLetter(p, args[1])
-		default:
-			return resp.Errorf("Unrecognized XGROUP CONFIG option '%s'", resp.Clip(args[0], resp.MaxEchoLen))
-		}
-		args = args[used:]
-	}
-	return err
-}
-
-// parseLimitOption reads the value of an option that 0 turns off.
-func parseLimitOption(name string, arg []byte, most int64, unit string) (int64, error) {
-	n, ok := resp.ParseInt(arg)
-	if !ok || n < 0 || n > most {
-		return 0, resp.Errorf("%s must be an integer between 0 and %d %s", name, most, unit)
-	}
-	return n, nil
-}
-
-func parseMillisOption(name string, arg []byte) (int64, error) {
-	return parseLimitOption(name, arg, stream.MaxMillis, "milliseconds")
-}
-
-// parseBackoff returns how many arguments the option takes. A factor of 0 needs no max-ms.
-func parseBackoff(p *stream.Policy, args [][]byte) (used int, err error) {
-	factor, ok := resp.ParseFloat(args[1])
-	if !ok || (factor != 0 && factor < 1) || factor > stream.MaxBackoffFactor {
-		return 0, resp.Errorf("BACKOFF factor must be 0, or a number between 1 and %d", stream.MaxBackoffFactor)
-	}
-	var most int64
-	used = 2
-	if len(args) > 2 {
-		if most, ok = resp.ParseInt(args[2]); ok {
-			used++
-		}
-	}
-	switch {
-	case factor == 0 && most >= 0:
-		p.BackoffFactor, p.BackoffMax = 0, 0
-	case most < 1 || most > stream.MaxMillis:
-		return 0, resp.Errorf("BACKOFF max-ms must be an integer between 1 and %d milliseconds", stream.MaxMillis)
-	default:
-		p.BackoffFactor, p.BackoffMax = factor, most
-	}
-	return used, nil
-}
-
-func parseDeadLetter(p *stream.Policy, key []byte) error {
-	switch string(key) {
-	case "":
-		return resp.Error("ERR DEADLETTER requires a non-empty key, or 0")
-	case "0":
-		p.DeadLetter, p.DeadLetterNamed = "", false
-	default:
-		p.DeadLetter, p.DeadLetterNamed = string(key), true
-	}
-	return nil
-}
-
 func writePolicy(c *entries.Call, s keyspace.Stream, g keyspace.Group) error {
-	held, err := heldBack(c, s, g)
-	if err != nil {
+	var held int
+	if err := c.PrefetchFor(func() { held = g.Held(c.Cursor(s), c.Now) }); err != nil {
 		return err
 	}
 	var policy stream.Enforcement
 	if g.Enforcement() != nil {
 		policy = *g.Enforcement()
 	}
-	const otherFields = 11
+	const otherFields = 18
 	c.Out.Map(otherFields + int(stream.CounterKinds))
 	c.Out.Field("ackwait").Int64(policy.AckWait)
 	c.Out.Field("backoff").Double(policy.BackoffFactor)
@@ -212,6 +132,13 @@ func writePolicy(c *entries.Call, s keyspace.Stream, g keyspace.Group) error {
 	writeOptionalField(c, "deadletter", policy.DeadLetter)
 	c.Out.Field("maxpending").Int64(policy.MaxPending)
 	c.Out.Field("consumerttl").Int64(policy.ConsumerTTL)
+	writeOptionalField(c, "orderby", policy.Flow.OrderBy)
+	c.Out.Field("perkey").Int64(policy.Flow.PerKey)
+	c.Out.Field("rate").Int64(policy.Flow.Rate)
+	c.Out.Field("rate-period").Int64(policy.Flow.RatePeriod)
+	c.Out.Field("waiting").Int(g.Queued())
+	c.Out.Field("busy-keys").Int(g.BusyKeys())
+	c.Out.Field("unsorted").Int(g.Unsorted())
 	c.Out.Field("pending").Int(g.PendingCount())
 	for counter, total := range g.Totals() {
 		c.Out.Field(stream.Counter(counter).String()).Int64(total)

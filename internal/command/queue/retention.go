@@ -38,7 +38,7 @@ func (o *RetentionOptions) ParseOption(args [][]byte) (used int, err error) {
 	case slices.Contains(o.given, name):
 		return 0, resp.Errorf("%s specified multiple times", name)
 	case resp.Is(args[0], "maxage"):
-		o.MaxAge, err = parseMillisOption(name, args[1])
+		o.MaxAge, err = parseDurationOption(name, args[1], 0)
 	case resp.Is(args[0], "maxbytes"):
 		o.MaxBytes, err = parseLimitOption(name, args[1], math.MaxInt64, "bytes")
 	case resp.Is(args[0], "maxlen"):
@@ -87,22 +87,6 @@ func xcfgget(c *entries.Call) error {
 	return nil
 }
 
-// heldBack counts the entries beyond the stream's limits that are spared for g.
-func heldBack(c *entries.Call, s keyspace.Stream, g keyspace.Group) (held int, err error) {
-	if r := s.Retention(); !r.Limited() || r.References != stream.SpareNeeded {
-		return 0, nil
-	}
-	err = c.PrefetchFor(func() {
-		cursor := c.Cursor(s)
-		if n, _ := s.Excess(cursor, c.Now); n > 0 {
-			before, _ := cursor.IDAt(0).Prev()
-			last := cursor.IDAt(n - 1).Min(g.LastID())
-			held = g.UnreadAmongOldest(n) + max(g.PendingUpTo(last)-g.PendingUpTo(before), 0)
-		}
-	})
-	return held, err
-}
-
 // retain is the chore that keeps a stream within its limits.
 func retain(c *entries.Call, s keyspace.Stream) int64 {
 	u := s.Upkeep()
@@ -135,7 +119,7 @@ func trimExcess(c *entries.Call, s keyspace.Stream, n int) (done bool) {
 		c.MakeCut(s, &decided)
 		return n <= sweepSlice
 	}
-	unneeded, upTo := entries.LastUnneeded(s, c.Cursor(s).IDAt(0), c.Cursor(s).IDAt(n-1))
+	unneeded, upTo := c.LastUnneeded(s, c.Cursor(s).IDAt(0), c.Cursor(s).IDAt(n-1))
 	leading := s.CountUpTo(unneeded)
 	s.Trim(min(leading, trimSlice))
 	if leading == n || leading > trimSlice {
@@ -149,14 +133,16 @@ func trimExcess(c *entries.Call, s keyspace.Stream, n int) (done bool) {
 // takes no entry that is within the limits in place of one that it spares.
 func sweepUnneeded(c *entries.Call, s keyspace.Stream, upTo stream.ID) (done bool) {
 	sweep, cursor, budget := s.Upkeep().Sweep(), c.Cursor(s), sweepSlice
-	deleteCurrent := func() {
-		s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values))
-		cursor.Refresh()
+	deleteUnlessAwaited := func() {
+		if !s.IsAwaited(cursor.Position()) {
+			s.DeleteEntry(cursor.Position(), len(cursor.Fields().Values))
+			cursor.Refresh()
+		}
 	}
 	sweep.Through = sweep.Through.Min(upTo)
 	for ; len(sweep.Freed) > 0 && budget > 0; sweep.Freed, budget = sweep.Freed[1:], budget-1 {
 		if id := sweep.Freed[0]; !sweep.Through.Less(id) && !entries.IsNeeded(s, id) && cursor.Find(id) {
-			deleteCurrent()
+			deleteUnlessAwaited()
 		}
 	}
 	for ; budget > 0; budget-- {
@@ -166,7 +152,7 @@ func sweepUnneeded(c *entries.Call, s keyspace.Stream, upTo stream.ID) (done boo
 		}
 		sweep.Through = cursor.ID()
 		if !entries.IsNeeded(s, sweep.Through) {
-			deleteCurrent()
+			deleteUnlessAwaited()
 		}
 	}
 	return false

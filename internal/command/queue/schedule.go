@@ -37,7 +37,7 @@ func xschedule(c *entries.Call) error {
 func parseDueTime(keyword, arg []byte, now int64) (int64, error) {
 	switch {
 	case resp.Is(keyword, "in"):
-		delay, err := parseMillisOption("IN", arg)
+		delay, err := parseDurationOption("IN", arg, 0)
 		return max(now, 0) + delay, err
 	case resp.Is(keyword, "at"):
 		return parseLimitOption("AT", arg, stream.MaxScheduleMs, "milliseconds")

@@ -37,6 +37,17 @@ func removeSilent(c *entries.Call, s keyspace.Stream, g keyspace.Group) int64 {
 // expireConsumer gives up to limit of a consumer's entries back to the group, and
 // returns how many. Once it has none left, it is removed.
 func expireConsumer(c *entries.Call, s keyspace.Stream, g keyspace.Group, consumer *stream.Consumer, limit int) int {
+	n := RequeueOwned(c, g, consumer, limit)
+	if consumer.Pending() == 0 {
+		g.DeleteConsumer(consumer)
+		g.Tally(stream.ExpiredConsumers, 1)
+		c.Announce(s.Object, config.EventStream, "xgroup-delconsumer")
+	}
+	return n
+}
+
+// RequeueOwned gives up to limit of a consumer's entries back to the group, and returns how many.
+func RequeueOwned(c *entries.Call, g keyspace.Group, consumer *stream.Consumer, limit int) int {
 	owned := c.Scratch.Deliveries[:0]
 	for p := range g.PendingFrom(stream.ID{}, consumer) {
 		owned = append(owned, stream.Delivery{ID: p.ID, Count: p.Count})
@@ -46,11 +57,6 @@ func expireConsumer(c *entries.Call, s keyspace.Stream, g keyspace.Group, consum
 	}
 	c.Scratch.Deliveries = owned
 	g.Requeue(owned)
-	if consumer.Pending() == 0 {
-		g.DeleteConsumer(consumer)
-		g.Tally(stream.ExpiredConsumers, 1)
-		c.Announce(s.Object, config.EventStream, "xgroup-delconsumer")
-	}
 	return len(owned)
 }
 

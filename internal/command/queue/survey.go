@@ -76,15 +76,14 @@ func surveyStream(c *entries.Call, s keyspace.Stream, plan *stream.Plan) {
 }
 
 func surveyGroup(c *entries.Call, s keyspace.Stream, g *stream.Group, plan *stream.Plan) {
-	var lag int
+	var lag, held int
 	var unread, pending stream.ID
-	err := c.Keyspace().Cache().WithoutWaiting(func() { lag, unread = g.Backlog(c.Cursor(s)) })
-	cold, estimated := errors.AsType[*stream.ReadError](err)
+	estimated := meetsCold(c, plan, func() { lag, unread = g.Backlog(c.Cursor(s)) })
 	if estimated {
 		lag, unread = g.RoughBacklog()
-		if len(plan.Needed) < maxSurveyBlocks {
-			plan.Needed = append(plan.Needed, cold.Block)
-		}
+	}
+	if meetsCold(c, plan, func() { held = g.Held(c.Cursor(s), c.Now) }) {
+		held = g.RoughlyHeld(c.Now)
 	}
 	if g.PendingCount() > 0 {
 		pending, _ = g.PendingBounds()
@@ -106,6 +105,7 @@ func surveyGroup(c *entries.Call, s keyspace.Stream, g *stream.Group, plan *stre
 		totals[stream.Delivered], totals[stream.Redelivered], totals[stream.Acknowledged],
 		totals[stream.DeadLettered], totals[stream.TrimmedUnread],
 		int64(deadLetters), int64(resp.CountTrue(policy.Failure != "")), int64(resp.CountTrue(g.Room() == 0)), int64(resp.CountTrue(estimated)),
+		int64(held), int64(g.Queued()), int64(g.BusyKeys()), int64(resp.CountTrue(g.Allowance(c.Now) == 0)),
 	}
 	c.Out.Array(2 + len(numbers))
 	c.Out.BulkString(g.Name())
@@ -113,6 +113,15 @@ func surveyGroup(c *entries.Call, s keyspace.Stream, g *stream.Group, plan *stre
 	for _, n := range numbers {
 		c.Out.Int64(n)
 	}
+}
+
+// meetsCold runs read, and reports whether it stopped at a block, which it then plans for.
+func meetsCold(c *entries.Call, plan *stream.Plan, read func()) bool {
+	cold, met := errors.AsType[*stream.ReadError](c.Keyspace().Cache().WithoutWaiting(read))
+	if met && len(plan.Needed) < maxSurveyBlocks {
+		plan.Needed = append(plan.Needed, cold.Block)
+	}
+	return met
 }
 
 // ageOf returns the milliseconds since the time in the first of n IDs.

@@ -19,6 +19,7 @@ const (
 	choreEntries   = 256       // that one chore moves
 	choreBytes     = 512 << 10 // of effects, past which one chore moves no more
 	turnChores     = 1024      // run in one turn of the server
+	turnSorts      = 4         // full slices of sorting by key that those may include
 	turnEffects    = 4096      // past which a turn takes on no further stream
 	maxChoreMisses = 4         // after which cold blocks are read on the spot
 	choreRetryMs   = 1000      // after a failure
@@ -99,6 +100,12 @@ func (r *review) enforce(g keyspace.Group) {
 			noteDeadLetterFailure(r.Call, r.stream, g, engine.ErrCannotRead(r.unreadable))
 		}
 	}
+	if g.IsOrdered() {
+		r.run(func() int64 { return sortAhead(r.Call, r.stream, g) })
+		if r.next <= r.Now {
+			r.chores += turnChores / turnSorts
+		}
+	}
 	r.run(func() int64 { return wakeForDue(r.Call, r.stream, g) })
 }
 
@@ -132,7 +139,11 @@ func again(c *entries.Call) int64 { return c.Now }
 // wakeForDue is the chore that has blocked readers look again when the group has
 // something for them that no command announced.
 func wakeForDue(c *entries.Call, s keyspace.Stream, g keyspace.Group) int64 {
-	if g.Enforcement().MaxPending > 0 && g.Room() > 0 && g.LastID().Less(s.Counters().LastID) {
+	if at := g.NextAllowance(); at > c.Now {
+		return at
+	}
+	mayHaveUnread := g.Enforcement().MaxPending > 0 && !g.HasOrdering() && g.LastID().Less(s.Counters().LastID)
+	if g.HasRate() || g.Room() > 0 && (mayHaveUnread || g.Ready() > 0) {
 		c.Wake(s.Object)
 	}
 	if !g.Redelivers() {

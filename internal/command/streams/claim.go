@@ -71,6 +71,45 @@ func (o *claimOptions) refuses(g keyspace.Group, p stream.Pending, claimant []by
 	return true
 }
 
+// checkOrder refuses a claim that would take or skip entries out of turn.
+func (o *claimOptions) checkOrder(g keyspace.Group, ids []stream.ID) error {
+	switch {
+	case g.HasOrdering() && g.LastID().Less(o.lastID):
+		return queue.ErrBreaksOrder("LASTID")
+	case o.force:
+		return checkForce(g, ids)
+	}
+	return nil
+}
+
+// checkForce refuses to make entries pending out of turn.
+func checkForce(g keyspace.Group, ids []stream.ID) error {
+	for i := 0; i < len(ids) && g.IsOrdered(); i++ {
+		if _, pending := g.FindPending(ids[i]); !pending {
+			return queue.ErrBreaksOrder("FORCE")
+		}
+	}
+	return nil
+}
+
+// allowance returns how many entries RATE lets the claim take. JUSTID delivers none.
+func (o *claimOptions) allowance(g keyspace.Group, now int64) int {
+	if o.justID {
+		return stream.NoLimit
+	}
+	return g.Allowance(now)
+}
+
+// conclude notes that a consumer has claimed n entries.
+func (o *claimOptions) conclude(g keyspace.Group, consumer *stream.Consumer, now int64, n int) {
+	if n > 0 {
+		g.Activate(consumer, now)
+	}
+	if !o.justID {
+		g.Spend(now, n)
+	}
+}
+
 // prepare waits for the blocks of ids, and returns the inline argument for writeClaimed.
 func (o *claimOptions) prepare(c *entries.Call, s keyspace.Stream, ids []stream.ID, sequential bool) (inline bool, err error) {
 	if o.justID {
@@ -132,6 +171,9 @@ func xclaim(c *entries.Call) error {
 	if err := o.parse(c.Args[5+len(ids):], c.Now); err != nil {
 		return err
 	}
+	if err := o.checkOrder(g, ids); err != nil {
+		return err
+	}
 	inline, err := o.prepare(c, s, ids, false)
 	if err != nil {
 		return err
@@ -149,13 +191,16 @@ func xclaim(c *entries.Call) error {
 // claimEach returns those of ids that it claimed, in the same memory.
 func (o *claimOptions) claimEach(c *entries.Call, s keyspace.Stream, g keyspace.Group, ids []stream.ID) []stream.ID {
 	consumer, cursor, claimed := seeConsumer(c, s, g, c.Args[3]), c.GroupCursor(s, g), ids[:0]
+	allowance := o.allowance(g, c.Now)
 	for _, id := range ids {
 		p, pending := g.FindPending(id)
 		switch {
+		case len(claimed) == allowance: // RATE allows no more
+			continue
 		case pending && !entries.StillThere(s, cursor, id):
 			g.Settle([]stream.ID{id}, stream.DeletedPending)
 			continue
-		case !pending && o.force && cursor.Find(id):
+		case !pending && o.force && !g.IsOrdered() && cursor.Find(id):
 			p = stream.Pending{ID: id, Count: 1}
 		case !pending || !idleEnough(p, o.minIdle, c.Now) || o.refuses(g, p, c.Args[3]):
 			continue
@@ -163,9 +208,7 @@ func (o *claimOptions) claimEach(c *entries.Call, s keyspace.Stream, g keyspace.
 		g.Assign(consumer, o.deliveredAt, []stream.Delivery{o.delivery(p)})
 		claimed = append(claimed, id)
 	}
-	if len(claimed) > 0 {
-		g.Activate(consumer, c.Now)
-	}
+	o.conclude(g, consumer, c.Now, len(claimed))
 	return claimed
 }
 
@@ -238,10 +281,10 @@ func (a *autoClaim) survey(c *entries.Call, s keyspace.Stream, g keyspace.Group)
 func (a *autoClaim) decide(c *entries.Call, s keyspace.Stream, g keyspace.Group) (next stream.ID) {
 	scratch, cursor := &c.Scratch, c.GroupCursor(s, g)
 	scratch.ClearLists()
-	refused := 0
+	refused, allowance := 0, a.allowance(g, c.Now)
 	for i, p := range scratch.Pending {
 		switch {
-		case int64(len(scratch.IDs)+len(scratch.Gone)+refused) == a.count || int64(i) == a.count*autoClaimAttempts:
+		case int64(len(scratch.IDs)+len(scratch.Gone)+refused) == a.count || int64(i) == a.count*autoClaimAttempts || len(scratch.IDs) == allowance:
 			return p.ID
 		case !entries.StillThere(s, cursor, p.ID):
 			scratch.Gone = append(scratch.Gone, p.ID)
@@ -278,10 +321,8 @@ func xautoclaim(c *entries.Call) error {
 
 	consumer := seeConsumer(c, s, g, c.Args[3])
 	g.Settle(scratch.Gone, stream.DeletedPending)
-	if len(scratch.Deliveries) > 0 {
-		g.Assign(consumer, c.Now, scratch.Deliveries)
-		g.Activate(consumer, c.Now)
-	}
+	g.Assign(consumer, c.Now, scratch.Deliveries)
+	a.conclude(g, consumer, c.Now, len(scratch.Deliveries))
 	queue.Retire(c, s, g, scratch.Spent, c.MaxMoveBytes())
 	return nil
 }

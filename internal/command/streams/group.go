@@ -142,6 +142,9 @@ func xgroupDelConsumer(c *entries.Call) error {
 		return nil
 	}
 	c.Out.Int(consumer.Pending())
+	if g.IsOrdered() { // discarding an entry would let the next of its key overtake it
+		queue.RequeueOwned(c, g, consumer, stream.NoLimit)
+	}
 	g.DeleteConsumer(consumer)
 	c.Announce(s.Object, config.EventStream, "xgroup-delconsumer")
 	return nil

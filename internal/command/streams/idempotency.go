@@ -2,7 +2,9 @@ package streams
 
 import (
 	"encoding/binary"
+	"errors"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -28,14 +30,23 @@ func contentID(pairs [][]byte) []byte {
 
 func xcfgset(c *entries.Call) error {
 	s, err := c.ExistingStream(c.Args[1])
+	isMkStream := func(arg []byte) bool { return resp.Is(arg, "mkstream") }
+	if errors.Is(err, resp.ErrNoSuchKey) && slices.ContainsFunc(c.Args[2:], isMkStream) {
+		err = c.CheckRoom()
+	}
 	if err != nil {
 		return err
 	}
 	var given stream.IdempotencySettings
-	retention := queue.RetentionOptions{Retention: s.Retention()}
+	var retention queue.RetentionOptions
+	if s.Exists() {
+		retention.Retention = s.Retention()
+	}
 	for args := c.Args[2:]; len(args) > 0; {
 		used := 2
 		switch {
+		case isMkStream(args[0]):
+			used = 1
 		case len(args) > 1 && resp.Is(args[0], "idmp-duration"):
 			err = parseIdempotencySetting(&given.Seconds, args, stream.MaxIdempotencySeconds, "seconds")
 		case len(args) > 1 && resp.Is(args[0], "idmp-maxsize"):
@@ -52,6 +63,10 @@ func xcfgset(c *entries.Call) error {
 	}
 	if given == (stream.IdempotencySettings{}) && !retention.AnyGiven() {
 		return resp.Error("ERR At least one parameter must be specified")
+	}
+	if !s.Exists() {
+		s = c.CreateStream(c.Args[1])
+		c.Touched(s.Object)
 	}
 	current := s.Idempotency().IdempotencySettings
 	if given.Seconds == 0 {

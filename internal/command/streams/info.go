@@ -111,7 +111,7 @@ func planLags(plan *stream.Plan, s keyspace.Stream) {
 
 func writeProgress(c *entries.Call, s keyspace.Stream, g *stream.Group) {
 	lag := int64(g.Lag())
-	c.Out.Field("last-delivered-id").BulkString(g.LastID().String())
+	c.Out.Field("last-delivered-id").BulkString(g.LastDelivered().String())
 	c.Out.Field("entries-read").Int64(int64(s.Counters().EntriesAdded) - lag)
 	c.Out.Field("lag").Int64(lag)
 }

@@ -114,6 +114,9 @@ func xnack(c *entries.Call) error {
 	if err == nil {
 		err = c.CheckWriteSize(len(ids) * 2 * (len(g.Name()) + engine.EffectOverhead)) // to release each, and to settle it
 	}
+	if err == nil && o.force {
+		err = checkForce(g, ids)
+	}
 	policy := g.Policy()
 	if err == nil && (o.force || policy.DeadLetter != "") {
 		err = c.PrefetchIDs(s, ids)

@@ -42,10 +42,12 @@ type streamRead struct {
 	newest  bool // +
 	inline  bool
 
-	group  keyspace.Group
-	claims bool
+	group     keyspace.Group
+	claims    bool
+	ordered   bool // its new entries come from the group's waiting list
+	throttled bool // RATE keeps it from its history
 	// Its parts of the lists in Scratch. The first has the IDs to reread or claim.
-	ids, gone, spent, deliveries span
+	ids, gone, spent, deliveries, ready, taken span
 
 	visited      bool // the reply had room for it
 	fresh        int  // how many new entries it delivers

@@ -11,7 +11,6 @@ import (
 	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/state/keyspace"
 	"github.com/millrace/millrace/internal/state/stream"
-	"github.com/millrace/millrace/internal/system/clock"
 )
 
 // maxListedIDs bounds the pending entries that one read of several streams lists.
@@ -23,8 +22,10 @@ const maxListedIDs = 32 << 20
 type groupRead struct {
 	*entries.Call
 	readOptions
-	// nextClaimable is how soon a pending entry will have been idle long enough.
-	nextClaimable time.Duration
+	// retryAfter is how soon the read may find something, though nothing has changed.
+	retryAfter time.Duration
+	// alone says that it waits for something other than the group's other readers do.
+	alone bool
 	// start is where the reply begins, and fullAt where delivery stops.
 	start, fullAt int
 	// dataIsFull bounds the pending lists that the read adds to.
@@ -50,11 +51,19 @@ func (m *reader) xreadgroup(c *entries.Call) error {
 	for i := range reads {
 		// As in Redis, a history read ends CLAIM for the streams after it.
 		g.claims = g.claims && reads[i].onlyNew
-		reads[i].claims = g.claims
-		if err := g.prepare(plan, &reads[i]); err != nil {
-			return err
+		r := &reads[i]
+		r.claims, r.ordered = g.claims, r.onlyNew && r.group.HasOrdering()
+		if r.ordered {
+			err = g.prepareOrdered(plan, r, reads[:i])
+		} else {
+			err = g.prepare(plan, r)
 		}
-		if i > 0 && len(g.Scratch.IDs)+len(g.Scratch.Spent) > maxListedIDs {
+		switch {
+		case err != nil:
+			return err
+		case r.throttled:
+			return g.awaitAllowance(r, reads)
+		case i > 0 && len(g.Scratch.IDs)+len(g.Scratch.Spent) > maxListedIDs:
 			return engine.ErrReplyTooBig
 		}
 	}
@@ -79,8 +88,8 @@ func (m *reader) xreadgroup(c *entries.Call) error {
 }
 
 func (g *groupRead) await(reads []streamRead) error {
-	spec := engine.BlockSpec{Keys: g.keys, Kind: keyspace.KindStream, Timeout: g.timeout, AlsoWhenGone: true, RetryAfter: g.nextClaimable}
-	if !g.claims {
+	spec := engine.BlockSpec{Keys: g.keys, Kind: keyspace.KindStream, Timeout: g.timeout, AlsoWhenGone: true, RetryAfter: g.retryAfter}
+	if !g.claims && !g.alone {
 		spec.Cohort = g.group
 	}
 	for i := 0; i < len(reads) && g.Origin != engine.AfterWakeUp; i++ {
@@ -88,7 +97,9 @@ func (g *groupRead) await(reads []streamRead) error {
 	}
 	err := g.Block(spec)
 	for i := 0; i < len(reads) && err != nil; i++ {
-		g.BlockAs(reads[i].group.Consumer(g.consumer))
+		if consumer := reads[i].group.Consumer(g.consumer); consumer != nil {
+			g.BlockAs(consumer)
+		}
 	}
 	return err
 }
@@ -106,9 +117,7 @@ func insertReadHeader(c *entries.Call, mark, streams int) {
 // prepare lists the pending entries that the read will reread or claim, and
 // plans for them and for new entries.
 func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
-	g.listPending(r, nil)
-	pending := g.Scratch.IDs[r.ids.from:r.ids.to]
-	queue.PlanDeadLetters(g.Call, plan, r.stream, g.Scratch.Spent[r.spent.from:r.spent.to])
+	pending := g.preparePending(plan, r)
 	if !r.onlyNew {
 		r.inline, err = g.PlanIDs(plan, r.stream, pending, true)
 		return err
@@ -122,71 +131,11 @@ func (g *groupRead) prepare(plan *stream.Plan, r *streamRead) (err error) {
 	return nil
 }
 
-// listPending passes the cursor, which may be nil, to listDue.
-func (g *groupRead) listPending(r *streamRead, cursor *stream.Cursor) {
-	scratch := &g.Scratch
-	r.ids.from, r.gone.from, r.spent.from = len(scratch.IDs), len(scratch.Gone), len(scratch.Spent)
-	switch {
-	case !r.onlyNew:
-		g.listHistory(r)
-	case r.claims:
-		g.listClaimable(r)
-	}
-	if r.onlyNew && r.group.Redelivers() {
-		g.listDue(r, cursor)
-	}
-	r.ids.to, r.gone.to, r.spent.to = len(scratch.IDs), len(scratch.Gone), len(scratch.Spent)
-}
-
-// listHistory counts no spent entry towards COUNT, since a worker takes an empty
-// reply for the end of its history.
-func (g *groupRead) listHistory(r *streamRead) {
-	consumer := r.group.Consumer(g.consumer)
-	first, ok := r.after.Next()
-	if consumer == nil || !ok {
-		return
-	}
-	for p := range r.group.PendingFrom(first, consumer) {
-		if queue.IsSpent(r.group, p.Count) {
-			queue.NoteSpent(&g.Scratch, p)
-		} else {
-			g.Scratch.IDs = append(g.Scratch.IDs, p.ID)
-		}
-		if len(g.Scratch.IDs)-r.ids.from == g.limit {
-			return
-		}
-	}
-}
-
-// noteClaimable notes when a delivery will have been idle long enough.
-func (g *groupRead) noteClaimable(deliveredAt int64) {
-	if wait := clock.Milliseconds(g.minIdle - max(g.Now-deliveredAt, 0)); g.nextClaimable == 0 || wait < g.nextClaimable {
-		g.nextClaimable = wait
-	}
-}
-
-func (g *groupRead) listClaimable(r *streamRead) {
-	if latest := g.Now - g.minIdle; latest > 0 && g.minIdle > 0 { // mostly none is idle enough
-		if first := r.group.FirstDelivery(latest); first > latest && first != stream.Never {
-			g.noteClaimable(first)
-			return
-		}
-	}
-	limit, cursor := g.pendingLimit(), g.GroupCursor(r.stream, r.group)
-	for p := range r.group.PendingByAge(&g.Scratch.ByAge) {
-		if !idleEnough(p, g.minIdle, g.Now) {
-			g.noteClaimable(p.DeliveredAt)
-			return
-		}
-		if queue.IsSpent(r.group, p.Count) {
-			queue.NoteSpent(&g.Scratch, p)
-		} else if entries.StillThere(r.stream, cursor, p.ID) {
-			g.Scratch.IDs = append(g.Scratch.IDs, p.ID)
-		}
-		if len(g.Scratch.IDs)-r.ids.from == limit {
-			return
-		}
-	}
+// preparePending lists the pending entries, and plans for the dead letters among them.
+func (g *groupRead) preparePending(plan *stream.Plan, r *streamRead) []stream.ID {
+	g.listPending(r, nil)
+	queue.PlanDeadLetters(g.Call, plan, r.stream, g.Scratch.Spent[r.spent.from:r.spent.to])
+	return g.Scratch.IDs[r.ids.from:r.ids.to]
 }
 
 // idleEnough is true of any released entry, and for no least time at all.
@@ -268,7 +217,11 @@ func (g *groupRead) loadIfRepeated(reads []streamRead) bool {
 		return false
 	}
 	for i := range reads {
-		if r := &reads[i]; timesNamed[r.group.Group] > 0 {
+		r, cursor := &reads[i], g.Cursor(reads[i].stream)
+		for _, pos := range g.Scratch.Positions[r.ready.from:r.ready.to] {
+			cursor.Seek(pos)
+		}
+		if timesNamed[r.group.Group] > 0 {
 			g.loadAll(r, timesNamed[r.group.Group], usesPending)
 			delete(timesNamed, r.group.Group)
 		}
@@ -305,7 +258,7 @@ func (g *groupRead) write(r *streamRead, key []byte) bool {
 	}
 	queue.LoadDeadLetters(g.Call, r.stream, r.group, g.Scratch.Spent[r.spent.from:r.spent.to])
 	pending := g.Scratch.IDs[r.ids.from:r.ids.to]
-	if r.onlyNew && len(pending) == 0 && (g.room(r) == 0 || !r.stream.HasAfter(r.group.LastID())) {
+	if r.onlyNew && len(pending) == 0 && !g.hasNew(r) {
 		return false
 	}
 	writeReadKey(g.Out, key)
@@ -323,14 +276,18 @@ func (g *groupRead) write(r *streamRead, key []byte) bool {
 func (g *groupRead) apply(r *streamRead) {
 	consumer := seeConsumer(g.Call, r.stream, r.group, g.consumer)
 	r.group.Settle(g.Scratch.Gone[r.gone.from:r.gone.to], stream.DeletedPending)
-	if r.fresh > 0 {
+	if r.ordered {
+		r.group.Take(g.Scratch.Keyed[r.taken.from:r.taken.to])
+	} else if r.fresh > 0 {
 		r.group.SetLastID(r.last)
 		r.group.ReadUpTo(r.lastPosition + 1)
 	}
+	deliveries, unlisted := g.Scratch.Deliveries[r.deliveries.from:r.deliveries.to], 0
 	if g.noAck {
-		r.group.Tally(stream.Delivered, r.fresh)
+		unlisted = r.fresh
+		r.group.Tally(stream.Delivered, unlisted)
 	}
-	deliveries := g.Scratch.Deliveries[r.deliveries.from:r.deliveries.to]
+	r.group.Spend(g.Now, len(deliveries)+unlisted)
 	r.group.Assign(consumer, g.Now, deliveries)
 	if r.onlyNew && len(deliveries) > 0 {
 		r.group.Activate(consumer, g.Now)
@@ -362,16 +319,24 @@ func (g *groupRead) deliver(r *streamRead, claimed []stream.ID) {
 			n++
 		}
 	}
-	claimedCount := n
-	for cursor.Select(stream.After(r.group.LastID(), g.newLimit(r, n))); (n == 0 || g.Out.Mark() < g.fullAt) && cursor.Next(); n++ {
+	if r.ordered {
+		r.fresh = g.deliverReady(r, cursor, n)
+	} else {
+		r.fresh = g.deliverUnread(r, cursor, n)
+	}
+	g.Out.InsertArray(mark, n+r.fresh)
+}
+
+// deliverUnread hands out the entries above the cursor, after n others, and returns how many.
+func (g *groupRead) deliverUnread(r *streamRead, cursor *stream.Cursor, n int) (fresh int) {
+	for cursor.Select(stream.After(r.group.LastID(), g.newLimit(r, n))); (n+fresh == 0 || g.Out.Mark() < g.fullAt) && cursor.Next(); fresh++ {
 		g.writeDelivery(r, cursor, 0, 0)
 		r.last, r.lastPosition = cursor.ID(), cursor.Position()
 		if !g.noAck {
 			g.note(r.last, 1)
 		}
 	}
-	r.fresh = n - claimedCount
-	g.Out.InsertArray(mark, n)
+	return fresh
 }
 
 func (g *groupRead) writeDelivery(r *streamRead, at *stream.Cursor, idle, earlierDeliveries int64) {

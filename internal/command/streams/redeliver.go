@@ -4,8 +4,10 @@ import (
 	"slices"
 
 	"github.com/millrace/millrace/internal/command/entries"
+	"github.com/millrace/millrace/internal/command/queue"
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/state/stream"
+	"github.com/millrace/millrace/internal/system/clock"
 )
 
 // maxGonePerRead bounds the deleted entries that one read takes off a pending list.
@@ -18,15 +20,15 @@ const maxPendingWhenFull = 1000
 const errPendingFull = resp.Error("OOM the group's pending list cannot grow when used memory > 'maxmemory'. Acknowledge entries, or raise 'maxmemory'.")
 
 // pendingLimit is the most pending entries that one stream's part of a reply can hold.
-func (g *groupRead) pendingLimit() int {
+func (g *groupRead) pendingLimit(r *streamRead) int {
 	const leastEntryBytes = 48
-	return min(g.limit, g.Config.MaxDeliverySize/leastEntryBytes+1)
+	return min(g.limit, g.Config.MaxDeliverySize/leastEntryBytes+1, r.group.Allowance(g.Now))
 }
 
 // listDue adds the entries that are due for redelivery to those that the read
 // claims. With a cursor, it lists in gone those whose bodies were deleted.
 func (g *groupRead) listDue(r *streamRead, cursor *stream.Cursor) {
-	scratch, limit := &g.Scratch, r.ids.from+g.pendingLimit()
+	scratch, limit := &g.Scratch, r.ids.from+g.pendingLimit(r)
 	if len(scratch.IDs) == limit {
 		return
 	}
@@ -79,9 +81,94 @@ func (g *groupRead) lacksMemory(r streamRead) bool {
 
 // newLimit returns how many new entries may follow n others in the reply.
 func (g *groupRead) newLimit(r *streamRead, n int) int {
-	room := g.room(r)
-	if g.noAck && room > 0 {
+	if r.group.Enforcement() == nil {
 		return g.limit - n
 	}
-	return min(g.limit-n, room)
+	limit, room := max(min(g.limit, r.group.Allowance(g.Now))-n, 0), g.room(r)
+	if g.noAck && room > 0 {
+		return limit
+	}
+	return min(limit, room)
+}
+
+// hasNew reports whether the read can deliver an entry that is not yet pending.
+func (g *groupRead) hasNew(r *streamRead) bool {
+	if r.ordered {
+		return r.ready.to > r.ready.from && g.newLimit(r, 0) > 0
+	}
+	return g.newLimit(r, 0) > 0 && r.stream.HasAfter(r.group.LastID())
+}
+
+// listPending passes the cursor, which may be nil, to listDue.
+func (g *groupRead) listPending(r *streamRead, cursor *stream.Cursor) {
+	scratch := &g.Scratch
+	r.ids.from, r.gone.from, r.spent.from = len(scratch.IDs), len(scratch.Gone), len(scratch.Spent)
+	switch {
+	case !r.onlyNew:
+		g.listHistory(r)
+	case r.claims:
+		g.listClaimable(r)
+	}
+	if r.onlyNew && r.group.Redelivers() {
+		g.listDue(r, cursor)
+	}
+	r.ids.to, r.gone.to, r.spent.to = len(scratch.IDs), len(scratch.Gone), len(scratch.Spent)
+}
+
+// listHistory counts no spent entry towards COUNT, since a worker takes an empty
+// reply for the end of its history.
+func (g *groupRead) listHistory(r *streamRead) {
+	consumer := r.group.Consumer(g.consumer)
+	first, ok := r.after.Next()
+	if consumer == nil || !ok {
+		return
+	}
+	limit := min(g.limit, r.group.Allowance(g.Now))
+	for p := range r.group.PendingFrom(first, consumer) {
+		switch {
+		case limit == 0:
+			r.throttled = true
+		case queue.IsSpent(r.group, p.Count):
+			queue.NoteSpent(&g.Scratch, p)
+		default:
+			g.Scratch.IDs = append(g.Scratch.IDs, p.ID)
+		}
+		if len(g.Scratch.IDs)-r.ids.from == limit {
+			return
+		}
+	}
+}
+
+// noteClaimable notes when a delivery will have been idle long enough.
+func (g *groupRead) noteClaimable(deliveredAt int64) {
+	if wait := clock.Milliseconds(g.minIdle - max(g.Now-deliveredAt, 0)); g.retryAfter == 0 || wait < g.retryAfter {
+		g.retryAfter = wait
+	}
+}
+
+func (g *groupRead) listClaimable(r *streamRead) {
+	if latest := g.Now - g.minIdle; latest > 0 && g.minIdle > 0 { // mostly none is idle enough
+		if first := r.group.FirstDelivery(latest); first > latest && first != stream.Never {
+			g.noteClaimable(first)
+			return
+		}
+	}
+	limit, cursor := g.pendingLimit(r), g.GroupCursor(r.stream, r.group)
+	if limit == 0 {
+		return
+	}
+	for p := range r.group.PendingByAge(&g.Scratch.ByAge) {
+		if !idleEnough(p, g.minIdle, g.Now) {
+			g.noteClaimable(p.DeliveredAt)
+			return
+		}
+		if queue.IsSpent(r.group, p.Count) {
+			queue.NoteSpent(&g.Scratch, p)
+		} else if entries.StillThere(r.stream, cursor, p.ID) {
+			g.Scratch.IDs = append(g.Scratch.IDs, p.ID)
+		}
+		if len(g.Scratch.IDs)-r.ids.from == limit {
+			return
+		}
+	}
 }

@@ -87,7 +87,7 @@ func commands(c *entries.Call, reader *reader) []engine.Command {
 			Syntax:  "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]",
 			Summary: "Sets a stream's last ID and counters."},
 		{Name: "xcfgset", Arity: -2, Flags: engine.Write | engine.Fast, Keys: engine.KeyAt(1, engine.KeyRW|engine.KeyUpdate), Run: c.Bind(xcfgset),
-			Syntax:  "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count] [MAXAGE ms] [MAXBYTES bytes] [MAXLEN count] " + referenceSyntax,
+			Syntax:  "key [MKSTREAM] [IDMP-DURATION seconds] [IDMP-MAXSIZE count] [MAXAGE duration] [MAXBYTES bytes] [MAXLEN count] " + referenceSyntax,
 			Summary: "Changes a stream's settings."},
 		{Name: "xidmprecord", Arity: 5, Flags: engine.Write | engine.DenyOOM | engine.Fast, Keys: engine.KeyAt(1, engine.KeyRW|engine.KeyUpdate), Run: c.Bind(xidmprecord),
 			Syntax: "key pid iid id", Summary: "Ties an idempotent ID to an entry that is already there."},

@@ -129,6 +129,7 @@ func (m *scrape) addSurvey(v *survey) {
 	m.gauge("groups_estimated", "Groups whose lag was estimated, to spare the disk.", v.Totals.Estimated)
 	m.gauge("lag", "Unread entries, summed over all groups.", v.Totals.Lag)
 	m.gauge("pending", "Pending entries, summed over all groups.", v.Totals.Pending)
+	m.gauge("waiting", "Entries that wait for their keys, summed over all groups.", v.Totals.Waiting)
 
 	perStream := func(name, help string, value func(streamRow) int64) {
 		add := m.family("stream_"+name, help, "db", "stream")
@@ -162,6 +163,10 @@ func (m *scrape) addSurvey(v *survey) {
 	perGroup("dead_letters_waiting", "Length of the dead-letter stream.", func(g groupRow) int64 { return g.DeadLetters })
 	perGroup("dead_letters_failing", "Whether dead letters cannot be written.", func(g groupRow) int64 { return g.Failing })
 	perGroup("trimmed_unread_total", "Entries trimmed before the group read them.", func(g groupRow) int64 { return g.TrimmedUnread })
+	perGroup("retention_held", "Entries beyond the stream's limits that are kept for the group.", func(g groupRow) int64 { return g.RetentionHeld })
+	perGroup("waiting", "Entries that wait for an earlier one of their key.", func(g groupRow) int64 { return g.Waiting })
+	perGroup("busy_keys", "Keys with entries pending or waiting.", func(g groupRow) int64 { return g.BusyKeys })
+	perGroup("throttled", "Whether RATE allows no delivery now.", func(g groupRow) int64 { return g.Throttled })
 }
 
 func (m *scrape) addVitals(v Vitals) {

@@ -43,6 +43,10 @@ type groupRow struct {
 	Failing         int64      `json:"failing"` // 1 while dead letters cannot be written
 	Full            int64      `json:"full"`    // 1 at MAXPENDING
 	Estimated       int64      `json:"estimated"`
+	RetentionHeld   int64      `json:"retentionHeld"`
+	Waiting         int64      `json:"waiting"` // for an earlier entry of their key
+	BusyKeys        int64      `json:"busyKeys"`
+	Throttled       int64      `json:"throttled"` // 1 while RATE allows no delivery
 }
 
 // surveyTotals cover every stream and group, listed or not.
@@ -53,6 +57,7 @@ type surveyTotals struct {
 	Acknowledged int64 `json:"acknowledged"`
 	Lag          int64 `json:"lag"`
 	Pending      int64 `json:"pending"`
+	Waiting      int64 `json:"waiting"`
 	DeadLetters  int64 `json:"deadLetters"`
 	Estimated    int64 `json:"estimated"`
 }
@@ -129,7 +134,7 @@ func (v *survey) addStream(db int, row []resp.Reply) {
 		g := groupRow{DB: db, Key: s.Key, Name: byteString(row[0].Text), DeadLetterKey: byteString(row[1].Text), Added: s.Added}
 		readNumbers(row[2:], &g.Consumers, &g.Lag, &g.Pending, &g.OldestUnreadMs, &g.OldestPendingMs,
 			&g.Delivered, &g.Redelivered, &g.Acknowledged, &g.DeadLettered, &g.TrimmedUnread,
-			&g.DeadLetters, &g.Failing, &g.Full, &g.Estimated)
+			&g.DeadLetters, &g.Failing, &g.Full, &g.Estimated, &g.RetentionHeld, &g.Waiting, &g.BusyKeys, &g.Throttled)
 		v.count(g)
 		if listed || strings.Contains(string(g.Name), v.filter) {
 			v.Groups = append(v.Groups, g)
@@ -143,6 +148,7 @@ func (v *survey) count(g groupRow) {
 	t.Acknowledged += g.Acknowledged
 	t.Lag += g.Lag
 	t.Pending += g.Pending
+	t.Waiting += g.Waiting
 	t.Estimated += g.Estimated
 	if dead := (rowName{g.DB, g.DeadLetterKey, ""}); g.DeadLetters > 0 && !v.deadKeys[dead] {
 		v.deadKeys[dead] = true

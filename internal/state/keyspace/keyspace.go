@@ -45,7 +45,7 @@ type Stats struct {
 	ExpiredKeys, ExpiredFields int64
 	ValuesEvicted, ValuesRead  int64
 	Effects, CatalogChanges    int64 // they only rise, so a difference tells of a change
-	ExpiryEffects              int64 // those of Effects that removed what had expired
+	ExpiryEffects              int64 // those of Effects that stand without their command: expiry, and sorting entries by key
 }
 
 // Reset zeroes the totals that INFO shows.

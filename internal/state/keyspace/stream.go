@@ -46,12 +46,21 @@ const (
 	opStreamOvertake       // count (cursor unread)...
 	opStreamDropReferences // count id...
 	opStreamSetLastSerial  // serial
+
+	// Format 2 added these too, and all begin with a group's name.
+	opGroupSetFlowPolicy // policy flow
+	opGroupEnqueue       // count (position key)... id
+	opGroupTake          // count (position id)...
+	opGroupHold          // count (position id key)...
+	opGroupPostpone      // position count id
+	opGroupSpend         // time count
 )
 
 // streamScratch is memory that stream effects reuse.
 type streamScratch struct {
 	ids        []stream.ID
 	deliveries []stream.Delivery
+	keyed      []stream.Keyed
 }
 
 // A Stream is a key that holds a stream.
@@ -107,6 +116,7 @@ func (s Stream) Trim(n int) {
 	if n > 0 {
 		s.record(opStreamTrim).Size(n)
 		s.edit().Trim(n)
+		s.reviewOrderings()
 	}
 }
 
@@ -164,6 +174,7 @@ func (s Stream) DropReferences(ids []stream.ID) {
 // DeleteEntry removes the entry at pos, whose values take size bytes.
 func (s Stream) DeleteEntry(pos stream.Position, size int) bool {
 	s.record(opStreamDelete).Uint(pos).Size(size)
+	s.reviewOrderings()
 	return s.edit().DeleteEntry(pos, size)
 }
 

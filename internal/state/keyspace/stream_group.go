@@ -44,7 +44,7 @@ func (g Group) Destroy() {
 	g.edit().Destroy()
 }
 
-// SetLastID moves the cursor.
+// SetLastID moves the cursor. No entry waits afterwards.
 func (g Group) SetLastID(id stream.ID) {
 	id.Encode(g.record(opGroupSetLastID), g.LastID())
 	g.edit().SetLastID(id)
@@ -172,10 +172,14 @@ func (g Group) replay(op byte, r *codec.Reader) {
 		g.Tally(decodeCounter(r), r.Size())
 	case opGroupSetPolicy:
 		g.SetPolicy(stream.DecodePolicy(r))
+	case opGroupSetFlowPolicy:
+		policy := stream.DecodePolicy(r)
+		policy.Flow = stream.DecodeFlow(r)
+		g.SetPolicy(policy)
 	case opGroupKeepCopy:
 		g.KeepCopy(stream.DecodeID(r, stream.ID{}), stream.Fields{Names: r.Bytes(), Values: r.Bytes()})
 	default:
-		r.Fail()
+		g.replayOrder(op, r)
 	}
 }
 
@@ -217,6 +221,10 @@ func digestGroup(g *stream.Group, d *digester) {
 	}
 	for id, fields := range g.Copies().All() {
 		d.Byte('k').Text(g.Name()).Text(id.String()).Bytes(fields.Names).Bytes(fields.Values)
+		d.item()
+	}
+	for record := range g.DescribeFlow() {
+		d.Byte('f').Text(g.Name()).Bytes(record)
 		d.item()
 	}
 	age := 0

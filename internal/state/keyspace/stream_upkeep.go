@@ -104,9 +104,15 @@ func (s Stream) replayUpkeep(op byte, r *codec.Reader) {
 	}
 }
 
-// SetPolicy replaces the group's policy.
+// SetPolicy replaces the group's policy. One with a Flow needs Format2.
 func (g Group) SetPolicy(policy stream.Policy) {
-	policy.Encode(g.record(opGroupSetPolicy))
+	if policy.Flow == (stream.Flow{}) {
+		policy.Encode(g.record(opGroupSetPolicy))
+	} else {
+		w := g.record(opGroupSetFlowPolicy)
+		policy.Encode(w)
+		policy.Flow.Encode(w)
+	}
 	g.edit().SetPolicy(policy)
 	g.object.review()
 }

@@ -21,6 +21,11 @@ const (
 	extraGroup     = 'g' // group policy totals
 	extraDue       = 'd' // group id; a released entry that the next read gets
 	extraCopy      = 'c' // group id fields
+
+	// These follow a group's others, in this order. See extras_order.go.
+	extraLastDelivered = 'l' // group id
+	extraWaiting       = 'w' // group cursor (gap count)...
+	extraFlow          = 'f' // group flow bursts
 )
 
 // maxSerial leaves a schedule room to count on.
@@ -61,6 +66,7 @@ func (w *Writer) extras(s keyspace.Stream) {
 	}
 	for _, g := range s.Groups() {
 		w.groupExtras(s, g)
+		w.orderExtras(s, g)
 	}
 }
 
@@ -112,6 +118,8 @@ func (l *loader) extra(data []byte) {
 		s.SetLastSerial(l.highestSerial)
 	case extraGroup, extraDue, extraCopy:
 		l.groupExtra(kind, s.Group(r.Bytes()), r)
+	case extraLastDelivered, extraWaiting, extraFlow:
+		l.orderExtra(kind, s, s.Group(r.Bytes()), r)
 	default:
 		l.unsupported(fmt.Sprintf("a %s field of the kind %q", extraName, kind))
 		r.Rest()

@@ -57,7 +57,7 @@ func (w *Writer) stream(s keyspace.Stream) {
 	w.length(counters.EntriesAdded)
 	w.size(len(s.Groups()))
 	for _, g := range s.Groups() {
-		w.group(g, counters.EntriesAdded)
+		w.group(s, g)
 	}
 	w.idempotency(s)
 	w.extras(s)
@@ -139,10 +139,11 @@ func (w *Writer) endNode(n *node) {
 	w.entries.reset()
 }
 
-func (w *Writer) group(g *stream.Group, entriesAdded uint64) {
+func (w *Writer) group(s keyspace.Stream, g *stream.Group) {
 	w.text(g.Name())
-	w.id(g.LastID())
-	w.length(entriesAdded - uint64(g.Lag()))
+	cursor, lag := cursorForRedis(s, g)
+	w.id(cursor)
+	w.length(s.Counters().EntriesAdded - uint64(lag))
 	w.size(g.PendingCount())
 	for p := range g.PendingFrom(stream.ID{}, nil) {
 		w.rawID(p.ID)

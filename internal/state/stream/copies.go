@@ -33,11 +33,14 @@ func (c *copies) clone() copies {
 // Copies returns the group's own entries. The caller must not change them.
 func (g *Group) Copies() Copies { return g.copies.runs }
 
-// KeepCopy gives the group its own copy of a pending entry.
+// KeepCopy gives the group its own copy of a pending entry, which then holds its key.
 func (g GroupEditor) KeepCopy(id ID, fields Fields) {
 	g.dropCopy(id)
 	g.addCopy(id, new(runWriter).append(nil, id, fields, 0))
 	g.copies.changed, g.dirty = append(g.copies.changed, id), true
+	if g.IsOrdered() {
+		g.holdPending(Keyed{id, NoPosition, fields.Value(g.ordering.field)})
+	}
 }
 
 func (g *Group) addCopy(id ID, data []byte) {

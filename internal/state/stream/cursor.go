@@ -102,6 +102,15 @@ func (c *Cursor) IDAt(n int) ID {
 	return c.ID()
 }
 
+// Seek moves to the entry at pos, which must be live.
+func (c *Cursor) Seek(pos Position) {
+	p := c.place
+	if c.contents.data == nil || p.page < 0 || pos < c.first || pos >= c.end {
+		p = c.index.findPosition(pos)
+	}
+	c.moveTo(p, pos)
+}
+
 // Refresh makes the cursor valid again after its current entry was deleted.
 func (c *Cursor) Refresh() {
 	if c.index.findPosition(c.pos) == c.place && c.index.valid(c.place) && c.index.at(c.place).end() == c.end {

@@ -85,11 +85,23 @@ func (g *Group) PendingFrom(first ID, owner *Consumer) iter.Seq[Pending] {
 	}
 }
 
+// Lag returns the number of entries that have yet to be delivered: those above the
+// cursor, and those that wait.
+func (g *Group) Lag() int {
+	if next, ok := g.lastID.Next(); !ok || !g.stream.index.valid(g.stream.index.findID(next)) {
+		return g.Waiting()
+	}
+	return g.Waiting() + g.stream.Len() - g.stream.CountUpTo(g.lastID)
+}
+
 // Backlog returns how many entries the group has yet to read and, if there are
 // any, the first one's ID. cursor must be open on the group's stream.
 func (g *Group) Backlog(cursor *Cursor) (lag int, first ID) {
 	lag = g.Lag()
-	if lag > 0 {
+	if pos, waits := g.FirstWaiting(); waits {
+		cursor.Seek(pos)
+		first = cursor.ID()
+	} else if lag > 0 {
 		first = cursor.IDAt(g.stream.Len() - lag)
 	}
 	return lag, first
@@ -98,6 +110,15 @@ func (g *Group) Backlog(cursor *Cursor) (lag int, first ID) {
 // RoughBacklog is Backlog from the index alone. It takes the block that the
 // group has reached as wholly unread, and gives that block's last ID.
 func (g *Group) RoughBacklog() (lag int, first ID) {
+	lag, first = g.roughlyUnread()
+	if pos, waits := g.FirstWaiting(); waits {
+		x := &g.stream.index
+		first = x.at(x.findPosition(pos)).last
+	}
+	return lag + g.Waiting(), first
+}
+
+func (g *Group) roughlyUnread() (n int, first ID) {
 	x := &g.stream.index
 	next, ok := g.lastID.Next()
 	p := x.findID(next)

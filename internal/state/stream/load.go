@@ -12,9 +12,9 @@ import (
 // loading has the counts that the head and the group parts state, so that Loaded
 // can tell whether any part is missing.
 type loading struct {
-	lastPage                                               *page
-	group                                                  *Group // the one whose parts are arriving
-	groups, consumers, pending, copies, tracked, scheduled int
+	lastPage                                                        *page
+	group                                                           *Group // the one whose parts are arriving
+	groups, consumers, pending, waiting, copies, tracked, scheduled int
 }
 
 // Load implements checkpoint.Value.
@@ -61,6 +61,8 @@ func (s Editor) LoadPart(key []byte, r *codec.Reader) {
 		r.Fail()
 	case key[numberedLen] == partCopy:
 		g.loadCopy(r)
+	case key[numberedLen] == partWaiters && g.ordering != nil:
+		g.ordering.loadWaiters(binary.BigEndian.Uint64(key[numberedLen+1:]), r)
 	case key[numberedLen] == partConsumer:
 		slot := uint32(binary.BigEndian.Uint64(key[numberedLen+1:]))
 		g.addConsumer(&Consumer{slot: slot, name: r.Text(), seenAt: r.Int(), activeAt: r.Int()})
@@ -106,11 +108,13 @@ func (s Editor) loadGroup(number uint64, r *codec.Reader) {
 	}
 	if r.More() {
 		s.Edit(g).SetPolicy(DecodePolicy(r))
-		g.dirty = false
 	}
 	if r.More() {
 		g.overtaken = r.Bool()
 		s.loading.copies += r.Size()
+	}
+	if r.More() {
+		s.loading.waiting += s.Edit(g).loadFlow(r)
 	}
 	if g.overtaken {
 		s.trims.overtaken++
@@ -143,6 +147,9 @@ func (g *Group) loadChunk(number uint64, r *codec.Reader) {
 		r.Fail()
 		return
 	}
+	if g.IsOrdered() {
+		g.loadHolds(c, r)
+	}
 	c.summarize()
 	g.pending.chunks = append(g.pending.chunks, c)
 	g.pending.length += len(c.records)
@@ -162,6 +169,11 @@ func (s Editor) Loaded() error {
 				g.freeSlots = append(g.freeSlots, uint32(slot))
 			}
 		}
+		missing.waiting -= g.Waiting()
+		if g.ordering != nil {
+			g.orderChanged()
+		}
+		g.dirty = false
 		missing.consumers -= len(g.consumers)
 		missing.pending -= g.pending.length
 		missing.copies -= len(g.Copies())
@@ -169,6 +181,9 @@ func (s Editor) Loaded() error {
 	if missing.groups != len(s.groups) || missing.consumers != 0 || missing.pending != 0 || missing.copies != 0 ||
 		missing.tracked != s.Idempotency().Tracked {
 		return errors.New("its groups, consumers, pending entries or idempotent IDs are incomplete")
+	}
+	if missing.waiting != 0 {
+		return errors.New("the entries that wait for their keys are incomplete")
 	}
 	if missing.scheduled != s.ScheduledCount() {
 		return errors.New("its scheduled entries are incomplete")

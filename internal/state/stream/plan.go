@@ -83,6 +83,28 @@ func (s *Stream) PlanIDs(plan *Plan, ids []ID, sequential bool) (fits bool, byte
 	return room >= 0, bytes
 }
 
+// PlanPositions adds the cold blocks of live entries, which are in order, to plan. It
+// returns how many of the entries it takes to reach maxColdBytes of those blocks.
+func (s *Stream) PlanPositions(plan *Plan, positions []Position, maxColdBytes int) int {
+	x, end := &s.index, Position(0)
+	for i, pos := range positions {
+		if pos < end {
+			continue
+		}
+		p := x.findPosition(pos)
+		end = x.at(p).end()
+		if cached := s.cache.blocks[x.key(p)]; cached != nil && cached.covers(pos, end) {
+			continue
+		}
+		if maxColdBytes <= 0 {
+			return i
+		}
+		maxColdBytes -= int(x.at(p).bytes)
+		plan.need(x, p)
+	}
+	return len(positions)
+}
+
 // planAhead asks for a window of blocks whenever the middle of it is cold, so
 // that they come in batches rather than one for each read.
 func (s *Stream) planAhead(plan *Plan, w blockWalk, window int) {

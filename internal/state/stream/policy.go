@@ -32,6 +32,29 @@ type Policy struct {
 	DeadLetterNamed bool
 	MaxPending      int64
 	ConsumerTTL     int64
+	Flow            Flow
+}
+
+// A Flow is the part of a Policy that format 2 added, and that is encoded apart.
+type Flow struct {
+	OrderBy    string // the field that holds an entry's key
+	PerKey     int64  // at least 1 with OrderBy
+	Rate       int64  // deliveries in any RatePeriod
+	RatePeriod int64
+}
+
+// Encode writes the options, for an effect, a checkpoint or a digest.
+func (f Flow) Encode(w *codec.Writer) { w.Text(f.OrderBy).Int(f.PerKey).Int(f.Rate).Int(f.RatePeriod) }
+
+// DecodeFlow reads what Encode wrote, and fails unless XGROUP CONFIG could have set it.
+func DecodeFlow(r *codec.Reader) Flow {
+	f := Flow{r.Text(), r.Int(), r.Int(), r.Int()}
+	if min(f.PerKey, f.Rate, f.RatePeriod) < 0 || max(f.PerKey, f.Rate) > MaxPolicyCount || f.RatePeriod > MaxMillis ||
+		(f.OrderBy == "") != (f.PerKey == 0) || (f.Rate == 0) != (f.RatePeriod == 0) {
+		r.Fail()
+		return Flow{}
+	}
+	return f
 }
 
 // Valid reports whether XGROUP CONFIG could have set the policy.
@@ -59,7 +82,7 @@ func (p *Policy) Exhausts(n int64) bool {
 	return n >= largeCount || (p.MaxDeliver > 0 && n >= p.MaxDeliver)
 }
 
-// Encode writes the policy, for an effect, a checkpoint or a digest.
+// Encode writes the policy without its Flow, for an effect, a checkpoint or a digest.
 func (p Policy) Encode(w *codec.Writer) {
 	w.Int(p.AckWait).Float(p.BackoffFactor).Int(p.BackoffMax).Int(p.MaxDeliver)
 	w.Text(p.DeadLetter).Bool(p.DeadLetterNamed).Int(p.MaxPending).Int(p.ConsumerTTL)
@@ -67,7 +90,7 @@ func (p Policy) Encode(w *codec.Writer) {
 
 // DecodePolicy reads what Encode wrote.
 func DecodePolicy(r *codec.Reader) Policy {
-	return Policy{r.Int(), r.Float(), r.Int(), r.Int(), r.Text(), r.Bool(), r.Int(), r.Int()}
+	return Policy{r.Int(), r.Float(), r.Int(), r.Int(), r.Text(), r.Bool(), r.Int(), r.Int(), Flow{}}
 }
 
 // An Enforcement is a group's policy, with the leader's notes on applying it.
@@ -116,13 +139,15 @@ func (g GroupEditor) SetPolicy(p Policy) {
 		g.stream.ensureUpkeep()
 	}
 	g.stream.extraMemory += g.policyMemory()
+	g.setOrder(p.Flow.OrderBy, p.Flow.PerKey)
+	g.setRate(p.Flow.Rate, p.Flow.RatePeriod)
 }
 
 func (g *Group) policyMemory() int {
 	if g.policy == nil {
 		return 0
 	}
-	return policyOverhead + len(g.policy.DeadLetter)
+	return policyOverhead + len(g.policy.DeadLetter) + len(g.policy.Flow.OrderBy)
 }
 
 // Room returns how many more entries may become pending.

@@ -134,3 +134,48 @@ func (g *Group) PendingUpTo(id ID) int {
 	n, _ := g.pending.between(ID{}, id)
 	return n
 }
+
+// Held counts the entries beyond the stream's limits that are spared for the group.
+// cursor must be open on the group's stream.
+func (g *Group) Held(cursor *Cursor, now int64) int {
+	if !g.stream.Retention().spares() {
+		return 0
+	}
+	n, _ := g.stream.Excess(cursor, now)
+	if n == 0 {
+		return 0
+	}
+	before, _ := cursor.IDAt(0).Prev()
+	last := cursor.IDAt(n - 1).Min(g.lastID)
+	return g.UnreadAmongOldest(n) + g.WaitingAmongOldest(n) + max(g.PendingUpTo(last)-g.PendingUpTo(before), 0)
+}
+
+func (r Retention) spares() bool { return r.Limited() && r.References == SpareNeeded }
+
+// RoughlyHeld is Held from the index alone, and may be out by a block or two.
+func (g *Group) RoughlyHeld(now int64) int {
+	s, r := g.stream, g.stream.Retention()
+	if !r.spares() {
+		return 0
+	}
+	x, n := &s.index, 0
+	if r.MaxLen > 0 {
+		n = max(s.Len()-int(r.MaxLen), 0)
+	}
+	if r.MaxBytes > 0 && s.bytes > r.MaxBytes {
+		n = max(n, int(float64(s.Len())*float64(s.bytes-r.MaxBytes)/float64(s.bytes)))
+	}
+	if r.MaxAge > 0 && now >= r.MaxAge {
+		if p := x.findID(ID{Ms: uint64(now-r.MaxAge) + 1}); x.valid(p) {
+			n = max(n, x.rank(x.at(p).start))
+		} else {
+			n = s.Len()
+		}
+	}
+	if n == 0 {
+		return 0
+	}
+	unread, _ := g.roughlyUnread()
+	last := x.at(x.findPosition(x.positionAfter(n) - 1)).last
+	return min(max(n-(s.Len()-unread), 0)+g.WaitingAmongOldest(n)+g.PendingUpTo(last), n)
+}

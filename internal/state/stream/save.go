@@ -13,8 +13,9 @@ import (
 //
 //	'g' group                  a group
 //	'g' group 'c' slot         a consumer
-//	'g' group 'p' chunk        a chunk of its pending list
+//	'g' group 'p' chunk        a chunk of its pending list, with the keys that those entries hold
 //	'g' group 'r' id           its copy of a redriven entry
+//	'g' group 'w' position     a chunk of its waiting entries
 //	'i' name                   a producer's idempotent IDs
 //	's' time serial            a scheduled entry
 //	'x' page                   a page of the index
@@ -23,6 +24,7 @@ const (
 	partConsumer  = 'c'
 	partChunk     = 'p'
 	partCopy      = 'r'
+	partWaiters   = 'w'
 	partProducer  = 'i'
 	partScheduled = 's'
 	partPage      = 'x'
@@ -153,8 +155,8 @@ func (g *Group) save(w partWriter) {
 	w.Text(g.name).Int(g.latestMs).Int(g.latestTie).Int(g.sequence).Uint(g.pending.nextNumber)
 	g.lastID.Encode(w.Writer, ID{})
 	w.Size(len(g.consumers)).Size(g.pending.length)
-	// The record ends after the last of these that it needs. Format 1 lacks the third.
-	hasThird := g.overtaken || len(g.Copies()) > 0
+	// The record ends after the last of these that it needs. Format 1 lacks the last two.
+	hasThird := g.overtaken || len(g.Copies()) > 0 || g.hasFlow()
 	if g.totals != (Totals{}) || g.policy != nil || hasThird {
 		g.totals.Encode(w.Writer)
 	}
@@ -164,7 +166,13 @@ func (g *Group) save(w partWriter) {
 	if hasThird {
 		w.Bool(g.overtaken).Size(len(g.Copies()))
 	}
+	if g.hasFlow() {
+		g.encodeFlow(w.Writer)
+	}
 	w.put(groupKey)
+	if g.ordering != nil {
+		g.ordering.save(w, groupKey)
+	}
 	g.copies.save(w, groupKey)
 	for _, slot := range g.dirtySlots {
 		key := numbered(groupKey, partConsumer, uint64(slot))
@@ -207,6 +215,9 @@ func (g *Group) encodeChunk(w *codec.Writer, c *chunk) {
 		r.id.Encode(w, previous.id)
 		w.Int(r.stamp - previous.stamp).Uint(uint64(r.owner)).Int(g.describe(&r).Count)
 		previous = r
+	}
+	if g.IsOrdered() {
+		g.ordering.encodeHolds(w, c)
 	}
 }
 

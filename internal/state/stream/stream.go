@@ -36,6 +36,7 @@ type Stream struct {
 	setUpTo     ID       // the greatest last ID that SetCounters has seen; see Vouches
 	groups      []*Group // by name
 	nextGroup   uint64
+	orderings   int // groups that have an Ordering
 	trims       trimTally
 	idempotency *idempotency // nil while there is none and the settings are the defaults
 	upkeep      *Upkeep      // nil until it is needed
@@ -82,7 +83,7 @@ func (s Editor) Clone(volume uint64) Editor {
 		c.index.pages = append(c.index.pages, p)
 		c.cache.hold(c.stream, p.volume)
 	}
-	c.next, c.blocks, c.bytes, c.trims = s.next, s.blocks, s.bytes, s.trims
+	c.next, c.blocks, c.bytes, c.trims, c.orderings = s.next, s.blocks, s.bytes, s.trims, s.orderings
 	c.counters, c.setUpTo, c.nextGroup, c.extraMemory = s.counters, s.setUpTo, s.nextGroup, s.extraMemory
 	for _, g := range s.groups {
 		c.groups = append(c.groups, g.clone(c.stream))
@@ -242,6 +243,9 @@ func (s Editor) DeleteEntries(victims []Victim) {
 func (s *Stream) deleteIn(p place, victims []Victim) {
 	x := &s.index
 	s.vouched = Range{}
+	if s.orderings > 0 {
+		s.noteDeleted(victims)
+	}
 	b := x.adjustLive(p, -len(victims))
 	if b.live == 0 {
 		s.removeBlock(p)
@@ -314,6 +318,9 @@ func (s Editor) Trim(n int) {
 		n -= live
 	}
 	x.head = head
+	if s.orderings > 0 {
+		s.noteTrimmed()
+	}
 }
 
 // WholeBlocks counts the entries of the leading blocks that hold, together, at

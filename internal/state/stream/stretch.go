@@ -6,13 +6,13 @@ import "iter"
 type Stretch struct {
 	IDs  Range
 	Live int
-	// Pending is the most entries within IDs that one group has pending. Unless
+	// Pending is the most entries within IDs that one group has pending or waiting. Unless
 	// Vouched, some of those may be gone from the stream.
 	Pending int
 	Vouched bool
 }
 
-// AllPending reports whether some group surely has every entry pending.
+// AllPending reports whether some group surely has every entry pending or waiting.
 func (t Stretch) AllPending() bool { return t.Vouched && t.Pending == t.Live }
 
 // Stretches yields one for each block that may hold IDs from first to last. No live
@@ -27,10 +27,14 @@ func (s *Stream) Stretches(first, last ID) iter.Seq[Stretch] {
 			b := *s.index.at(p)
 			t := Stretch{IDs: Range{First: first, Last: b.last, Limit: NoLimit}, Live: int(b.live), Vouched: true}
 			for _, g := range s.groups {
-				if n, lowest := g.pending.between(first, b.last); n > 0 {
-					t.Pending = max(t.Pending, n)
+				n, lowest := g.pending.between(first, b.last)
+				if n > 0 {
 					t.Vouched = t.Vouched && len(g.Copies()) == 0 && s.Vouches(lowest)
 				}
+				if g.ordering != nil {
+					n += g.ordering.waiting.between(b.start, b.end())
+				}
+				t.Pending = max(t.Pending, n)
 			}
 			first, more = b.last.Next()
 			more = yield(t) && more

@@ -4,6 +4,7 @@ import (
 	"crypto/sha1" // the protocol names scripts by SHA-1
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Workloads returns the table of workloads.
@@ -78,6 +79,17 @@ func queueing(name string, p Params) Workload {
 	}
 }
 
+// orderedQueueing spreads the entries over Params.Items keys. A server that lacks
+// ORDERBY runs the same load without order, which is the comparison that is wanted.
+func orderedQueueing(name string, p Params) Workload {
+	const orderIfAble = "EVAL redis.pcall('XGROUP','CONFIG',KEYS[1],'workers','ORDERBY','user')return(1) 1 @stream"
+	keyed := "XADD @stream * " + strings.Replace(entryWords, "{number}", "{item}", 1)
+	w := queueing(name, p)
+	w.Summary = "the batched queue with ORDERBY, on a server that has it"
+	w.setup, w.roles[0] = append(w.setup, once(orderIfAble)), produce(request{keyed, entryID})
+	return w
+}
+
 func coreStreamWorkloads() []Workload {
 	return []Workload{
 		adding("xadd-pipelined", "XADD to one stream", Params{Clients: 16, Pipeline: 64, Size: entrySize}, xadd),
@@ -110,6 +122,7 @@ func furtherStreamWorkloads() []Workload {
 		addingWith("xadd-many-streams", "XADD to streams chosen at random", Params{Clients: 16, Pipeline: 64, Size: entrySize, Items: 10_000},
 			"XADD @stream:{item} * {entry}"),
 		adding("xadd-4k", "XADD of large entries", Params{Clients: 16, Pipeline: 64, Size: 4 << 10}, xadd),
+		orderedQueueing("queue-ordered", Params{Clients: 8, Pipeline: 64, Size: entrySize, Count: 100, Items: 10_000}),
 		queueing("queue-single", Params{Clients: 25, Pipeline: 1, Size: entrySize, Count: 1}),
 		adding("xadd-one-client", "XADD to one stream", Params{Clients: 1, Pipeline: 1, Size: entrySize}, xadd),
 		{

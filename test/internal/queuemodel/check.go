@@ -28,6 +28,7 @@ func (m *model) settle() {
 			}
 		}
 		m.await("pending entries of "+g.name, func() (any, any) { return m.pendingOf(g) })
+		m.settleOrder(g)
 		m.expect("dead letters of "+g.name, m.do("XLEN", g.deadKey()).Text, len(g.dead))
 		if m.random.IntN(20) == 0 {
 			m.checkDeadLetters(g)
@@ -116,8 +117,8 @@ func (m *model) checkDeadLetters(g *group) {
 		m.expect(id+" is a dead letter, once", expected && !seen[id], true)
 		seen[id] = true
 		m.expect("dead letter", wire.Format(letter.Elements[1]), fmt.Sprintf(
-			`["job", %q, "millrace-stream", %q, "millrace-group", %q, "millrace-id", %q, "millrace-deliveries", "%d"]`,
-			m.jobs[id], key, g.name, id, count))
+			`[%s, "millrace-stream", %q, "millrace-group", %q, "millrace-id", %q, "millrace-deliveries", "%d"]`,
+			formatFields(m.jobs[id]), key, g.name, id, count))
 	}
 }
 
@@ -126,7 +127,9 @@ func (m *model) drain() {
 	m.subject.Pass(2 * time.Second)
 	m.settle()
 	for _, g := range m.groups {
-		for len(g.pending) > 0 || g.read < len(m.entries) {
+		g.rate = 0
+		m.do("XGROUP", "CONFIG", key, g.name, "RATE", 0)
+		for len(g.pending) > 0 || len(g.taken) < len(m.entries) {
 			m.read(g, "last", 100)
 			m.acknowledge(g, slices.Sorted(maps.Keys(g.pending)))
 		}

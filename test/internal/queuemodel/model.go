@@ -2,7 +2,8 @@
 // model, through commands, while a test breaks the server in its own way.
 //
 // Each reply must be what the model allows at that time, so no entry comes back
-// early or is skipped. At the end every entry has been acknowledged or
+// early, out of its key's order or beyond the rate, or is skipped.
+// At the end every entry has been acknowledged or
 // dead-lettered exactly once by each group, and once more for each redrive.
 package queuemodel
 
@@ -60,7 +61,10 @@ type group struct {
 	factor                          float64
 	maxWait                         int64
 
-	read      int // of model.entries
+	perKey, rate int // 0 without ORDERBY, and without RATE
+	deliveredAt  []int64
+
+	taken     map[string]bool // by ID
 	pending   map[string]*delivery
 	consumers map[string]*consumer
 	dead      map[string]int64 // deliveries, by ID
@@ -103,6 +107,7 @@ func Run(t *testing.T, subject Subject, seed uint64, steps int) {
 	m := &model{t: t, random: rand.New(rand.NewPCG(seed, 7)), subject: subject, jobs: map[string]string{}}
 	m.addGroup(&group{name: "patient", ackWait: 100, factor: 2, maxWait: 350, maxDeliver: 4, maxPending: 25})
 	m.addGroup(&group{name: "strict", ackWait: 1200, factor: 1, maxWait: 1200, maxDeliver: 2, maxPending: 1000})
+	m.addGroup(&group{name: "ordered", ackWait: 300, factor: 1, maxWait: 300, maxDeliver: 3, maxPending: 1000, perKey: 1, rate: 6})
 	m.do("XCFGSET", key, "MAXLEN", maxLen)
 	for range steps {
 		m.step()
@@ -113,11 +118,14 @@ func Run(t *testing.T, subject Subject, seed uint64, steps int) {
 
 func (m *model) addGroup(g *group) {
 	g.pending, g.consumers, g.dead = map[string]*delivery{}, map[string]*consumer{}, map[string]int64{}
-	g.ends, g.totals = map[string]int{}, map[string]int{}
+	g.ends, g.totals, g.taken = map[string]int{}, map[string]int{}, map[string]bool{}
 	m.groups = append(m.groups, g)
 	m.do("XGROUP", "CREATE", key, g.name, "$", "MKSTREAM")
 	m.do("XGROUP", "CONFIG", key, g.name, "ACKWAIT", g.ackWait, "BACKOFF", g.factor, g.maxWait,
-		"MAXDELIVER", g.maxDeliver, "MAXPENDING", g.maxPending, "CONSUMERTTL", consumerTTL)
+		"MAXDELIVER", g.maxDeliver, "MAXPENDING", g.maxPending, "CONSUMERTTL", consumerTTL, "RATE", g.rate, ratePeriod)
+	if g.perKey > 0 {
+		m.do("XGROUP", "CONFIG", key, g.name, "ORDERBY", "customer")
+	}
 }
 
 func (m *model) now() int64 { return m.subject.Now().UnixMilli() }

@@ -17,7 +17,7 @@ func (m *model) step() {
 	case roll < 12:
 		for range 1 + m.random.IntN(6) {
 			job := m.newJob()
-			m.added(m.do("XADD", key, "*", "job", job).Text, job)
+			m.added(m.do(append([]any{"XADD", key, "*"}, fieldsOf(job)...)...).Text, job)
 		}
 	case roll < 20:
 		m.schedule()
@@ -35,6 +35,8 @@ func (m *model) step() {
 		m.extend(g)
 	case roll < 74:
 		m.redrive(g)
+	case roll < 77 && g.perKey > 0:
+		m.reorder(g)
 	case roll < 96:
 		m.pass()
 	case roll < 98:
@@ -62,7 +64,7 @@ func (m *model) schedule() {
 	}
 	for range 1 + m.random.IntN(4) {
 		job, delay := m.newJob(), m.random.Int64N(20)*50
-		m.scheduled = append(m.scheduled, scheduled{m.do("XSCHEDULE", key, "IN", delay, "job", job).Text, job, m.now() + delay})
+		m.scheduled = append(m.scheduled, scheduled{m.do(append([]any{"XSCHEDULE", key, "IN", delay}, fieldsOf(job)...)...).Text, job, m.now() + delay})
 	}
 }
 
@@ -114,8 +116,10 @@ func (m *model) read(g *group, name string, count int) {
 			due[id] = true
 		}
 	}
-	again := min(count, len(due))
-	fresh := min(count-again, len(m.entries)-g.read, int(g.maxPending)-min(len(g.pending), int(g.maxPending)))
+	ready, _ := m.unread(g)
+	allowed := min(count, m.allowance(g))
+	again := min(allowed, len(due))
+	fresh := min(allowed-again, len(ready), int(g.maxPending)-min(len(g.pending), int(g.maxPending)))
 	reply := m.do("XREADGROUP", "GROUP", g.name, name, "COUNT", count, "STREAMS", key, ">")
 	m.hear(g, name)
 	if reply.Null {
@@ -130,20 +134,24 @@ func (m *model) read(g *group, name string, count int) {
 			m.expect(id+" is due", due[id], true)
 			delete(due, id)
 		} else {
-			m.expect("new entry", id, m.entries[g.read])
-			g.read, g.pending[id] = g.read+1, &delivery{}
+			m.expect("new entry", id, ready[i-again])
+			g.taken[id], g.pending[id] = true, &delivery{}
 		}
-		m.expect("fields of "+id, wire.Format(entry.Elements[1]), fmt.Sprintf(`["job", %q]`, m.jobs[id]))
+		m.expect("fields of "+id, wire.Format(entry.Elements[1]), "["+formatFields(m.jobs[id])+"]")
 		*g.pending[id] = delivery{name, m.now(), g.pending[id].count + 1}
-		g.totals["delivered"]++
+		m.countDelivery(g)
 	}
 }
 
 // reread is a worker that starts again, and asks for its history.
 func (m *model) reread(g *group, name string, count int) {
+	allowed := min(count, m.allowance(g))
+	if allowed == 0 {
+		return // the read would be refused
+	}
 	var want []string
 	for _, id := range m.entries {
-		if d := g.pending[id]; d != nil && d.owner == name && len(want) < count && m.handOut(g, id, name) {
+		if d := g.pending[id]; d != nil && d.owner == name && len(want) < allowed && m.handOut(g, id, name) {
 			want = append(want, id)
 		}
 	}
@@ -155,7 +163,7 @@ func (m *model) reread(g *group, name string, count int) {
 func (m *model) claim(g *group, name string) {
 	for _, id := range m.somePending(g, 3) {
 		var want []string
-		if m.handOut(g, id, name) {
+		if (m.allowance(g) > 0 || g.pending[id].count >= g.maxDeliver) && m.handOut(g, id, name) {
 			want = append(want, id)
 		}
 		m.expect("claim of "+id, idsOf(m.do("XCLAIM", key, g.name, name, 0, id)), want)
@@ -171,7 +179,7 @@ func (m *model) handOut(g *group, id, name string) (delivered bool) {
 		return false
 	}
 	*d = delivery{name, m.now(), d.count + 1}
-	g.totals["delivered"]++
+	m.countDelivery(g)
 	return true
 }
 
@@ -220,6 +228,9 @@ func (m *model) extend(g *group) {
 }
 
 func (m *model) redrive(g *group) {
+	if ready, _ := m.unread(g); g.perKey > 0 && len(ready) > 0 {
+		return // whether those stay ready depends on how far the server has looked ahead
+	}
 	oldest := m.do("XRANGE", g.deadKey(), "-", "+", "COUNT", 1).Elements
 	m.expect("XREDRIVE", m.do("XREDRIVE", g.deadKey(), "COUNT", 1).Text, len(oldest))
 	if len(oldest) == 0 {

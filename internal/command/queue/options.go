@@ -1,0 +1,138 @@
+package queue
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/internal/redis/resp"
+	"github.com/millrace/millrace/internal/state/stream"
+)
+
+// parsePolicy changes the options that args name.
+func parsePolicy(p *stream.Policy, args [][]byte) (err error) {
+	var given []string
+	for len(args) > 0 && err == nil {
+		name, used := strings.ToUpper(string(resp.Clip(args[0], resp.MaxEchoLen))), 2
+		if slices.Contains(given, name) {
+			return resp.Errorf("%s specified multiple times", name)
+		}
+		given = append(given, name)
+		switch {
+		case len(args) == 1:
+			return resp.Errorf("syntax error, XGROUP CONFIG expects an option and its value at '%s'", resp.Clip(args[0], resp.MaxEchoLen))
+		case resp.Is(args[0], "ackwait"):
+			p.AckWait, err = parseDurationOption(name, args[1], 0)
+		case resp.Is(args[0], "consumerttl"):
+			p.ConsumerTTL, err = parseDurationOption(name, args[1], 0)
+		case resp.Is(args[0], "maxdeliver"):
+			p.MaxDeliver, err = parseLimitOption(name, args[1], stream.MaxPolicyCount, "deliveries")
+		case resp.Is(args[0], "maxpending"):
+			p.MaxPending, err = parseLimitOption(name, args[1], stream.MaxPolicyCount, "entries")
+		case resp.Is(args[0], "backoff"):
+			used, err = parseBackoff(p, args)
+		case resp.Is(args[0], "deadletter"):
+			p.DeadLetter, err = parseNameOption(name, args[1], "key")
+			p.DeadLetterNamed = p.DeadLetter != ""
+		case resp.Is(args[0], "orderby"):
+			p.Flow.OrderBy, err = parseNameOption(name, args[1], "field")
+		case resp.Is(args[0], "perkey"):
+			p.Flow.PerKey, err = parseLimitOption(name, args[1], stream.MaxPolicyCount, "entries")
+		case resp.Is(args[0], "rate"):
+			used, err = parseRate(&p.Flow, args)
+		default:
+			return resp.Errorf("Unrecognized XGROUP CONFIG option '%s'", resp.Clip(args[0], resp.MaxEchoLen))
+		}
+		args = args[used:]
+	}
+	if err != nil {
+		return err
+	}
+	return settlePerKey(&p.Flow, slices.Contains(given, "PERKEY"))
+}
+
+// settlePerKey makes PERKEY come and go with ORDERBY.
+func settlePerKey(f *stream.Flow, given bool) error {
+	switch {
+	case f.OrderBy != "":
+		f.PerKey = max(f.PerKey, 1)
+	case given && f.PerKey > 0:
+		return resp.Error("ERR PERKEY requires ORDERBY")
+	default:
+		f.PerKey = 0
+	}
+	return nil
+}
+
+// parseLimitOption reads the value of an option that 0 turns off.
+func parseLimitOption(name string, arg []byte, most int64, unit string) (int64, error) {
+	n, ok := resp.ParseInt(arg)
+	if !ok || n < 0 || n > most {
+		return 0, resp.Errorf("%s must be an integer between 0 and %d %s", name, most, unit)
+	}
+	return n, nil
+}
+
+// parseNameOption returns an empty name for 0, which turns the option off.
+func parseNameOption(name string, arg []byte, what string) (string, error) {
+	switch string(arg) {
+	case "":
+		return "", resp.Errorf("%s requires a non-empty %s, or 0", name, what)
+	case "0":
+		return "", nil
+	}
+	return string(arg), nil
+}
+
+// unitMillis has the units of a duration. They are in lower case only, since M could be a month.
+var unitMillis = map[string]int64{"": 1, "ms": 1, "s": 1000, "m": 60 * 1000, "h": 3600 * 1000, "d": 24 * 3600 * 1000}
+
+// parseDurationOption reads a whole number with an optional unit, and returns milliseconds.
+func parseDurationOption(name string, arg []byte, least int64) (int64, error) {
+	digits := bytes.TrimRight(arg, "mshd")
+	n, ok := resp.ParseInt(digits)
+	unit := unitMillis[string(arg[len(digits):])]
+	if !ok || unit == 0 || n < least || n > stream.MaxMillis/unit {
+		return 0, resp.Errorf("%s must be an integer between %d and %d milliseconds, or have a unit: ms, s, m, h or d", name, least, stream.MaxMillis)
+	}
+	return n * unit, nil
+}
+
+// parseSecondValue reads the duration that ends BACKOFF or RATE, and returns how many
+// arguments the option takes. One that is being turned off need not have it.
+func parseSecondValue(name string, args [][]byte, off bool) (ms int64, used int, err error) {
+	var arg []byte
+	if len(args) > 2 {
+		arg = args[2]
+	}
+	if !off {
+		ms, err = parseDurationOption(name, arg, 1)
+		return ms, 3, err
+	}
+	if _, err := parseDurationOption(name, arg, 0); err != nil {
+		return 0, 2, nil //nolint:nilerr // the argument is then the next option
+	}
+	return 0, 3, nil
+}
+
+func parseBackoff(p *stream.Policy, args [][]byte) (used int, err error) {
+	factor, ok := resp.ParseFloat(args[1])
+	if !ok || (factor != 0 && factor < 1) || factor > stream.MaxBackoffFactor {
+		return 0, resp.Errorf("BACKOFF factor must be 0, or a number between 1 and %d", stream.MaxBackoffFactor)
+	}
+	p.BackoffFactor = max(factor, 0) // not -0
+	if p.BackoffMax, used, err = parseSecondValue("BACKOFF max-ms", args, factor == 0); err != nil {
+		return 0, err
+	}
+	return used, nil
+}
+
+func parseRate(f *stream.Flow, args [][]byte) (used int, err error) {
+	if f.Rate, err = parseLimitOption("RATE", args[1], stream.MaxPolicyCount, "deliveries"); err != nil {
+		return 0, err
+	}
+	if f.RatePeriod, used, err = parseSecondValue("RATE period", args, f.Rate == 0); err != nil {
+		return 0, err
+	}
+	return used, nil
+}

@@ -1,0 +1,160 @@
+package stream
+
+import (
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/millrace/millrace/internal/state/dict"
+	"github.com/millrace/millrace/internal/state/paged"
+)
+
+// noKey is the key number of the entries that lack the field.
+const noKey = 0
+
+// keyQueueBytes estimates what a busy key takes, beside its name.
+const keyQueueBytes = 96 + 12 + dict.EntryOverhead
+
+// A keyQueue is a key that has entries pending or waiting. Those that are not yet
+// ready form a list, which is linked through their waiters.
+type keyQueue struct {
+	name        []byte
+	first, last Position // of the list, if it is not empty
+	queued      int      // its length
+	ready, held int32    // together at most PERKEY, unless the list is to stay as it is
+	number      uint32
+	short       [36]byte // holds a name that fits
+}
+
+// spareQueues saves an allocation for each entry, since most keys are busy only briefly.
+var spareQueues = sync.Pool{New: func() any { return new(keyQueue) }}
+
+// text returns the name as a string that is valid until the queue is closed.
+func (q *keyQueue) text() string { return unsafe.String(unsafe.SliceData(q.name), len(q.name)) }
+
+// A keyTable has a group's busy keys. It compares whole names, so no two are taken for one.
+type keyTable struct {
+	byName   dict.Dict[*keyQueue]
+	byNumber paged.Slice[*keyQueue] // at number-1, and nil where that is free
+	free     []uint32
+	bytes    int
+}
+
+func (t *keyTable) at(number uint32) *keyQueue { return *t.byNumber.At(int(number - 1)) }
+
+// nameOf returns nil for noKey.
+func (t *keyTable) nameOf(number uint32) []byte {
+	if number == noKey {
+		return nil
+	}
+	return t.at(number).name
+}
+
+// open finds or makes the queue of a key.
+func (t *keyTable) open(name []byte) *keyQueue {
+	if found := t.byName.Find(name); found != nil {
+		return *found
+	}
+	q, _ := spareQueues.Get().(*keyQueue)
+	if n := len(t.free); n > 0 {
+		q.number, t.free = t.free[n-1], t.free[:n-1]
+	} else {
+		t.byNumber.Append(nil)
+		q.number = uint32(t.byNumber.Len())
+	}
+	t.insert(q, name)
+	return q
+}
+
+func (t *keyTable) insert(q *keyQueue, name []byte) {
+	q.name = append(q.short[:0], name...)
+	*t.byNumber.At(int(q.number - 1)) = q
+	t.byName.Add(q.text(), q)
+	t.bytes += keyQueueBytes + len(name)
+}
+
+// closeIfIdle forgets a key that has no entries.
+func (t *keyTable) closeIfIdle(q *keyQueue) {
+	if q.queued > 0 || q.ready > 0 || q.held > 0 {
+		return
+	}
+	t.byName.Delete(q.text())
+	t.bytes -= keyQueueBytes + len(q.name)
+	*t.byNumber.At(int(q.number - 1)) = nil
+	t.free, q.name = append(t.free, q.number), nil
+	spareQueues.Put(q)
+}
+
+func (t *keyTable) clone() keyTable {
+	copied := keyTable{byNumber: t.byNumber.Clone(), free: slices.Clone(t.free)}
+	for _, original := range t.byName.All() {
+		q := *original
+		copied.insert(&q, original.name)
+	}
+	return copied
+}
+
+// link puts the waiter at p, which is after all others of its key, at the end of q.
+func (l *waitingList) link(q *keyQueue, p waitPlace) {
+	pos := l.position(p)
+	l.at(p).next = endOfQueue
+	if q.queued == 0 {
+		q.first = pos
+	} else {
+		l.at(l.find(q.last)).next = uint32(min(pos-q.last, farAway))
+	}
+	q.last = pos
+	q.queued++
+}
+
+// unlink takes the waiter at p out of q.
+func (l *waitingList) unlink(q *keyQueue, p waitPlace) {
+	q.queued--
+	switch pos := l.position(p); {
+	case q.queued == 0:
+	case pos == q.first:
+		q.first = l.successor(p)
+	case pos == q.last:
+		before := l.predecessor(q, p)
+		l.at(before).next, q.last = endOfQueue, l.position(before)
+	default:
+		before := l.predecessor(q, p)
+		l.at(before).next = uint32(min(l.successor(p)-l.position(before), farAway))
+	}
+}
+
+// successor returns the position that follows the waiter at p in its queue.
+func (l *waitingList) successor(p waitPlace) Position {
+	w, pos := l.at(p), l.position(p)
+	if w.next != farAway {
+		return pos + Position(w.next)
+	}
+	for later := range l.from(pos + farAway) {
+		if l.at(later).key == w.key {
+			return l.position(later)
+		}
+	}
+	panic("stream: a key's queue breaks off")
+}
+
+// predecessor returns the waiter before p in q. Only a deletion needs that, so no
+// waiter stores it: a short queue is walked, and in a long one it is seldom far back.
+func (l *waitingList) predecessor(q *keyQueue, p waitPlace) waitPlace {
+	const shortQueue = 256
+	if q.queued < shortQueue {
+		before := l.find(q.first)
+		for pos := l.position(p); l.successor(before) != pos; {
+			before = l.find(l.successor(before))
+		}
+		return before
+	}
+	for {
+		if p.waiter == 0 {
+			p = waitPlace{p.chunk - 1, len(l.chunks[p.chunk-1].waiters)}
+		}
+		p.waiter--
+		if w := l.at(p); w.key == q.number && w.next != isRemoved {
+			return p
+		}
+	}
+}

@@ -1,0 +1,196 @@
+package stream
+
+import (
+	"iter"
+	"math"
+
+	"github.com/millrace/millrace/internal/state/codec"
+)
+
+// A KeyCoder writes or reads a sequence of keys, in which a repeat takes one byte.
+// Each key is a tag, and then any bytes: 0 for nil, 1 for the key before, or its length plus 2.
+type KeyCoder struct {
+	previous []byte
+}
+
+// Encode writes the next key, which must not change while the coder is in use.
+func (k *KeyCoder) Encode(w *codec.Writer, key []byte) {
+	switch {
+	case key == nil:
+		w.Byte(0)
+	case k.previous != nil && string(key) == string(k.previous):
+		w.Byte(1)
+	default:
+		w.Size(len(key) + 2)
+		w.Buf, k.previous = append(w.Buf, key...), key
+	}
+}
+
+// Decode reads the next key, which aliases the input.
+func (k *KeyCoder) Decode(r *codec.Reader) []byte {
+	switch tag := r.Size(); tag {
+	case 0:
+		return nil
+	case 1:
+	default:
+		k.previous = r.Raw(tag - 2)
+	}
+	r.Require(k.previous != nil)
+	return k.previous
+}
+
+// encodeFlow writes the end of the group's record, which format 1 lacks.
+func (g *Group) encodeFlow(w *codec.Writer) {
+	g.Policy().Flow.Encode(w)
+	g.RecentDeliveries().Encode(w)
+	w.Bool(g.ordering != nil)
+	if o := g.ordering; o != nil {
+		o.lastDelivered.Encode(w.Uint(o.sortedTo).Size(o.waiting.length), ID{})
+	}
+}
+
+// loadFlow returns the number of waiting entries that are to follow.
+func (g GroupEditor) loadFlow(r *codec.Reader) (waiting int) {
+	policy := g.Policy()
+	policy.Flow = DecodeFlow(r)
+	g.SetPolicy(policy)
+	for _, b := range DecodeBursts(r) {
+		r.Require(g.Spend(b))
+	}
+	if r.Bool() {
+		o := g.ensureOrdering()
+		o.sortedTo, waiting, o.lastDelivered = r.Uint(), r.Size(), DecodeID(r, ID{})
+	}
+	return waiting
+}
+
+// encodeHolds ends a chunk of the pending list.
+func (o *Ordering) encodeHolds(w *codec.Writer, c *chunk) {
+	var keys KeyCoder
+	var previous Position
+	for i := range c.records {
+		h, held := o.holds[c.records[i].id]
+		w.Bool(held)
+		if held {
+			keys.Encode(w.Int(int64(h.position-previous)), o.keys.nameOf(h.key))
+			previous = h.position
+		}
+	}
+}
+
+func (g *Group) loadHolds(c *chunk, r *codec.Reader) {
+	var keys KeyCoder
+	var pos Position
+	for i := range c.records {
+		if r.Bool() {
+			pos += Position(r.Int())
+			g.holdKey(Keyed{c.records[i].id, pos, keys.Decode(r)})
+		}
+	}
+}
+
+// keyOf returns a waiter's key and whether it is ready, or nothing if it is unsorted.
+func (o *Ordering) keyOf(w waiter, pos Position) (key []byte, ready bool) {
+	if pos >= o.sortedTo {
+		return nil, false
+	}
+	return o.keys.nameOf(w.key), w.next == isReady
+}
+
+// save writes each chunk as (distance<<1 | ready, key) for each waiter. The queues
+// are not stored, since linking the waiters in their order makes them again.
+func (o *Ordering) save(w partWriter, groupKey []byte) {
+	l := &o.waiting
+	for _, base := range l.dropped {
+		w.parts.Delete(numbered(groupKey, partWaiters, base))
+	}
+	l.dropped = nil
+	for _, c := range l.chunks {
+		if !c.dirty {
+			continue
+		}
+		var keys KeyCoder
+		var previous uint32
+		for i, waiter := range c.waiters {
+			if waiter.next == isRemoved {
+				continue
+			}
+			key, ready := o.keyOf(waiter, c.position(i))
+			tag := uint64(waiter.offset-previous) << 1
+			if ready {
+				tag |= 1
+			}
+			keys.Encode(w.Uint(tag), key)
+			previous = waiter.offset
+		}
+		w.put(numbered(groupKey, partWaiters, c.base))
+		c.dirty, c.stored = false, true
+	}
+}
+
+func (o *Ordering) loadWaiters(base Position, r *codec.Reader) {
+	l, keys := &o.waiting, KeyCoder{}
+	var waiters [maxChunkWaiters]waiter
+	c := &waitChunk{base: base, waiters: waiters[:0], stored: true}
+	r.Require(r.More() && base >= l.end())
+	l.chunks = append(l.chunks, c)
+	for offset := uint64(0); r.More(); {
+		tag, key := r.Uint(), keys.Decode(r)
+		offset += tag >> 1
+		sorted, ready := base+offset < o.sortedTo, tag&1 != 0
+		if offset > math.MaxUint32 || c.live == maxChunkWaiters || c.live > 0 && tag>>1 == 0 || sorted && !ready && key == nil {
+			r.Fail()
+			return
+		}
+		c.waiters = append(c.waiters, waiter{offset: uint32(offset)})
+		if p := (waitPlace{len(l.chunks) - 1, int(c.live)}); sorted {
+			o.admit(o.label(p, key), p, ready)
+		} else {
+			o.unsorted++
+		}
+		c.live++
+		l.length++
+	}
+	if c.live < maxChunkWaiters {
+		c.waiters = append([]waiter(nil), c.waiters...)
+	}
+	c.dirty = false
+}
+
+// DescribeFlow yields records that together say all that is durable of the group's
+// order and rate, for a digest. It yields none for a group that has neither.
+func (g *Group) DescribeFlow() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		var w codec.Writer
+		emit := func() bool {
+			record := w.Buf
+			w.Buf = w.Buf[:0]
+			return yield(record)
+		}
+		if !g.hasFlow() {
+			return
+		}
+		g.encodeFlow(w.Byte('f'))
+		o := g.ordering
+		if !emit() || o == nil {
+			return
+		}
+		for id, h := range o.holds {
+			id.Encode(w.Byte('h').Uint(h.position), ID{})
+			new(KeyCoder).Encode(&w, o.keys.nameOf(h.key))
+			if !emit() {
+				return
+			}
+		}
+		for p := range o.waiting.from(0) {
+			pos := o.waiting.position(p)
+			key, ready := o.keyOf(*o.waiting.at(p), pos)
+			new(KeyCoder).Encode(w.Byte('w').Uint(pos).Bool(ready), key)
+			if !emit() {
+				return
+			}
+		}
+	}
+}
+
+func (g *Group) hasFlow() bool { return g.ordering != nil || g.rate != nil }
