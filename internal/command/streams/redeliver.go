@@ -76,14 +76,12 @@ func maxPending(r *streamRead) int {
 
 // lacksMemory reports whether only the want of memory keeps new entries from a read.
 func (g *groupRead) lacksMemory(r streamRead) bool {
-	return g.dataIsFull && r.onlyNew && g.room(&r) == 0 && r.group.PendingCount() < maxPending(&r) && r.stream.HasAfter(r.group.LastID())
+	return g.dataIsFull && r.onlyNew && g.room(&r) == 0 && r.group.PendingCount() < maxPending(&r) &&
+		(r.group.Ready() > 0 || r.stream.HasAfter(r.group.LastID()))
 }
 
 // newLimit returns how many new entries may follow n others in the reply.
 func (g *groupRead) newLimit(r *streamRead, n int) int {
-	if r.group.Enforcement() == nil {
-		return g.limit - n
-	}
 	limit, room := max(min(g.limit, r.group.Allowance(g.Now))-n, 0), g.room(r)
 	if g.noAck && room > 0 {
 		return limit
