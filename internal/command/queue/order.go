@@ -40,7 +40,7 @@ type sorter struct {
 func (s *sorter) run(wanted int) (done bool) {
 	stats := &s.Keyspace().Stats
 	defer func(before int64) { stats.SortingEffects += stats.Effects - before }(stats.Effects)
-	s.field = s.group.Policy().Flow.OrderBy
+	s.field, s.Scratch.Keyed = s.group.Policy().Flow.OrderBy, s.Scratch.Keyed[:0]
 	for s.entriesLeft > 0 && s.bytesLeft > 0 {
 		switch g := s.group; {
 		case g.Unheld() > 0:
