@@ -78,7 +78,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is short of disk, or cannot write checkpoints"
       - alert: MillraceMemoryNearLimit
-        expr: millrace_memory_data_bytes / (millrace_memory_data_limit_bytes > 0) > 0.9
+        expr: millrace_memory_pinned_bytes / (millrace_memory_data_limit_bytes > 0) > 0.9
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -33,6 +33,7 @@ type Vitals struct {
 	BytesIn, BytesOut                   int64
 
 	DataBytes, DataLimit int64 // in memory
+	PinnedBytes          int64 // the part of DataBytes that cannot leave it
 	Cache                stream.CacheStats
 	CacheLimit           int
 
@@ -59,7 +60,7 @@ func ReadVitals(e *engine.Engine) Vitals {
 		Clients: len(e.Sessions()), BlockedClients: clients.Blocked, MaxClients: e.Config.MaxClients,
 		Connections: e.Stats.Connections, RefusedConnections: e.Stats.RefusedConnections,
 		BytesIn: clients.BytesIn, BytesOut: clients.BytesOut,
-		DataBytes: e.Keyspace().Memory(), DataLimit: e.Config.DataLimit(),
+		DataBytes: e.Keyspace().Memory(), DataLimit: e.Config.DataLimit(), PinnedBytes: e.Keyspace().Pinned(),
 		Cache: e.Keyspace().Cache().Stats(), CacheLimit: e.Config.CacheSize,
 		Budget: e.Memory.Size(), BudgetRoom: e.Memory.Room(), MemoryRefusals: e.Stats.MemoryRefusals,
 		CommandLatency: e.Stats.Latency,
