@@ -100,14 +100,21 @@ func TestEvictionChangesNoValue(t *testing.T) {
 			must.Succeed(t, author.data.Verify())
 			deleteEverything(author.data, seed%2 == 0)
 			commit()
-			for _, e := range []*evictor{author, follower} {
-				memory, pinned, cold := e.data.Memory(), e.data.Pinned(), e.data.ColdKeys()
-				e.restart(rng)
-				if left := e.records('o', checkpoint.PageRecords); left > 0 || memory != 0 || pinned != 0 || cold != 0 || coldKeys == 0 {
-					t.Errorf("%d records, %d bytes, %d pinned bytes and %d cold keys of %d are left", left, memory, pinned, cold, coldKeys)
-				}
+			author.checkEmpty(t, rng)
+			follower.checkEmpty(t, rng)
+			if coldKeys == 0 {
+				t.Error("no key was ever cold")
 			}
 		})
+	}
+}
+
+func (e *evictor) checkEmpty(t *testing.T, rng *rand.Rand) {
+	t.Helper()
+	memory, pinned, cold := e.data.Memory(), e.data.Pinned(), e.data.ColdKeys()
+	e.restart(rng)
+	if left := e.records('o', checkpoint.PageRecords); left > 0 || memory != 0 || pinned != 0 || cold != 0 {
+		t.Errorf("%d records, %d bytes, %d pinned bytes and %d cold keys are left", left, memory, pinned, cold)
 	}
 }
 
@@ -225,4 +232,48 @@ func TestValuesLeaveMemoryAsTheyAreWritten(t *testing.T) {
 	}
 	k.BeginCommand(2e12, 0)
 	r.until(func() bool { return k.Memory() < limit })
+}
+
+// A recordingArchive notes the keys of the records that are read from it.
+type recordingArchive struct {
+	checkpoint.Archive
+	read map[string]int
+}
+
+func (a recordingArchive) Records(start, end []byte, visit func(key, record []byte) error) error {
+	return a.Archive.Records(start, end, func(key, record []byte) error {
+		a.read[string(key)]++
+		return visit(key, record)
+	})
+}
+
+func TestJobsThatAreTakenInOrderAreReadAhead(t *testing.T) {
+	const jobs = 4000
+	r := open(t, faultfs.New(), testDir)
+	queue := r.Keyspace().DB(0).CreateList([]byte("queue"))
+	for i := range jobs {
+		r.set(fmt.Sprint(i), 200)
+		queue.Push(list.Left, make([]byte, 1000))
+	}
+	must.Do(r.save())
+	archive := recordingArchive{r.store, map[string]int{}}
+	k := keyspace.New(archive, keyspace.Options{})
+	must.Do(k.Load(t.Context()))
+	for i := range jobs {
+		must.Get(k.DB(0).Text(fmt.Append(nil, i)))
+		must.Get(k.DB(0).List([]byte("queue"))).Drop(list.Right, 1)
+		if work := k.TakeReadAhead(); work != nil {
+			work()
+		}
+	}
+	all, ahead := map[byte]int{}, map[byte]int{}
+	for key, reads := range archive.read {
+		all[key[0]]++
+		ahead[key[0]] += reads - 1
+	}
+	for _, prefix := range []byte{checkpoint.ValueRecords, checkpoint.PageRecords} {
+		if ahead[prefix] <= all[prefix]/2 {
+			t.Errorf("%d of %d %q records were read ahead", ahead[prefix], all[prefix], prefix)
+		}
+	}
 }
