@@ -23,6 +23,7 @@ type fetcher struct {
 type fetch struct {
 	keys    []checkpoint.BlockKey
 	blocks  [][]byte
+	bytes   int64 // as charged to the budget
 	waiting []waitRef
 	reviews []keyspace.Stream // whose upkeep waits
 	stale   bool              // the keyspace was replaced meanwhile
@@ -49,8 +50,17 @@ func (c *Call) NewPlan() *stream.Plan {
 func (c *Call) Prefetch(plan *stream.Plan) (err error) {
 	e, s, inFlight := c.Engine, c.Session, c.Engine.waits.fetcher.inFlight
 	if len(plan.Needed) > 0 && c.Origin == FromClient {
+		if !e.mayFetch(plan.ColdBytes) {
+			s.shortfall.coldBytes = plan.ColdBytes
+			s.postpone(c.Command, c.Args)
+			return errWaiting
+		}
+		s.shortfall.coldBytes = 0
 		s.startWaiting(waitingForBlocks, c.Command, c.Args)
-		e.startFetch(plan.Needed)
+		if e.startFetch(plan.Needed) {
+			inFlight[plan.Needed[len(plan.Needed)-1]].bytes += int64(plan.ColdBytes)
+			e.accounts.fetching += int64(plan.ColdBytes)
+		}
 		s.wait.fetches, s.wait.failed, err = 0, nil, errWaiting
 		for _, key := range plan.Needed {
 			if f := inFlight[key]; len(f.waiting) == 0 || f.waiting[len(f.waiting)-1] != s.waitRef() {
@@ -127,6 +137,7 @@ func (e *Engine) startFetch(keys []checkpoint.BlockKey) bool {
 }
 
 func (e *Engine) finishFetch(f *fetch) {
+	e.accounts.fetching -= f.bytes
 	cache := e.keyspace.Cache()
 	var failed []checkpoint.BlockKey
 	for i := 0; i < len(f.keys) && !f.stale; i++ {

@@ -37,6 +37,7 @@ type accounts struct {
 	data, cache, checkpoints int64 // as last charged
 	// maxGrowth bytes of new values make writers wait for a checkpoint, which has to hold them.
 	maxGrowth int64
+	fetching  int64 // of the cold blocks that commands are waiting for
 
 	room      int // the budget's, since the last charge
 	replyRoom int
@@ -54,10 +55,11 @@ type holding struct {
 	connInput, connOutput, out int
 }
 
-// A shortfall is a read that is waiting for the room to build its reply.
+// A shortfall is what a postponed command lacks the memory for.
 type shortfall struct {
-	replyRoom int // what is worth another try; 0 if no read is waiting
+	replyRoom int // what is worth another try at its reply, or 0
 	until     time.Duration
+	coldBytes int // of the blocks that it has to fetch, or 0
 }
 
 // charge brings an account from what was last charged to what is used now.
@@ -85,7 +87,7 @@ func (e *Engine) AccountData(unsaved int64) {
 	a := &e.accounts
 	a.maxGrowth = min(512<<20, e.Memory.Size().Capacity()/4)
 	e.charge(memory.Data, &a.data, e.keyspace.Memory())
-	e.charge(memory.Cache, &a.cache, int64(e.keyspace.Cache().Stats().CachedBytes))
+	e.charge(memory.Cache, &a.cache, int64(e.keyspace.Cache().Stats().CachedBytes)+a.fetching)
 	e.charge(memory.Checkpoints, &a.checkpoints, checkpointCopies*unsaved)
 	e.measureRoom()
 }
@@ -184,5 +186,13 @@ func (c *Call) explainReplyLimit(err error) error {
 func (s *Session) awaitsMemory(flags Flags) bool {
 	e := s.engine
 	return e.accounts.overdrawn && flags&(ReadOnly|Write|MayWrite) != 0 ||
-		e.accounts.replyRoom < s.shortfall.replyRoom && e.time.elapsed < s.shortfall.until
+		e.accounts.replyRoom < s.shortfall.replyRoom && e.time.elapsed < s.shortfall.until ||
+		s.shortfall.coldBytes > 0 && !e.mayFetch(s.shortfall.coldBytes)
+}
+
+// mayFetch bounds the blocks in flight, which many readers of a backlog would multiply.
+// One command may always fetch what it needs.
+func (e *Engine) mayFetch(coldBytes int) bool {
+	fetching := e.accounts.fetching
+	return fetching == 0 || coldBytes == 0 || fetching+int64(coldBytes) <= e.Memory.Size().Capacity()/16
 }

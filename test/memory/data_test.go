@@ -71,7 +71,8 @@ func TestReadersThatNeverAcknowledge(t *testing.T) {
 		conn.Must(t, "XGROUP", "CREATE", "s", strconv.Itoa(group), "0")
 	}
 	read := func(group, count int) string {
-		reply, err := conn.Do("XREADGROUP", "GROUP", strconv.Itoa(group), "w", "COUNT", strconv.Itoa(count), "STREAMS", "s", ">")
+		const script = "redis.call('XREADGROUP', 'GROUP', ARGV[1], 'w', 'COUNT', ARGV[2], 'STREAMS', 's', '>')" // It spares the test the entries.
+		reply, err := conn.Do("EVAL", script, "0", strconv.Itoa(group), strconv.Itoa(count))
 		must.Succeed(t, err)
 		return refusalIn(reply)
 	}
