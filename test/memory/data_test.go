@@ -110,10 +110,12 @@ func writeSnapshot(t *testing.T, path string, keys int, prefix, value string) {
 }
 
 func TestImportOfMoreValuesThanFit(t *testing.T) {
-	dir, value := t.TempDir(), noise(1000)
-	writeSnapshot(t, filepath.Join(dir, "dump.rdb"), 150_000, "", value)
-	conn := wire.Connect(t, servers.Millrace(t, "--dir", dir, "--memory-budget", "128mb").Addr())
-	expect(t, conn.Ask(t, "DBSIZE"), "^150000$")
+	c, dir, value := newCapped(t, 256), t.TempDir(), noise(1000)
+	keys := 300_000 / c.shrunk
+	writeSnapshot(t, filepath.Join(dir, "dump.rdb"), keys, "", value)
+	c.Process = servers.Program(t, c.program(), append(c.flags(), "--dir", dir)...)
+	conn := c.crash()
+	expect(t, conn.Ask(t, "DBSIZE"), "^"+strconv.Itoa(keys)+"$")
 	if conn.Must(t, "GET", "0").Text != value {
 		t.Error("the first value has changed")
 	}
