@@ -240,8 +240,8 @@ func (c *Call) runGuarded() (err error) {
 	return c.Command.Run(c)
 }
 
-// ownEffects leaves out the keys and fields that a command's lookups have expired.
-func ownEffects(k *keyspace.Keyspace) int64 { return k.Stats.Effects - k.Stats.ExpiryEffects }
+// ownEffects leaves out what a command's lookups have expired, and the entries that it has sorted by key.
+func ownEffects(k *keyspace.Keyspace) int64 { return k.Stats.Effects - k.Stats.UpkeepEffects }
 
 func (c *Call) recovered(cause any) error {
 	if f, cold := cause.(*keyspace.Fetch); cold {

@@ -39,7 +39,7 @@ type sorter struct {
 // run sorts until so many entries are ready, and reports whether its budget sufficed.
 func (s *sorter) run(wanted int) (done bool) {
 	stats := &s.Keyspace().Stats
-	defer func(before int64) { stats.ExpiryEffects += stats.Effects - before }(stats.Effects)
+	defer func(before int64) { stats.UpkeepEffects += stats.Effects - before }(stats.Effects)
 	s.field, s.Scratch.Keyed = s.group.Policy().Flow.OrderBy, s.Scratch.Keyed[:0]
 	for s.entriesLeft > 0 && s.bytesLeft > 0 {
 		switch g := s.group; {

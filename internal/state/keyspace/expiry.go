@@ -32,7 +32,7 @@ func (o *Object) expireIfDue() bool {
 	if k := o.db.keyspace; !k.suspended {
 		o.Delete()
 		k.Stats.ExpiredKeys++
-		k.Stats.ExpiryEffects++
+		k.Stats.UpkeepEffects++
 		k.observe(o.db.index, o.key, config.EventExpired, "expired")
 	}
 	return true

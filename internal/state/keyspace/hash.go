@@ -59,13 +59,13 @@ func (h Hash) hasDue() bool {
 // with them.
 func (h Hash) expireFields(limit int) (gone bool) {
 	k := h.db.keyspace
-	k.Stats.ExpiryEffects++
+	k.Stats.UpkeepEffects++
 	k.Stats.ExpiredFields += int64(h.DeleteDue(k.now, limit))
 	k.observe(h.db.index, h.key, config.EventHash, "hexpired")
 	if h.Len() > 0 {
 		return false
 	}
-	k.Stats.ExpiryEffects++
+	k.Stats.UpkeepEffects++
 	h.Object.Delete()
 	k.observe(h.db.index, h.key, config.EventGeneric, "del")
 	return true

@@ -45,12 +45,12 @@ type Stats struct {
 	ExpiredKeys, ExpiredFields int64
 	ValuesEvicted, ValuesRead  int64
 	Effects, CatalogChanges    int64 // they only rise, so a difference tells of a change
-	ExpiryEffects              int64 // those of Effects that stand without their command: expiry, and sorting entries by key
+	UpkeepEffects              int64 // those of Effects that stand without their command: expiry, and sorting entries by key
 }
 
 // Reset zeroes the totals that INFO shows.
 func (s *Stats) Reset() {
-	*s = Stats{Effects: s.Effects, CatalogChanges: s.CatalogChanges, ExpiryEffects: s.ExpiryEffects}
+	*s = Stats{Effects: s.Effects, CatalogChanges: s.CatalogChanges, UpkeepEffects: s.UpkeepEffects}
 }
 
 // A Keyspace is all the data of one server. It is not safe for concurrent use.
