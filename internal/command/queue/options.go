@@ -121,18 +121,15 @@ func parseBackoff(p *stream.Policy, args [][]byte) (used int, err error) {
 		return 0, resp.Errorf("BACKOFF factor must be 0, or a number between 1 and %d", stream.MaxBackoffFactor)
 	}
 	p.BackoffFactor = max(factor, 0) // not -0
-	if p.BackoffMax, used, err = parseSecondValue("BACKOFF max-ms", args, factor == 0); err != nil {
-		return 0, err
-	}
-	return used, nil
+	p.BackoffMax, used, err = parseSecondValue("BACKOFF max-ms", args, factor == 0)
+	return used, err
 }
 
 func parseRate(f *stream.Flow, args [][]byte) (used int, err error) {
-	if f.Rate, err = parseLimitOption("RATE", args[1], stream.MaxPolicyCount, "deliveries"); err != nil {
+	f.Rate, err = parseLimitOption("RATE", args[1], stream.MaxPolicyCount, "deliveries")
+	if err != nil {
 		return 0, err
 	}
-	if f.RatePeriod, used, err = parseSecondValue("RATE period", args, f.Rate == 0); err != nil {
-		return 0, err
-	}
-	return used, nil
+	f.RatePeriod, used, err = parseSecondValue("RATE period", args, f.Rate == 0)
+	return used, err
 }
