@@ -62,7 +62,7 @@ func (c *Call) SendInPieces(source Source) {
 	c.Session.Sections = append(c.Session.Sections, Section{c.Out.Mark(), source})
 }
 
-// InsertBefore puts what write adds to the reply at mark instead, ahead of any pieces.
+// InsertBefore runs write, which inserts bytes ahead of all the reply's pieces, and moves those along.
 func (c *Call) InsertBefore(write func()) {
 	before := c.Out.Mark()
 	write()

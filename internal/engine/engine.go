@@ -2,7 +2,7 @@
 // dispatches requests, and has sessions, waiting and transactions. The commands
 // themselves are in the packages under command.
 //
-// Everything here runs on one goroutine, and touches no socket, file or clock:
+// Everything here runs on one goroutine, and touches no socket, data file or clock:
 // the Host does that. Replies are only written into each Session's buffer.
 // Holding them until their effects are committed is the caller's duty.
 //
@@ -85,7 +85,7 @@ type keyName struct {
 	key string
 }
 
-// New returns the engine of a lone server, which runs the table's commands against data.
+// New returns an engine that runs the table's commands against data. It leads until SetStatus says otherwise.
 func New(shared Shared, table *Table, data *keyspace.Keyspace, host Host) *Engine {
 	e := &Engine{Shared: shared, Table: table, host: host, sessions: map[int64]*Session{}, watchers: map[keyName]watchers{}}
 	e.Tracker = tracking.New(e.receiver)
@@ -144,9 +144,9 @@ func (e *Engine) Deliver(m keyspace.Message) int {
 	return e.Broker.Publish(kind, m.Channel, m.Payload)
 }
 
-// receiver finds where a tracking client's invalidations go.
+// receiver finds where a tracking client's invalidations go. The Sentinel port shows no keys.
 func (e *Engine) receiver(id int64) tracking.Receiver {
-	if s := e.sessions[id]; s != nil {
+	if s := e.sessions[id]; s != nil && !s.sentinel {
 		return s
 	}
 	return nil

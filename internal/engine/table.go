@@ -14,7 +14,7 @@ type Family struct {
 	Group    string
 	Category acl.Categories // of the commands that name none
 	Commands []Command
-	// Upkeep, if not nil, does a bounded share of the keyspace's reviews that are due.
+	// Upkeep, if not nil, does a bounded share of the background work that streams have due.
 	// Its Call has no session, command or reply.
 	Upkeep func(*Call)
 	// Sweep, if not nil, frees the memory that recent commands have left for reuse.

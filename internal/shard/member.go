@@ -29,7 +29,7 @@ type member struct {
 	*membership.Manager
 	*inbox
 	clock.Clock
-	follower *migrate.Follower
+	follower *migrate.Follower // of a Redis, and not in Raft's sense
 
 	state        *durable.State
 	config       *config.Config

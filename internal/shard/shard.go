@@ -56,7 +56,7 @@ type Shard struct {
 	buffers     turnBuffers
 	spare       turnBuffers // for turns inside a script, whose arguments are in buffers
 	commitTimer commitTimer
-	tasksDue    bool // the inbox has rung, and its tasks have yet to run
+	tasksDue    bool // the loop was woken, and has yet to run the posted tasks
 	stopping    bool
 	fault       error
 }

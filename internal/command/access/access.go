@@ -14,7 +14,7 @@ import (
 	"github.com/millrace/millrace/internal/redis/resp"
 )
 
-// Family is that command.
+// Family is ACL with its subcommands.
 var Family = engine.Family{Group: "server", Commands: aclCommands}
 
 var aclCommands = []engine.Command{

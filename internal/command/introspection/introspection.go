@@ -11,7 +11,7 @@ import (
 	"github.com/millrace/millrace/internal/redis/resp"
 )
 
-// Family is that command.
+// Family is COMMAND with its subcommands.
 var Family = engine.Family{Group: "server", Category: acl.Connection, Commands: introspectionCommands}
 
 var introspectionCommands = []engine.Command{

@@ -207,7 +207,7 @@ func (r *exchange) forgetFirst() {
 	}
 }
 
-// Sweep follows that of a quiet client.
+// Sweep is for a client that has been quiet for a while. It frees the buffers, or notes a stall.
 func (r *Relay) Sweep() {
 	r.stalled = r.Unanswered()
 	if !r.stalled {
