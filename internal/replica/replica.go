@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// A Role is what a server does in its group.
+// A Role is what a server does in its cluster.
 type Role uint8
 
-// The roles. A lone server is the leader of a group of one.
+// The roles. A lone server is the leader of a cluster of one.
 const (
 	// Leader serves: its first entry has committed, and its data is complete.
 	Leader Role = iota
@@ -24,7 +24,7 @@ const (
 // String returns the name that INFO, the metrics and the console show.
 func (r Role) String() string { return [...]string{"leader", "follower", "replica"}[r] }
 
-// A Status is a server's place in its group. The zero value is a lone server's.
+// A Status is a server's place in its cluster. The zero value is a lone server's.
 type Status struct {
 	Role Role
 	// Leader is the address of the leader, which may be this server. It is empty
@@ -38,12 +38,12 @@ type Status struct {
 	// HandingOver is set on a leader that is passing leadership on. Commands that
 	// use the data wait meanwhile.
 	HandingOver bool
-	// Unreadable is set while the keyspace is no state that the group committed:
+	// Unreadable is set while the keyspace is no state that the cluster committed:
 	// before the first snapshot, and until a deposed leader has rebuilt it.
 	Unreadable bool
 }
 
-// A View is all that a server knows of its group.
+// A View is all that a server knows of its cluster.
 type View struct {
 	Status
 	ClusterID string // empty for a server that has always been alone, or has yet to join
@@ -56,7 +56,7 @@ type View struct {
 	Members []Member // this server included, once it has joined
 }
 
-// A Member is one server of a group.
+// A Member is one server of a cluster.
 type Member struct {
 	ID      uint64
 	Address string
@@ -101,7 +101,7 @@ type Replicator interface {
 	// PromoteMember makes a voter of a replica that has caught up.
 	PromoteMember(member string, done func(error))
 	// JoinAsReplica makes this server, which must be empty and alone, a replica of
-	// the group at address. It is done once it has begun to try, which it does for ever.
+	// the cluster at address. It is done once it has begun to try, which it does for ever.
 	JoinAsReplica(address string, done func(error))
 	// Detach makes this a lone server, with all that is in its log.
 	Detach(done func(error))

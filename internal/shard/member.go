@@ -73,8 +73,10 @@ func (m *member) step() (membership.Ready, error) {
 	return m.Step()
 }
 
-// JoinGroup is for a follower that has found its primary to be a Millrace.
-func (m *member) JoinGroup(address string, done func(error)) { m.Manager.JoinAsReplica(address, done) }
+// JoinCluster is for a follower that has found its primary to be a Millrace.
+func (m *member) JoinCluster(address string, done func(error)) {
+	m.Manager.JoinAsReplica(address, done)
+}
 
 // resumeFollowing acts on the replicaof directive, or on what the data says of itself.
 func (m *member) resumeFollowing() error {

@@ -333,3 +333,17 @@ func TestTheDemoFallsBehindAndIsPoisoned(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestMetricsShowWhatWaitsAndWhatIsHeld(t *testing.T) {
+	s := start(t)
+	s.do("XGROUP", "CREATE", "s", "g", "0", "MKSTREAM")
+	s.do("XGROUP", "CONFIG", "s", "g", "ORDERBY", "k", "RATE", "2", "1h")
+	s.do("XCFGSET", "s", "MAXLEN", "1")
+	for _, key := range []string{"a", "a", "a", "b"} {
+		s.do("XADD", "s", "*", "k", key)
+	}
+	s.do("XREADGROUP", "GROUP", "g", "w", "STREAMS", "s", ">")
+	const labels = `{db="0",group="g",stream="s"} `
+	s.expectMetrics("waiting 2", "group_waiting"+labels+"2", "group_busy_keys"+labels+"2", "group_throttled"+labels+"1",
+		"group_lag"+labels+"2", "group_retention_held"+labels+"3")
+}

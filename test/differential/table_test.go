@@ -15,7 +15,7 @@ import (
 
 // isOurOwn reports whether a command is one that Redis lacks.
 func isOurOwn(name string) bool {
-	queueing := []string{"xgroup|config", "xredrive", "xcfgget", "xschedule", "xunschedule", "xscheduled", "xsurvey"}
+	queueing := []string{"xgroup|config", "xredrive", "xcfgget", "xschedule", "xunschedule", "xscheduled", "xsurvey", "xwaiting"}
 	return strings.HasPrefix(name, "millrace.") || slices.Contains(queueing, name)
 }
 

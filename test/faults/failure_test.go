@@ -142,7 +142,8 @@ func TestRestartAfterAFailedSyncReliesOnlyOnWhatIsOnDisk(t *testing.T) {
 func TestRestartAfterAFailedCheckpointKeepsTheData(t *testing.T) {
 	t.Parallel()
 	disk := faultfs.New()
-	r, err := start(disk, func(cfg *config.Config) { cfg.CheckpointSize = config.GiB })
+	// Neither the log nor memory may call for a checkpoint before the one at the stop.
+	r, err := start(disk, func(cfg *config.Config) { cfg.CheckpointSize, cfg.ValueCacheSize = config.GiB, 0 })
 	must.Succeed(t, err)
 	disk.Intercept(func(op faultfs.Op) error {
 		if op.Verb == faultfs.Sync && kindOf(op.Path) == "MANIFEST" {

@@ -44,7 +44,8 @@ func TestRollingUpgrade(t *testing.T) {
 		}
 		if i == 0 {
 			replies := g.Connect(member).Ask(t, "XADD t 1 n v", "XADD t 2 n v", "XDEL t 2", "XSETID t 2 MAXDELETEDID 1", "XSETID t 1")
-			if !strings.Contains(replies, "needs data format 2") {
+			replies += g.Connect(member).Ask(t, "XGROUP CREATE t g 0", "XGROUP CONFIG t g ORDERBY n")
+			if strings.Count(replies, "needs data format 2") != 2 {
 				t.Errorf("beside released servers, the leader answered:\n%s", replies)
 			}
 		}

@@ -121,3 +121,14 @@ func TestRestoreNeedsTheRightToWriteDeadLetters(t *testing.T) {
 	expect(t, conn.Ask(t, "ACL SETUSER mover on nopass +@all ~copy", "AUTH mover any"), "+OK\n+OK")
 	expect(t, conn.Ask(t, "RESTORE copy 0 "+strconv.Quote(payload), "EXISTS copy"), "NOPERM", "\n0")
 }
+
+// Redis has no entries that wait behind a group's cursor, so it must get them as unread ones.
+func TestRedisDeliversTheEntriesThatWaitedForTheirKey(t *testing.T) {
+	server := servers.Millrace(t)
+	conn := wire.Connect(t, server.Addr())
+	conn.Ask(t, "XGROUP CREATE s g $ MKSTREAM", "XGROUP CONFIG s g ORDERBY k", "XADD s 1 k a", "XADD s 2 k b", "XADD s 3 k a", "XADD s 4 k b")
+	expect(t, conn.Ask(t, "XREADGROUP GROUP g w STREAMS s >"), `[["s", [["1-0", ["k", "a"]], ["2-0", ["k", "b"]]]]]`)
+	server.Stop()
+	redis := wire.Connect(t, servers.Redis(t, "--dir", filepath.Dir(exported(t, server, "keep"))).Addr())
+	expect(t, redis.Ask(t, "XREADGROUP GROUP g w STREAMS s >", "XACK s g 1 2 3 4"), `[["s", [["3-0", ["k", "a"]], ["4-0", ["k", "b"]]]]]`, "4")
+}

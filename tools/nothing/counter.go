@@ -101,6 +101,8 @@ func (k *counter) answerRead(c *client, args [][]byte) {
 		out.BulkString("process_id:" + strconv.Itoa(os.Getpid()))
 	case "SCAN":
 		out.Buf = append(out.Buf, "*2\r\n$1\r\n0\r\n*0\r\n"...)
+	case "EVAL": // A workload that runs scripts uses EVALSHA, so this only sets one up.
+		out.Int(1)
 	case "PING", "XGROUP":
 		out.OK()
 	default:

@@ -12,7 +12,7 @@ import (
 // parsePolicy changes the options that args name.
 func parsePolicy(p *stream.Policy, args [][]byte) (err error) {
 	var given []string
-	for len(args) > 0 && err == nil {
+	for len(args) > 0 {
 		name, used := strings.ToUpper(string(resp.Clip(args[0], resp.MaxEchoLen))), 2
 		if slices.Contains(given, name) {
 			return resp.Errorf("%s specified multiple times", name)
@@ -43,10 +43,10 @@ func parsePolicy(p *stream.Policy, args [][]byte) (err error) {
 		default:
 			return resp.Errorf("Unrecognized XGROUP CONFIG option '%s'", resp.Clip(args[0], resp.MaxEchoLen))
 		}
+		if err != nil {
+			return err
+		}
 		args = args[used:]
-	}
-	if err != nil {
-		return err
 	}
 	return settlePerKey(&p.Flow, slices.Contains(given, "PERKEY"))
 }

@@ -40,15 +40,15 @@ func New(host Host) *Commands { return &Commands{host: host} }
 func (f *Commands) Families() []engine.Family {
 	return []engine.Family{
 		{Group: "cluster", Commands: f.clusterCommands()},
-		{Group: "server", Commands: f.groupCommands()},
+		{Group: "server", Commands: f.memberCommands()},
 		{Group: "sentinel", Category: acl.Connection, Commands: f.sentinelCommands()},
 		{Group: "generic", Category: acl.Connection, Commands: f.waitCommands()},
 	}
 }
 
-const groupFlags = engine.AdminFlags | engine.NoMulti
+const memberFlags = engine.AdminFlags | engine.NoMulti
 
-func (f *Commands) groupCommands() []engine.Command {
+func (f *Commands) memberCommands() []engine.Command {
 	return []engine.Command{
 		{Name: "role", Arity: 1, Flags: engine.NoScript | engine.Loading | engine.Stale | engine.Fast | engine.ThisServer | engine.AlsoOnSentinel, Categories: acl.Admin | acl.Dangerous, Run: f.role,
 			Summary: "Returns the server's part in replication. The leader is the master."},
@@ -58,24 +58,24 @@ func (f *Commands) groupCommands() []engine.Command {
 			Syntax: "<host port | NO ONE>", Summary: "Makes an empty server a read-only copy of another, or a copy a server of its own."},
 		{Name: "slaveof", Arity: 3, Flags: engine.Admin | engine.NoScript | engine.NoAsyncLoading | engine.Stale | engine.ThisServer, Run: f.replicaOf,
 			Syntax: "<host port | NO ONE>", Summary: "The old name of REPLICAOF."},
-		{Name: "millrace.peer", Arity: 1, Flags: groupFlags | engine.AllowBusy | engine.SkipSlowlog | engine.ThisServer, Run: f.acceptPeer,
-			Summary: "Turns the connection into one between the servers of a group."},
-		{Name: forward.Command, Arity: 4, Flags: groupFlags | engine.AllowBusy | engine.SkipSlowlog | engine.ThisServer, Run: forward.Accept,
+		{Name: "millrace.peer", Arity: 1, Flags: memberFlags | engine.AllowBusy | engine.SkipSlowlog | engine.ThisServer, Run: f.acceptPeer,
+			Summary: "Turns the connection into one between the servers of a cluster."},
+		{Name: forward.Command, Arity: 4, Flags: memberFlags | engine.AllowBusy | engine.SkipSlowlog | engine.ThisServer, Run: forward.Accept,
 			Syntax: "addr laddr profile", Summary: "Makes the connection stand for a client of a follower."},
-		{Name: "millrace.group", Arity: -2, Summary: "Inspects and changes the group, for the program millrace cluster.", Subcommands: []engine.Command{
-			{Name: "status", Arity: 2, Flags: engine.AdminFlags, Run: f.groupStatus,
-				Summary: "Describes the group as its leader sees it."},
-			{Name: "view", Arity: 2, Flags: engine.AdminFlags | engine.AllowBusy | engine.ThisServer, Run: f.groupStatus,
-				Summary: "Describes the group as this server sees it."},
-			{Name: "add", Arity: -3, Flags: groupFlags, Run: f.groupAdd,
+		{Name: "millrace.group", Arity: -2, Summary: "Inspects and changes the cluster, for the program millrace cluster.", Subcommands: []engine.Command{
+			{Name: "status", Arity: 2, Flags: engine.AdminFlags, Run: f.clusterStatus,
+				Summary: "Describes the cluster as its leader sees it."},
+			{Name: "view", Arity: 2, Flags: engine.AdminFlags | engine.AllowBusy | engine.ThisServer, Run: f.clusterStatus,
+				Summary: "Describes the cluster as this server sees it."},
+			{Name: "add", Arity: -3, Flags: memberFlags, Run: f.addMember,
 				Syntax: "address [REPLICA]", Summary: "Has an empty server join."},
-			{Name: "remove", Arity: 3, Flags: groupFlags, Run: f.changeMember(Host.RemoveMember),
+			{Name: "remove", Arity: 3, Flags: memberFlags, Run: f.changeMember(Host.RemoveMember),
 				Syntax: "member", Summary: "Removes the member with this address or ID."},
-			{Name: "promote", Arity: 3, Flags: groupFlags, Run: f.changeMember(Host.PromoteMember),
+			{Name: "promote", Arity: 3, Flags: memberFlags, Run: f.changeMember(Host.PromoteMember),
 				Syntax: "member", Summary: "Gives a replica a vote."},
-			{Name: "rekey", Arity: 2, Flags: groupFlags | engine.ChangesUsers, Run: rekey,
+			{Name: "rekey", Arity: 2, Flags: memberFlags | engine.ChangesUsers, Run: rekey,
 				Summary: "Replaces the key with which the members sign in to each other."},
-			{Name: "detach", Arity: 2, Flags: groupFlags | engine.ThisServer, Run: f.groupDetach,
+			{Name: "detach", Arity: 2, Flags: memberFlags | engine.ThisServer, Run: f.detach,
 				Summary: "Makes a server that has no leader run alone, with the data that it has."},
 			engine.HelpSubcommand,
 		}},
@@ -102,7 +102,7 @@ func (f *Commands) changeMember(change func(Host, string, func(error))) func(*en
 	}
 }
 
-func (f *Commands) groupAdd(c *engine.Call) error {
+func (f *Commands) addMember(c *engine.Call) error {
 	asReplica := len(c.Args) == 4 && resp.Is(c.Args[3], "replica")
 	if len(c.Args) > 3 && !asReplica {
 		return resp.ErrSyntax
@@ -110,7 +110,7 @@ func (f *Commands) groupAdd(c *engine.Call) error {
 	return operate(c, func(done func(error)) { f.host.AddMember(string(c.Args[2]), asReplica, done) })
 }
 
-func (f *Commands) groupDetach(c *engine.Call) error {
+func (f *Commands) detach(c *engine.Call) error {
 	if status := c.Engine.Status(); status.Role == replica.Leader || status.Leader != "" {
 		return resp.Error("ERR this server's group has a leader: remove members instead, or use REPLICAOF NO ONE on a replica")
 	}
@@ -140,7 +140,7 @@ func roleName(m replica.Member) string {
 	return "joining"
 }
 
-func (f *Commands) groupStatus(c *engine.Call) error {
+func (f *Commands) clusterStatus(c *engine.Call) error {
 	g := f.host.View()
 	decimal := func(n uint64) string { return strconv.FormatUint(n, 10) }
 	c.Out.Map(7)
@@ -231,7 +231,7 @@ func (f *Commands) replicaOf(c *engine.Call) error {
 	return nil
 }
 
-// replicaOfNoOne never detaches a voter: its group would go on beside it.
+// replicaOfNoOne never detaches a voter: its cluster would go on beside it.
 func (f *Commands) replicaOfNoOne(c *engine.Call) error {
 	switch e := c.Engine; {
 	case e.Status().Role == replica.Follower:

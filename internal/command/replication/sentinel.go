@@ -27,13 +27,13 @@ func (f *Commands) sentinelCommands() []engine.Command {
 				Syntax: "name", Summary: "Returns the leader's host and port, or null while this server knows none."},
 			{Name: "masters", Arity: 2, Flags: sentinelFlags, Run: f.sentinelMasters,
 				Summary: "Describes the leader, in a list of one."},
-			{Name: "master", Arity: 3, Flags: sentinelFlags, Run: ofThisGroup(f.writeMaster),
+			{Name: "master", Arity: 3, Flags: sentinelFlags, Run: ofThisCluster(f.writeMaster),
 				Syntax: "name", Summary: "Describes the leader."},
-			{Name: "replicas", Arity: 3, Flags: sentinelFlags, Run: ofThisGroup(f.writeReplicas),
+			{Name: "replicas", Arity: 3, Flags: sentinelFlags, Run: ofThisCluster(f.writeReplicas),
 				Syntax: "name", Summary: "Describes the other members."},
-			{Name: "slaves", Arity: 3, Flags: sentinelFlags, Run: ofThisGroup(f.writeReplicas),
+			{Name: "slaves", Arity: 3, Flags: sentinelFlags, Run: ofThisCluster(f.writeReplicas),
 				Syntax: "name", Summary: "The old name of REPLICAS."},
-			{Name: "sentinels", Arity: 3, Flags: sentinelFlags, Run: ofThisGroup(f.writeSentinels),
+			{Name: "sentinels", Arity: 3, Flags: sentinelFlags, Run: ofThisCluster(f.writeSentinels),
 				Syntax: "name", Summary: "Describes the other members' Sentinel ports."},
 			{Name: "myid", Arity: 2, Flags: sentinelFlags, Run: f.sentinelMyID,
 				Summary: "Returns the ID by which the other members list this one."},
@@ -76,13 +76,13 @@ func (f *Commands) master(c *engine.Call) (host string, port int, up bool) {
 	return host, e.Config.Port, true
 }
 
-func namesThisGroup(c *engine.Call) bool {
+func namesThisCluster(c *engine.Call) bool {
 	return string(c.Args[2]) == c.Config.Replication.SentinelName
 }
 
-func ofThisGroup(write func(*engine.Call)) func(*engine.Call) error {
+func ofThisCluster(write func(*engine.Call)) func(*engine.Call) error {
 	return func(c *engine.Call) error {
-		if !namesThisGroup(c) {
+		if !namesThisCluster(c) {
 			return errNoSuchMaster
 		}
 		write(c)
@@ -92,7 +92,7 @@ func ofThisGroup(write func(*engine.Call)) func(*engine.Call) error {
 
 // sentinelAddress names no leader that is gone, so that the client asks the next server.
 func (f *Commands) sentinelAddress(c *engine.Call) error {
-	if host, port, up := f.master(c); up && namesThisGroup(c) {
+	if host, port, up := f.master(c); up && namesThisCluster(c) {
 		c.Out.Strings([]string{host, strconv.Itoa(port)})
 	} else {
 		c.Out.NullArray()

@@ -49,7 +49,7 @@ func (f *Commands) writeSentinels(c *engine.Call) {
 // sentinelCheckQuorum counts voters, since they are what elects a leader.
 func (f *Commands) sentinelCheckQuorum(c *engine.Call) error {
 	switch usable, quorum := countVoters(f.host.View()); {
-	case !namesThisGroup(c):
+	case !namesThisCluster(c):
 		return errNoSuchMaster
 	case usable < quorum:
 		return resp.Error(fmt.Sprintf("NOQUORUM %d usable Sentinels. Not enough available Sentinels to reach the specified quorum for this master. "+
@@ -63,7 +63,7 @@ func (f *Commands) sentinelCheckQuorum(c *engine.Call) error {
 func (f *Commands) sentinelFailover(c *engine.Call) error {
 	g := f.host.View()
 	switch {
-	case !namesThisGroup(c):
+	case !namesThisCluster(c):
 		return errNoSuchMaster
 	case g.HandingOver:
 		return resp.Error("INPROG Failover already in progress")

@@ -47,7 +47,7 @@ func (f *commands) save(c *engine.Call) error {
 }
 
 // sendCopy is afterSave for a copy of the data. A server that has yet to get its
-// group's would send an empty one, which nobody could tell from a good one.
+// cluster's would send an empty one, which nobody could tell from a good one.
 func (f *commands) sendCopy(c *engine.Call, reply func(*engine.Call)) error {
 	if c.Engine.Status().Unreadable {
 		return engine.ErrLoading

@@ -25,8 +25,8 @@ type loader struct {
 // apart from that stay cold, and so do the others once the limits are reached.
 func (k *Keyspace) Load(ctx context.Context) error { return (&loader{keyspace: k}).run(ctx) }
 
-// Visit passes each key in k's archive to visit, for reading only, and keeps none.
-// k must be new, and is of no use afterwards.
+// Visit passes each key in k's archive to visit, and keeps none. Only a stream may be changed,
+// which the archive does not see. k must be new, and is of no use afterwards.
 func (k *Keyspace) Visit(visit func(*Object) error) error {
 	return (&loader{keyspace: k, visit: visit}).run(context.Background())
 }
@@ -130,7 +130,9 @@ func (l *loader) finish() error {
 		o.attachPages()
 	}
 	if l.visit != nil {
-		o.state |= stateBorrowed
+		if o.kind != KindStream {
+			o.state |= stateBorrowed
+		}
 		if err := stream.Guard(o.Load); err != nil {
 			return err
 		}

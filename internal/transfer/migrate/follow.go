@@ -45,8 +45,8 @@ type Server interface {
 	Post(task func())
 	// RedisDialer returns a dialer with the settings as they are now.
 	RedisDialer() (peer.Dialer, error)
-	// JoinGroup takes over when the primary turns out to be a Millrace.
-	JoinGroup(address string, done func(error))
+	// JoinCluster takes over when the primary turns out to be a Millrace.
+	JoinCluster(address string, done func(error))
 }
 
 // A Follower keeps a server's data a copy of a running Redis's or Valkey's. Its
@@ -113,14 +113,14 @@ func (f *Follower) TakeOver() {
 	f.engine.SetFollowsRedis(false)
 }
 
-// joinGroup leaves the primary to Raft. Clients can't write meanwhile, nor after
+// joinCluster leaves the primary to Raft. Clients can't write meanwhile, nor after
 // a failure that nobody is waiting to hear of.
-func (f *Follower) joinGroup() {
+func (f *Follower) joinCluster() {
 	answer := f.answer
 	f.answer = nil
 	f.cancel()
 	f.state.Keyspace().SetCatalog(positionName, nil)
-	f.server.JoinGroup(f.status.Address, func(err error) {
+	f.server.JoinCluster(f.status.Address, func(err error) {
 		if err != nil && answer == nil {
 			f.status.Link, f.status.Problem = replica.LinkStopped, err.Error()
 			f.log.Error("cannot become a replica", "primary", f.status.Address, "reason", err)

@@ -154,7 +154,7 @@ func (s *session) identify(info map[string]string) error {
 		s.reply(err)
 		return err
 	}
-	s.joinGroup()
+	s.joinCluster()
 	return context.Canceled
 }
 
