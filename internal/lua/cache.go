@@ -26,9 +26,9 @@ const SHALen = 2 * sha1.Size
 const (
 	// maxEvaluated is how many scripts that only EVAL sent are kept, as in Redis.
 	maxEvaluated = 500
-	// MaxCacheSize bounds the cache's source text. Each script counts for
-	// ScriptOverhead more, since even the shortest compiles to that much.
-	MaxCacheSize   = 16 << 20
+	// MaxCacheSize bounds the cache's source text.
+	MaxCacheSize = 16 << 20
+	// ScriptOverhead is added for each script, since even the shortest compiles to that much.
 	ScriptOverhead = 512
 )
 

@@ -79,10 +79,7 @@ func TestEvictionChangesNoValue(t *testing.T) {
 			coldKeys := 0
 			for entry := range 600 {
 				if entry == int(seed%3)*200 {
-					if n := author.records(checkpoint.ValueRecords, checkpoint.PageRecords); n > 0 {
-						t.Fatalf("format 1 has %d records that an older member cannot read", n)
-					}
-					author.data.Upgrade()
+					author.upgrade(t)
 				}
 				changeAValue(author.data, rng)
 				commit()
@@ -107,6 +104,14 @@ func TestEvictionChangesNoValue(t *testing.T) {
 			}
 		})
 	}
+}
+
+func (e *evictor) upgrade(t *testing.T) {
+	t.Helper()
+	if n := e.records(checkpoint.ValueRecords, checkpoint.PageRecords); n > 0 {
+		t.Fatalf("format 1 has %d records that an older member cannot read", n)
+	}
+	e.data.Upgrade()
 }
 
 func (e *evictor) checkEmpty(t *testing.T, rng *rand.Rand) {

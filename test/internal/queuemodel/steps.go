@@ -204,9 +204,10 @@ func (m *model) release(g *group) {
 		m.expect("XNACK "+id, m.do("XNACK", key, g.name, mode, "IDS", 1, id).Text, 1)
 		m.hear(g, d.owner)
 		d.owner = ""
-		if mode == "SILENT" {
+		switch mode {
+		case "SILENT":
 			d.count = max(d.count-1, 0)
-		} else if mode == "FATAL" {
+		case "FATAL":
 			g.bury(id)
 		}
 	}
