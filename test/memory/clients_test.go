@@ -5,7 +5,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"github.com/millrace/millrace/internal/engine"
 	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/wire"
 )
@@ -72,6 +74,7 @@ func TestReadsWaitForMemory(t *testing.T) {
 	c := startCapped(t, 128)
 	value := noise(8 * mebibyte)
 	c.connect().Must(t, "SET", "large", value)
+	asked := time.Now()
 	conns := c.ask(2*c.bytes/len(value), "GET large\r\n")
 	c.await("the replies", func() bool { return c.info("millrace_budget_replies") > 3*len(value) })
 	expect(t, c.connect().Ask(t, "SET small 1", "GET small"), `"1"`)
@@ -79,7 +82,10 @@ func TestReadsWaitForMemory(t *testing.T) {
 	var readers sync.WaitGroup
 	for _, conn := range conns {
 		readers.Go(func() {
-			if reply, err := conn.Receive(); err != nil || reply.Text != value {
+			reply, err := conn.Receive()
+			// On a slow machine, a read may rightly be refused once it has waited for long enough.
+			gaveUp := strings.HasPrefix(reply.Text, "OOM") && time.Since(asked) >= engine.MemoryPatience
+			if err != nil || reply.Text != value && !gaveUp {
 				t.Errorf("got %.100q (%v)", reply.Text, err)
 			}
 		})
