@@ -2,6 +2,7 @@ package replication
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -133,16 +134,30 @@ func TestAnEditCountsOnceThoughItsMemberNeverHeardSo(t *testing.T) {
 		group := w.StartGroup(3)
 		leader := w.Leader(group...)
 		m := others(group, leader)[0]
-		restartWith(t, m, "--timeout", "300")
-		watcher := dial(w, leader)
-		sim.Within(time.Minute, 0, func() bool { return must.Get(watcher.Do("CONFIG", "GET", "timeout")).Elements[1].Text == "300" })
-		m.CrashNow(faultfs.Dropped)
-		if strings.Contains(w.Log(), "has taken the edited") {
-			t.Fatal("the member has heard that its edit committed")
+		heard := func() int { return strings.Count(w.Log(), "has taken the edited") }
+		// The crash races the news of the commit, so edits are made until it wins.
+		before := 0
+		for timeout := 300; ; timeout++ {
+			value := strconv.Itoa(timeout)
+			before = heard()
+			restartWith(t, m, "--timeout", value)
+			watcher := dial(w, leader)
+			sim.Within(time.Minute, 0, func() bool { return must.Get(watcher.Do("CONFIG", "GET", "timeout")).Elements[1].Text == value })
+			m.CrashNow(faultfs.Dropped)
+			if heard() == before {
+				break
+			}
+			if timeout == 350 {
+				t.Fatal("the member always heard that its edit had committed")
+			}
+			m.Start()
+			time.Sleep(time.Second)
 		}
 		leader.Must("CONFIG", "SET", "timeout", "400")
 		m.Start()
-		awaitLog(w, "has taken the edited")
+		if !sim.Within(time.Minute, time.Millisecond, func() bool { return heard() > before }) {
+			t.Fatal("the member never learned that its edit had committed")
+		}
 		wantSetting(t, "timeout", "400", group...)
 	})
 }
