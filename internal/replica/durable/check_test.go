@@ -76,9 +76,6 @@ func salvaged(t *testing.T, disk *faultfs.Disk, want map[string]string) (map[str
 }
 
 func TestCheckNamesAndSalvageSurvivesDamageToEachFile(t *testing.T) {
-	if testing.Short() {
-		t.Skip("is slow under the race detector, and runs no server")
-	}
 	r := open(t, faultfs.New(), testDir)
 	r.fill()
 	intact, want := r.crash(), r.contents()

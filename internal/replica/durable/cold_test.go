@@ -66,9 +66,6 @@ func (e *evictor) records(from, to byte) (n int) {
 
 // The author and one follower evict all that they can. The other follower never does.
 func TestEvictionChangesNoValue(t *testing.T) {
-	if testing.Short() {
-		t.Skip("is slow under the race detector, and each member has one goroutine")
-	}
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
