@@ -41,7 +41,7 @@ func TestClusterClientsCarryOnThroughASplitAMoveAndAKill(t *testing.T) {
 		t.Skip("starts other programs, and a Millrace cluster")
 	}
 	servers.Build(t)
-	nodes := servers.StartCluster(t, 3, 3)
+	nodes := servers.StartSharded(t, 3, 3)
 	seed, port := nodes[0], strconv.Itoa(nodes[0].Port)
 	tags := []string{bench.Tag(0), bench.Tag(5000), bench.Tag(8000), bench.Tag(16000)} // The split parts the first two.
 	clients := map[string]clusterClient{

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace/millrace/test/internal/servers"
 )
 
-const groupPassword = "secret"
+const clusterPassword = "secret"
 
 // A writer adds entries from the time it is started. It returns a function to call once
 // the leader is dead, which lets it add 50 more and check all that were confirmed.
@@ -21,16 +21,16 @@ type writer func(t *testing.T, addresses []string) (finish func() error)
 
 func TestClientsCarryOnAcrossAKilledLeader(t *testing.T) {
 	if testing.Short() || *onRedis {
-		t.Skip("starts other programs, and a Millrace group")
+		t.Skip("starts other programs, and a Millrace cluster")
 	}
 	writers := map[string]writer{"go-redis": goRedisWriter, "ioredis": programWriter("failover.mjs"), "redis-py": programWriter("failover.py")}
-	g := servers.StartGroup(t, groupPassword)
+	cluster := servers.StartCluster(t, clusterPassword)
 	finishers := map[string]func() error{}
 	for name, start := range writers {
-		finishers[name+" through Sentinel"] = start(t, g.Sentinels)
-		finishers[name+" through a follower"] = start(t, []string{g.Followers()[0].Addr()})
+		finishers[name+" through Sentinel"] = start(t, cluster.Sentinels)
+		finishers[name+" through a follower"] = start(t, []string{cluster.Followers()[0].Addr()})
 	}
-	g.Leader().Kill()
+	cluster.Leader().Kill()
 	for name, finish := range finishers {
 		if err := finish(); err != nil {
 			t.Errorf("%s: %v", name, err)
@@ -40,7 +40,7 @@ func TestClientsCarryOnAcrossAKilledLeader(t *testing.T) {
 
 func programWriter(name string) writer {
 	return func(t *testing.T, addresses []string) func() error {
-		cmd := program(t, name, append([]string{groupPassword}, addresses...)...)
+		cmd := program(t, name, append([]string{clusterPassword}, addresses...)...)
 		cmd.Stderr = t.Output()
 		input, _ := cmd.StdinPipe() // Start fails too if these do
 		output, _ := cmd.StdoutPipe()
@@ -63,10 +63,10 @@ func programWriter(name string) writer {
 }
 
 func goRedisWriter(t *testing.T, addresses []string) func() error {
-	options := &redis.UniversalOptions{Addrs: addresses, Password: groupPassword, ReadTimeout: time.Minute}
+	options := &redis.UniversalOptions{Addrs: addresses, Password: clusterPassword, ReadTimeout: time.Minute}
 	if len(addresses) > 1 {
 		// The default retries end before any election does.
-		options.MasterName, options.SentinelPassword, options.MaxRetries = "mymaster", groupPassword, 50
+		options.MasterName, options.SentinelPassword, options.MaxRetries = "mymaster", clusterPassword, 50
 	}
 	client, key := redis.NewUniversalClient(options), fmt.Sprint("go-redis:", len(addresses))
 	t.Cleanup(func() { _ = client.Close() })

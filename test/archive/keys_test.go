@@ -295,9 +295,9 @@ func TestLargeKeysFitTheSmallestBudget(t *testing.T) {
 func TestKeysGoThroughAFollower(t *testing.T) {
 	t.Parallel()
 	folder := folderWith(t, "SELECT 3", repeat(200, "redis.call('RPUSH', 'list', i)"))
-	group := servers.StartGroup(t, "secret")
-	leader, follower := group.Leader(), group.Followers()[0]
-	admin := group.Connect(leader)
+	cluster := servers.StartCluster(t, "secret")
+	leader, follower := cluster.Leader(), cluster.Followers()[0]
+	admin := cluster.Connect(leader)
 	must.Succeed(t, wire.Poll(func() (bool, error) {
 		return strings.Contains(admin.Ask(t, "INFO persistence"), "millrace_data_format:2"), nil
 	}))
@@ -305,7 +305,7 @@ func TestKeysGoThroughAFollower(t *testing.T) {
 	job.Server.Password = "secret"
 	job.mustRun(t)
 	leader.Kill()
-	contents.RequireSame(t, "the list", group.Connect(group.Leader()).Ask(t, "SELECT 3", "LLEN list", "LINDEX list -1"), "+OK\n200\n\"200\"")
+	contents.RequireSame(t, "the list", cluster.Connect(cluster.Leader()).Ask(t, "SELECT 3", "LLEN list", "LINDEX list -1"), "+OK\n200\n\"200\"")
 }
 
 func TestKeysGoIntoAndOutOfShards(t *testing.T) {
@@ -313,7 +313,7 @@ func TestKeysGoIntoAndOutOfShards(t *testing.T) {
 	folder := folderWith(t, repeat(300, "redis.call('SET', 'k' .. i, i) redis.call('RPUSH', 'list' .. i % 4, i)"),
 		"XADD orders 1-0 item book", "XGROUP CREATE orders pack 0", "XGROUP CONFIG orders pack ACKWAIT 1h MAXDELIVER 3",
 		"XREADGROUP GROUP pack c STREAMS orders >", "XNACK orders pack FATAL IDS 1 1-0", "XREAD BLOCK 0 STREAMS orders:pack:dead 0", "SELECT 1", "SET elsewhere v")
-	nodes := servers.StartCluster(t, 2, 3)
+	nodes := servers.StartSharded(t, 2, 3)
 	newKeyJob(folder, nodes[1].Addr()).mustFail(t, `"orders:pack:dead" is now "{orders}:pack:dead"`, "the keys of database 1 were not restored")
 	contents.RequireSame(t, "the data", nodes[0].Routed("GET k1", "GET k300", "LLEN list0", "LLEN list3", "XREDRIVE {orders}:pack:dead"), "\"1\"\n\"300\"\n75\n75\n1")
 

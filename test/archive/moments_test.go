@@ -90,9 +90,9 @@ func TestEveryMomentEqualsTheModel(t *testing.T) {
 				var group []*sim.Machine
 				switch {
 				case sharded:
-					group = w.StartCluster(3, 2, flags...)
+					group = w.StartSharded(3, 2, flags...)
 				case seed%3 == 1:
-					group = w.StartGroup(3, flags...)
+					group = w.StartCluster(3, flags...)
 				default:
 					group = []*sim.Machine{startAlone(w, flags...)}
 				}

@@ -40,14 +40,14 @@ func TestAFrozenServerIsNotLive(t *testing.T) {
 
 func TestTheConsoleRidesOutAFailover(t *testing.T) {
 	inBrowser(t)
-	g := servers.StartGroup(t, "", "--http-addr", "127.0.0.1:0")
-	lost, survivors := g.Leader(), g.Followers()
-	g.Connect(lost).Must(t, "XADD", "jobs", "1", "added", "before")
+	cluster := servers.StartCluster(t, "", "--http-addr", "127.0.0.1:0")
+	lost, survivors := cluster.Leader(), cluster.Followers()
+	cluster.Connect(lost).Must(t, "XADD", "jobs", "1", "added", "before")
 	b := browse(t, consoleOf(t, survivors[0])+"/#/stream?key=jobs")
 	b.see("pre", "before")
 	lost.Kill()
 	must.Succeed(t, wire.Poll(func() (bool, error) {
-		conn := g.Connect(g.Leader())
+		conn := cluster.Connect(cluster.Leader())
 		defer conn.Close()
 		reply, err := conn.Do("XADD", "jobs", "*", "added", "after")
 		return err == nil && reply.Err() == nil, nil

@@ -79,7 +79,7 @@ func TestAClusterAnswersAsRedisClusterDoes(t *testing.T) {
 			connectTo(t, theirs[0]).Must(t, "CLUSTER", "MEET", "127.0.0.1", strconv.Itoa(p.Port), bus)
 		}
 	}
-	port := servers.StartCluster(t, 1, 2)[0].Port
+	port := servers.StartSharded(t, 1, 2)[0].Port
 	redis, millrace := connectTo(t, theirs[0]), connectTo(t, port)
 	must.Succeed(t, wire.Poll(func() (bool, error) {
 		return strings.Contains(redis.Must(t, "CLUSTER", "INFO").Text, "cluster_state:ok"), nil

@@ -15,14 +15,14 @@ import (
 // A leader that is deposed with a write uncommitted has to load its data again.
 func TestDeposedLeaderRebuilds(t *testing.T) {
 	c := newCapped(t, 512)
-	group := servers.ProgramGroup(t, c.program, c.flags()...)
-	c.Process = group.Leader()
+	cluster := servers.ProgramCluster(t, c.program, c.flags()...)
+	c.Process = cluster.Leader()
 	const batch = 2000
 	conn, data, keys := c.connect(), strings.Repeat("x", 1000), 0
 	for ; c.info("used_memory_dataset") < c.info("maxmemory")/100*85 && keys < c.bytes/len(data); keys += batch {
 		expect(t, pipeline(t, conn, batch, func(i int) []string { return []string{"HSET", strconv.Itoa(keys + i), "data", data} }), "^$")
 	}
-	followers := group.Followers()
+	followers := cluster.Followers()
 	for _, follower := range followers {
 		follower.Signal(syscall.SIGSTOP)
 	}
@@ -33,21 +33,21 @@ func TestDeposedLeaderRebuilds(t *testing.T) {
 		follower.Signal(syscall.SIGCONT)
 	}
 	c.awaitLog("rebuilding the data")
-	group.Leader()
+	cluster.Leader()
 	c.await("the old leader to serve", func() bool { return c.connect().Ask(t, "DBSIZE") == strconv.Itoa(keys) })
 	c.check()
 }
 
 func TestLargeEntriesInACluster(t *testing.T) {
 	c := newCapped(t, 512)
-	group := servers.ProgramGroup(t, c.program, c.flags()...)
-	c.Process = group.Leader()
+	cluster := servers.ProgramCluster(t, c.program, c.flags()...)
+	c.Process = cluster.Leader()
 	conn, value := c.connect(), c.largeValue()
 	for range 6 {
 		conn.Must(t, "XADD", "s", "*", "f", value)
 	}
 	expect(t, conn.Ask(t, "WAITAOF 1 2 0"), "2")
-	for _, c.Process = range append(group.Followers(), c.Process) {
+	for _, c.Process = range append(cluster.Followers(), c.Process) {
 		c.check()
 	}
 }

@@ -45,15 +45,15 @@ func TestABadRenameStopsTheStart(t *testing.T) {
 }
 
 func TestAClusterWorksWithRenamedCommands(t *testing.T) {
-	g := servers.StartGroup(t, "secret", "--rename-command", "CONFIG", "setup", "--rename-command", "FLUSHALL", "", "--rename-command", "SET", "put")
-	follower := g.Connect(g.Followers()[0])
+	cluster := servers.StartCluster(t, "secret", "--rename-command", "CONFIG", "setup", "--rename-command", "FLUSHALL", "", "--rename-command", "SET", "put")
+	follower := cluster.Connect(cluster.Followers()[0])
 	expect(t, follower.Ask(t, "put k v", "FLUSHALL", "GET k", "setup SET timeout 500"), "+OK\n-ERR unknown command 'FLUSHALL'", `"v"`+"\n+OK")
 	// What members use to pass settings on is no way round the new name.
-	expect(t, g.Connect(g.Leader()).Ask(t, `MILLRACE.CONFIGURE "" "" timeout 7`, "setup GET timeout"), "-NOPERM", `"500"`)
+	expect(t, cluster.Connect(cluster.Leader()).Ask(t, `MILLRACE.CONFIGURE "" "" timeout 7`, "setup GET timeout"), "-NOPERM", `"500"`)
 }
 
 func TestShardsWorkWithRenamedCommands(t *testing.T) {
-	for _, node := range servers.StartCluster(t, 3, 3, "--rename-command", "CONFIG", "setup") {
+	for _, node := range servers.StartSharded(t, 3, 3, "--rename-command", "CONFIG", "setup") {
 		c := wire.Connect(t, node.Addr())
 		expect(t, c.Ask(t, "setup SET timeout 500", `MILLRACE.CONFIGURE "" "" timeout 7`, "setup GET timeout"), "+OK\n-NOPERM", `"500"`)
 	}

@@ -56,7 +56,7 @@ func TestAJoiningServerWithoutAPasswordIsNoWayIn(t *testing.T) {
 
 func TestAGroupWithoutAPasswordIsOpenOnceItHasFormed(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--masterauth", "unneeded")
+		group := w.StartCluster(3, "--masterauth", "unneeded")
 		time.Sleep(time.Second)
 		for _, m := range group {
 			want(t, m, "OK", "SET", "k", "v")
@@ -66,7 +66,7 @@ func TestAGroupWithoutAPasswordIsOpenOnceItHasFormed(t *testing.T) {
 
 func TestARevokedPasswordOpensNothingNewer(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		leader := w.Leader(group...)
 		follower := others(group, leader)[0]
 		leader.Must("ACL", "SETUSER", "alice", "on", ">old", ">kept", "+@all", "~*")
@@ -92,7 +92,7 @@ func TestARevokedPasswordOpensNothingNewer(t *testing.T) {
 // A follower that is behind may forward before it hears of the change.
 func TestTheLeaderChecksAFollowersSignIn(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		leader := w.Leader(group...)
 		follower := others(group, leader)[0]
 		leader.Must("ACL", "SETUSER", "alice", "on", ">old", "+@all", "~*")

@@ -34,7 +34,7 @@ func wantListed(t *testing.T, m *sim.Machine, want string, filter ...string) {
 }
 
 func startWithReplica(t *testing.T, w *sim.World) (leader *sim.Machine, followers []*sim.Machine, standby *sim.Machine) {
-	group, standby := w.StartGroup(3), w.Add()
+	group, standby := w.StartCluster(3), w.Add()
 	standby.Start()
 	leader = w.Leader(group...)
 	must.Succeed(t, addMember(leader, standby, true))

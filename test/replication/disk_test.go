@@ -18,7 +18,7 @@ func warmUp(leader *sim.Machine) {
 func TestStalledDisksHoldUpOnlyWhatDependsOnThem(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		const stall = 2500 * time.Millisecond // It outlasts the election timeout.
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		leader := w.Leader(group...)
 		warmUp(leader)
 		term, began := leader.Status().Term, time.Now()
@@ -48,7 +48,7 @@ func TestStalledDisksHoldUpOnlyWhatDependsOnThem(t *testing.T) {
 func TestALeaderWhoseDiskHangsMakesWay(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
 		const stall = 20 * time.Second
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		old := w.Leader(group...)
 		warmUp(old)
 		began := time.Now()

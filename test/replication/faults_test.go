@@ -212,7 +212,7 @@ func startTrial(t *testing.T, w *sim.World) *trial {
 	w.RebuildTime = time.Duration(w.Rand.IntN(3)) * 700 * time.Millisecond
 	flags = append(flags, credentials(firstPassword)...)
 	w.SetPassword(firstPassword)
-	r := &trial{World: w, t: t, group: w.StartGroup(3, flags...), spare: w.Add(flags...)}
+	r := &trial{World: w, t: t, group: w.StartCluster(3, flags...), spare: w.Add(flags...)}
 	r.passwords, r.slowlogLength = []string{firstPassword}, config.Default().SlowlogMaxLen
 	r.spare.Start()
 	r.load = startWorkload(t, w, r.group)

@@ -14,7 +14,7 @@ func libraryReturning(text string) string {
 
 func TestEveryMemberRunsTheLatestLibrary(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		leader := w.Leader(group...)
 		follower := others(group, leader)[0]
 		wantLocally := func(version string) {

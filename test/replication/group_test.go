@@ -68,7 +68,7 @@ func TestAGroupFormsOnlyWhenEveryPeerAnswers(t *testing.T) {
 
 func TestAWipedServerRejoinsUnderANewID(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		wiped := w.Leader(group...)
 		wiped.Must("SET", "k", "v")
 		oldID := wiped.Status().ID
@@ -87,7 +87,7 @@ func TestAWipedServerRejoinsUnderANewID(t *testing.T) {
 
 func TestWipedServersElectNobodyAndTheSurvivorCanStartOver(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		w.Leader(group...).Must("SET", "k", "v")
 		survivor := others(group, w.Leader(group...))[0]
 		time.Sleep(10 * time.Millisecond) // it has the entry, and may not know that that committed
@@ -155,7 +155,7 @@ func TestAReplicaIsNotWaitedFor(t *testing.T) {
 
 func TestMembersArePromotedAndRemoved(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		leader := w.Leader(group...)
 		standby := w.Add("--replicaof", "127.0.0.1", strings.TrimPrefix(others(group, leader)[0].Address, "127.0.0.1:"))
 		standby.Start()
@@ -179,7 +179,7 @@ func TestMembersArePromotedAndRemoved(t *testing.T) {
 
 func TestAServerOfAnotherGroupIsRefused(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		ours, theirs := w.StartGroup(3), w.StartGroup(3)
+		ours, theirs := w.StartCluster(3), w.StartCluster(3)
 		w.Leader(theirs...).Must("SET", "k", "theirs")
 		w.AwaitSameData(theirs...)
 		must.Succeed(t, errors.Join(ours[2].Stop(), theirs[2].Stop()))
@@ -192,7 +192,7 @@ func TestAServerOfAnotherGroupIsRefused(t *testing.T) {
 
 func TestALoneServerWithDataDoesNotStartBesideItsPeersGroup(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		stray := others(group, w.Leader(group...))[0]
 		must.Succeed(t, detach(stray))
 		stray.Must("SET", "k", "v")
@@ -203,7 +203,7 @@ func TestALoneServerWithDataDoesNotStartBesideItsPeersGroup(t *testing.T) {
 
 func TestADeposedLeaderShowsNothingThatItCouldNotCommit(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		old := w.Leader(group...)
 		old.Must("SET", "k", "before")
 		w.Isolate(old, true)
@@ -227,7 +227,7 @@ func TestADeposedLeaderShowsNothingThatItCouldNotCommit(t *testing.T) {
 
 func TestALongScriptCausesNoElection(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		leader := w.Leader(group...)
 		term := leader.Status().Term
 		// Half of it is before busy-reply-threshold, and half after.
@@ -240,7 +240,7 @@ func TestALongScriptCausesNoElection(t *testing.T) {
 
 func TestStoppingALeaderHandsOverWithoutAnElectionTimeout(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		startWorkload(t, w, group)
 		time.Sleep(time.Second)
 		began := time.Now()
@@ -276,7 +276,7 @@ func TestStartRefusals(t *testing.T) {
 		w.CrashAll(faultfs.Killed) // in case one has started
 		w.Machines = nil
 
-		member := w.StartGroup(3)[0]
+		member := w.StartCluster(3)[0]
 		must.Succeed(t, member.Stop())
 		member.Flags = []string{"--appendfsync", "everysec"}
 		wantError(t, member.TryStart(), "appendfsync always")
@@ -288,7 +288,7 @@ func TestStartRefusals(t *testing.T) {
 
 func TestADamagedLeaderDoesNotSpreadItsDamage(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--block-size", "4kb")
+		group := w.StartCluster(3, "--block-size", "4kb")
 		leader := w.Leader(group...)
 		damageCheckpoint(t, w, leader)
 		sound := others(group, leader)
@@ -303,7 +303,7 @@ func TestADamagedLeaderDoesNotSpreadItsDamage(t *testing.T) {
 // The leader can take no new checkpoint while a write waits for the very member that needs one.
 func TestAMajorityThatNeedsASnapshotGetsOne(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--checkpoint-size", "1kb")
+		group := w.StartCluster(3, "--checkpoint-size", "1kb")
 		leader := w.Leader(group...)
 		lagging, lost := others(group, leader)[0], others(group, leader)[1]
 		lagging.CrashNow(faultfs.Killed)
@@ -325,7 +325,7 @@ func TestAMajorityThatNeedsASnapshotGetsOne(t *testing.T) {
 
 func TestALaggingServerCatchesUpFromASnapshotUnderLoad(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--checkpoint-size", "16kb")
+		group := w.StartCluster(3, "--checkpoint-size", "16kb")
 		load := startWorkload(t, w, group)
 		lagging := others(group, w.Leader(group...))[0]
 		lagging.Crash(faultfs.Torn)

@@ -11,7 +11,7 @@ import (
 
 func TestInfoTellsHowLongTheLeaderHasBeenSilent(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		follower := others(group, w.Leader(group...))[0]
 		wantInfo := func(pattern string) {
 			t.Helper()

@@ -15,7 +15,7 @@ func TestATransactionWritesNoMoreOnceItsLeaderIsDeposed(t *testing.T) {
 		pause   = "redis.log(redis.LOG_WARNING, 'step')" // for the reader's command to arrive within the turn
 	)
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--busy-reply-threshold", "200")
+		group := w.StartCluster(3, "--busy-reply-threshold", "200")
 		old := w.Leader(group...)
 		old.Must("SET", "k", "committed")
 		reader := expect(t, dial(w, old), "READONLY", "OK")
@@ -36,7 +36,7 @@ func TestATransactionWritesNoMoreOnceItsLeaderIsDeposed(t *testing.T) {
 
 func TestALeaderWithALowDiskHandsOverToAMajorityWithRoom(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--disk-reserve", "100mb")
+		group := w.StartCluster(3, "--disk-reserve", "100mb")
 		low := w.Leader(group...)
 		rest := others(group, low)
 		rest[0].Disk.SetFree(50 << 20)

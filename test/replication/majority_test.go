@@ -71,7 +71,7 @@ func removeUnderARead(w *sim.World, leader, m *sim.Machine, reader *sim.Client) 
 
 func TestReadsResumeWhenOneMemberIsLeft(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(2)
+		group := w.StartCluster(2)
 		time.Sleep(time.Second)
 		leader := w.Leader(group...)
 		reader := expect(t, dial(w, leader), "SET probe v", "OK")
@@ -173,7 +173,7 @@ func TestALeaderThatTakesNoConnectionsGivesWay(t *testing.T) {
 	for _, running := range []int{3, 2} {
 		t.Run(fmt.Sprint(running, " running"), func(t *testing.T) {
 			simulate(t, func(t *testing.T, w *sim.World) {
-				group := w.StartGroup(3)
+				group := w.StartCluster(3)
 				shut := w.Leader(group...)
 				rest := others(group, shut)
 				if running == 2 {
@@ -201,7 +201,7 @@ func TestARebuildHoldsNothingUp(t *testing.T) {
 		t.Run(fmt.Sprint(running, " running"), func(t *testing.T) {
 			simulate(t, func(t *testing.T, w *sim.World) {
 				w.RebuildTime = 50 * time.Second
-				group := w.StartGroup(3)
+				group := w.StartCluster(3)
 				old := w.Leader(group...)
 				rest := others(group, old)
 				idle := expect(t, dial(w, old), "SET k before", "OK", "XADD s 1-1 f v", "1-1", "SET last v", "OK")

@@ -19,7 +19,7 @@ func TestAnOversizedLogEntryIsRefusedAndTheServerGoesOn(t *testing.T) {
 					group = append(group, w.Add())
 					group[0].Start()
 				} else {
-					group = w.StartGroup(size)
+					group = w.StartCluster(size)
 				}
 				leader := w.Leader(group...)
 				leader.Must("SET", "saved", "before")

@@ -30,7 +30,7 @@ func wantPassword(t *testing.T, w *sim.World, password, revoked string, machines
 
 func TestOneConfigSetIsAWholeRotation(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, credentials("old-secret")...)
+		group := w.StartCluster(3, credentials("old-secret")...)
 		followers := others(group, w.Leader(group...))
 		w.AwaitSameData(group...)
 		followers[1].Crash(faultfs.Killed)
@@ -82,7 +82,7 @@ func TestAMemberThatHasJoinedGetsItsSnapshotAfterARotation(t *testing.T) {
 
 func TestANewPasswordOpensAFollowerThatHasYetToHearOfIt(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, credentials("old")...)
+		group := w.StartCluster(3, credentials("old")...)
 		leader := w.Leader(group...)
 		behind := others(group, leader)[0]
 		w.AwaitSameData(group...)
@@ -113,7 +113,7 @@ func TestARefusedPasswordIsShownOnceThoughItIsTriedTwice(t *testing.T) {
 
 func TestALostPasswordIsResetByEditingOneMember(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, credentials("first")...)
+		group := w.StartCluster(3, credentials("first")...)
 		leader := w.Leader(group...)
 		expect(t, dial(w, leader), "AUTH first", "OK", "CONFIG SET requirepass lost", "OK", "ACL SETUSER default off", "OK")
 		m := others(group, leader)[0]
@@ -139,7 +139,7 @@ func TestALostPasswordIsResetByEditingOneMember(t *testing.T) {
 
 func TestAMemberThatHasLostTouchServesNoDataOnAPassword(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, credentials("old")...)
+		group := w.StartCluster(3, credentials("old")...)
 		leader := w.Leader(group...)
 		follower := others(group, leader)[0]
 		expect(t, dial(w, leader), "AUTH old", "OK", "SET k v", "OK")
@@ -169,7 +169,7 @@ func TestAMemberThatHasLostTouchServesNoDataOnAPassword(t *testing.T) {
 
 func TestAReplicaThatHasLostTouchIsNotReady(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, credentials("secret")...)
+		group := w.StartCluster(3, credentials("secret")...)
 		leader := w.Leader(group...)
 		standby := addReplica(w, leader, append(credentials("secret"), "--http-addr", "127.0.0.1:8001")...)
 		time.Sleep(time.Second)
@@ -200,7 +200,7 @@ func TestAReplicaWithoutAPasswordServesWithoutItsPrimary(t *testing.T) {
 
 func TestTheClustersKeyCanBeReplaced(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, credentials("secret")...)
+		group := w.StartCluster(3, credentials("secret")...)
 		w.AwaitSameData(group...)
 		signIn := "AUTH " + replica.MemberUser + " " + clusterKey(group[0])
 		follower := others(group, w.Leader(group...))[0]

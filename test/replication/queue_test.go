@@ -70,7 +70,7 @@ func TestEachEntryEndsOnceAcrossLeaderChanges(t *testing.T) {
 				q := &replicatedQueue{World: w, t: t}
 				q.millis.Store(1_800_000_000_000)
 				w.TimeOfDay = q.Now
-				q.group = w.StartGroup(3, "--block-size", "2kb", "--cache-size", "4kb", "--checkpoint-size", "64kb")
+				q.group = w.StartCluster(3, "--block-size", "2kb", "--cache-size", "4kb", "--checkpoint-size", "64kb")
 				q.connect()
 				queuemodel.Run(t, q, seed, 500)
 				w.AwaitSameData(q.group...)

@@ -24,7 +24,7 @@ type readers struct {
 func withReaders(t *testing.T, members int, test func(readers)) {
 	t.Run(fmt.Sprint(members, " members"), func(t *testing.T) {
 		simulate(t, func(t *testing.T, w *sim.World) {
-			group := w.StartGroup(members)
+			group := w.StartCluster(members)
 			r := readers{T: t, world: w, leader: w.Leader(group...)}
 			r.follower = others(group, r.leader)[0]
 			r.leader.Must("SET", "k", "old")

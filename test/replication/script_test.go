@@ -33,7 +33,7 @@ func startSlowScript(t *testing.T, c *sim.Client) (await func()) {
 
 func TestARequestedHandoverWaitsForARunningScript(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--busy-reply-threshold", "1")
+		group := w.StartCluster(3, "--busy-reply-threshold", "1")
 		old := w.Leader(group...)
 		await := startSlowScript(t, dial(w, old))
 		time.Sleep(time.Second)
@@ -47,7 +47,7 @@ func TestARequestedHandoverWaitsForARunningScript(t *testing.T) {
 
 func TestADamagedLeaderHandsOverAfterARunningScript(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--block-size", "4kb", "--busy-reply-threshold", "1")
+		group := w.StartCluster(3, "--block-size", "4kb", "--busy-reply-threshold", "1")
 		leader := w.Leader(group...)
 		damageCheckpoint(t, w, leader)
 		sound, client, before := others(group, leader), dial(w, leader), len(w.Log())

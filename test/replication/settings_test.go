@@ -43,7 +43,7 @@ func addReplica(w *sim.World, of *sim.Machine, flags ...string) *sim.Machine {
 
 func TestConfigSetAtAnyMemberChangesAllDurably(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--notify-keyspace-events", "K$")
+		group := w.StartCluster(3, "--notify-keyspace-events", "K$")
 		addReplica(w, group[0])
 		wantSetting(t, "notify-keyspace-events", "$K", w.Machines...)
 		for i, m := range w.Machines {
@@ -71,7 +71,7 @@ func TestConfigSetAtAnyMemberChangesAllDurably(t *testing.T) {
 
 func TestAFollowerSetsTheFirstPassword(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		others(group, w.Leader(group...))[0].Must("CONFIG", "SET", "requirepass", "new")
 		wantPassword(t, w, "new", "wrong", group...)
 		for _, m := range group {
@@ -82,7 +82,7 @@ func TestAFollowerSetsTheFirstPassword(t *testing.T) {
 
 func TestAChangeWithoutAMajorityIsNotConfirmedAndDoesNotLast(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		old := w.Leader(group...)
 		w.Isolate(old, true)
 		expect(t, dial(w, old), "CONFIG SET timeout 77 requirepass lost", "closed")
@@ -96,7 +96,7 @@ func TestAChangeWithoutAMajorityIsNotConfirmedAndDoesNotLast(t *testing.T) {
 
 func TestOnlyAnEditOverridesTheCluster(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--timeout", "100", "--maxmemory", "1gb")
+		group := w.StartCluster(3, "--timeout", "100", "--maxmemory", "1gb")
 		awaitTimeout := func(value string) {
 			w.Await("timeout "+value, func() bool { return setting(w.Leader(group...), "timeout") == value })
 		}
@@ -131,7 +131,7 @@ func TestOnlyAnEditOverridesTheCluster(t *testing.T) {
 
 func TestAnEditCountsOnceThoughItsMemberNeverHeardSo(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		leader := w.Leader(group...)
 		m := others(group, leader)[0]
 		heard := func() int { return strings.Count(w.Log(), "has taken the edited") }
@@ -187,7 +187,7 @@ func TestASoleMemberKeepsItsSettingsAndALoneServerDoesNot(t *testing.T) {
 
 func TestUsersAreReplicatedAndOnlyEditedOnesAreReset(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3, "--user", "peer", "on", ">secret", "+@admin", "--masteruser", "peer", "--masterauth", "secret")
+		group := w.StartCluster(3, "--user", "peer", "on", ">secret", "+@admin", "--masteruser", "peer", "--masterauth", "secret")
 		leader := w.Leader(group...)
 		leader.Must("ACL", "SETUSER", "alice", "on", ">a")
 		leader.Must("ACL", "SETUSER", "peer", "resetpass", ">rotated")
@@ -258,7 +258,7 @@ func TestStoredScriptsAreBoundedAsTheCacheIs(t *testing.T) {
 
 func TestAReplicaHearsPublish(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		leader := w.Leader(group...)
 		follower := others(group, leader)[0]
 		committed := leader.Status().Committed

@@ -131,7 +131,7 @@ func startShardTrial(t *testing.T, w *sim.World) *shardTrial {
 	flags := tinySettings(w, "2kb", "64kb")
 	flags = append(flags, credentials(firstPassword)...)
 	w.SetPassword(firstPassword)
-	r := &shardTrial{trial: trial{World: w, t: t, group: w.StartCluster(3, 2, flags...)}}
+	r := &shardTrial{trial: trial{World: w, t: t, group: w.StartSharded(3, 2, flags...)}}
 	spare := w.Add(flags...)
 	spare.Start()
 	r.ask("ADD", spare.Address)

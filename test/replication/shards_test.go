@@ -82,7 +82,7 @@ func setKeys(t *testing.T, w *sim.World, at *sim.Machine) (check func(*sim.Machi
 
 func TestShardsAndLeadersSpreadOverTheNodes(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		nodes := w.StartCluster(4, 8)
+		nodes := w.StartSharded(4, 8)
 		spread := func() bool {
 			m, leaders, copies := nodes[0].Map(), map[uint64]int{}, map[uint64]int{}
 			for _, s := range m.Shards {
@@ -106,7 +106,7 @@ func TestShardsAndLeadersSpreadOverTheNodes(t *testing.T) {
 
 func TestASleepingShardOutlivesASilentLeader(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		nodes := w.StartCluster(3, 3)
+		nodes := w.StartSharded(3, 3)
 		check := setKeys(t, w, nodes[0])
 		time.Sleep(3 * time.Second)
 		before, sent := w.AwaitSettled(nodes...), w.Network.WritesTo(topology.Shift(nodes[0].Address, 0, 1))
@@ -127,7 +127,7 @@ func TestASleepingShardOutlivesASilentLeader(t *testing.T) {
 
 func TestACommandIsHeldOnAConnectionThatHasAskedForTheMap(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		nodes := w.StartCluster(3, 1)
+		nodes := w.StartSharded(3, 1)
 		leader := slices.IndexFunc(nodes, func(m *sim.Machine) bool { return m.Address == leaderOf(nodes[0].Map(), "a") })
 		c := must.Get(w.Dial(nodes[(leader+1)%3].Address))
 		must.Get(c.Do("CLUSTER", "SHARDS"))
@@ -141,7 +141,7 @@ func TestACommandIsHeldOnAConnectionThatHasAskedForTheMap(t *testing.T) {
 
 func TestAShardThatHasLostItsMajorityFailsAlone(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		nodes := w.StartCluster(4, 4)
+		nodes := w.StartSharded(4, 4)
 		nodes[0].Crash(faultfs.Killed)
 		nodes[1].Crash(faultfs.Killed) // The control shard loses its majority too.
 		time.Sleep(3 * time.Second)
@@ -167,7 +167,7 @@ func TestAShardThatHasLostItsMajorityFailsAlone(t *testing.T) {
 
 func TestWhatTheClusterSharesReachesEveryMember(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		nodes := w.StartCluster(4, 4)
+		nodes := w.StartSharded(4, 4)
 		var addresses []string
 		var subscribers []*sim.Client
 		for _, m := range nodes {
@@ -208,7 +208,7 @@ func TestWhatTheClusterSharesReachesEveryMember(t *testing.T) {
 
 func TestASplitSendsOnTheClientsOfItsSlots(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		nodes := w.StartCluster(3, 1)
+		nodes := w.StartSharded(3, 1)
 		parent := leaderOf(nodes[0].Map(), "a")
 		send := func(args ...string) *sim.Client {
 			c := must.Get(w.Dial(parent))
@@ -234,7 +234,7 @@ func TestASplitSendsOnTheClientsOfItsSlots(t *testing.T) {
 
 func TestAMemberLearnsOfASplitFromASnapshot(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		nodes := w.StartCluster(3, 1, "--checkpoint-size", "1kb")
+		nodes := w.StartSharded(3, 1, "--checkpoint-size", "1kb")
 		check := setKeys(t, w, nodes[0])
 		nodes[2].Crash(faultfs.Dropped)
 		time.Sleep(3 * time.Second)
@@ -262,7 +262,7 @@ func TestAMemberLearnsOfASplitFromASnapshot(t *testing.T) {
 
 func TestAWipedNodeGetsItsShardsBack(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		nodes := w.StartCluster(3, 3)
+		nodes := w.StartSharded(3, 3)
 		check := setKeys(t, w, nodes[0])
 		nodes[1].Wipe()
 		nodes[1].Start()
@@ -307,7 +307,7 @@ func TestANodesOwnPortKeepsItsClientsAsShardZeroComesAndGoes(t *testing.T) {
 
 func TestAReplicatedSetBecomesAClusterWithItsQueues(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		group := w.StartGroup(3)
+		group := w.StartCluster(3)
 		leader := w.Leader(group...)
 		run := func(commands ...string) {
 			for _, command := range commands {
@@ -356,7 +356,7 @@ func TestAReplicatedSetBecomesAClusterWithItsQueues(t *testing.T) {
 
 func TestStartRefusalsOfShards(t *testing.T) {
 	simulate(t, func(t *testing.T, w *sim.World) {
-		ours, theirs := w.StartCluster(2, 2), w.StartCluster(2, 2)
+		ours, theirs := w.StartSharded(2, 2), w.StartSharded(2, 2)
 		flags := ours[0].Flags
 		must.Succeed(t, ours[0].Stop())
 		ours[0].Flags = slices.Concat(flags, []string{"--shards", "3"})

@@ -110,7 +110,7 @@ func TestEachPortOfAShardedNodeDescribesTheCluster(t *testing.T) {
 	t.Parallel()
 	// With one copy of one shard, one node's port is the control shard's.
 	links := 0
-	for _, node := range servers.StartCluster(t, 2, 1, "--shard-copies", "1", "--cluster-replica-no-failover", "yes") {
+	for _, node := range servers.StartSharded(t, 2, 1, "--shard-copies", "1", "--cluster-replica-no-failover", "yes") {
 		conn := wire.Connect(t, node.Addr())
 		for name, want := range map[string]string{
 			"cluster-enabled": "yes", "CLUSTER-ENABLED": "yes", "cluster-require-full-coverage": "no", "cluster-replica-no-failover": "no",
@@ -138,7 +138,7 @@ func TestAShardedNodeStartsFromTheFileThatItHasRewritten(t *testing.T) {
 
 func TestEveryWorkloadRunsOnEveryShard(t *testing.T) {
 	t.Parallel()
-	node := servers.StartCluster(t, 1, 2)[0]
+	node := servers.StartSharded(t, 1, 2)[0]
 	session, err := bench.NewSession(bench.Target{Server: remote.Server{Address: node.Addr()}}, "")
 	same(t, err, nil)
 	shards, err := session.Spread(t.Context())

@@ -53,7 +53,7 @@ func (s *soak) start() {
 	}
 	s.archive, s.shards = "file://"+s.t.TempDir(), firstShards
 	flags = append(flags, "--archive", s.archive, "--archive-retention", fmt.Sprintf("%ds", retention()/time.Second))
-	s.nodes = servers.ProgramCluster(s.t, 3, firstShards, flags...)
+	s.nodes = servers.ProgramSharded(s.t, 3, firstShards, flags...)
 	s.awaitBases()
 }
 

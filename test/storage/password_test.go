@@ -87,9 +87,9 @@ func TestABackupKeepsTheUsersOfAnACLFile(t *testing.T) {
 
 func TestTheBackupOfAMemberKeepsItsClustersPassword(t *testing.T) {
 	t.Parallel()
-	group := servers.StartGroup(t, "first")
-	leader := group.Leader()
-	group.Connect(leader).Must(t, "CONFIG", "SET", "requirepass", "second")
+	cluster := servers.StartCluster(t, "first")
+	leader := cluster.Leader()
+	cluster.Connect(leader).Must(t, "CONFIG", "SET", "requirepass", "second")
 	backup := backUp(t, leader, "-a", "second")
 
 	// It cannot lead while it waits for its peers.
@@ -106,7 +106,7 @@ func TestTheBackupOfAMemberKeepsItsClustersPassword(t *testing.T) {
 
 func TestEveryShardOfABackupKeepsItsPassword(t *testing.T) {
 	t.Parallel()
-	original := servers.StartCluster(t, 1, 2)[0]
+	original := servers.StartSharded(t, 1, 2)[0]
 	wire.Connect(t, original.Addr()).Must(t, "CONFIG", "SET", "requirepass", "secret")
 	restored := servers.Node(t, servers.ReserveRange(t), "--dir", backUp(t, original, "-a", "secret"))
 	for range 2 {

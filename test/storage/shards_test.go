@@ -54,7 +54,7 @@ func startOn(t *testing.T, dir string) *servers.Process {
 
 func TestABackupHasTheShardsOfAllNodes(t *testing.T) {
 	t.Parallel()
-	nodes := servers.StartCluster(t, 3, 4, "--shard-copies", "1")
+	nodes := servers.StartSharded(t, 3, 4, "--shard-copies", "1")
 	want, dirs := spread(t, nodes[0]), []string{t.TempDir(), t.TempDir(), t.TempDir()}
 	for i, node := range nodes {
 		millrace(t, 0, "backed up", "backup", "-p", strconv.Itoa(node.Port), "--user", "archivist", "-a", "secret", dirs[i])
@@ -87,7 +87,7 @@ func TestABackupHasTheShardsOfAllNodes(t *testing.T) {
 
 func TestABackupDuringSplitsLacksNoSlot(t *testing.T) {
 	t.Parallel()
-	node := servers.StartCluster(t, 3, 2)[0]
+	node := servers.StartSharded(t, 3, 2)[0]
 	want, port := spread(t, node), strconv.Itoa(node.Port)
 	for _, shard := range []string{"1", "0"} {
 		split, dir := exec.CommandContext(t.Context(), servers.Build(t), "cluster", "split", shard, "-p", port), t.TempDir()

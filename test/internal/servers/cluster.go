@@ -1,116 +1,124 @@
 package servers
 
 import (
-	"encoding/json"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
-	"github.com/millrace/millrace/internal/replica/topology"
-	"github.com/millrace/millrace/internal/testkit/must"
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
-// ReserveRange returns the first of 15 free ports in a row, from between those of ReservePorts
-// and those that the system hands out. The test holds the 16th, which keeps all other tests away.
-func ReserveRange(t testing.TB) int {
+// A Cluster is three Millrace processes that replicate, each with a Sentinel port.
+type Cluster struct {
+	Members   []*Process
+	Sentinels []string // the address of each member's Sentinel port
+	Password  string   // with which Connect signs in
+
+	t testing.TB
+}
+
+// StartCluster returns once the cluster has a leader. password may be empty.
+func StartCluster(t testing.TB, password string, flags ...string) *Cluster {
 	t.Helper()
-	const lowest, end, size = 30000, 32768, 16
-	listen := func(port int) (*net.TCPListener, error) {
-		return net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+	return startCluster(t, millraceProcess, password, flags)
+}
+
+func startCluster(t testing.TB, newProcess processMaker, password string, flags []string) *Cluster {
+	t.Helper()
+	const size = 3
+	c, ports := &Cluster{t: t, Password: password}, ReservePorts(t, 2*size)
+	var peers []string
+	for i := range size {
+		peers, c.Sentinels = append(peers, loopback(ports[i])), append(c.Sentinels, loopback(ports[size+i]))
 	}
-	for first := lowest; first+size <= end; first += size {
-		lock, err := listen(first + size - 1)
+	for i := range size {
+		p := newProcess(t, slices.Concat([]string{
+			"--advertise", peers[i], "--peers", strings.Join(peers, ","), "--sentinel-port", strconv.Itoa(ports[size+i]),
+			"--requirepass", password, "--masterauth", password,
+		}, flags))
+		p.prepare(t)
+		p.Port = ports[i]
+		p.Start()
+		c.Members = append(c.Members, p)
+	}
+	t.Cleanup(func() {
+		for _, p := range c.Members {
+			if t.Failed() {
+				t.Logf("the log of %s:\n%s", p.Addr(), p.Log())
+			}
+		}
+	})
+	c.Leader()
+	return c
+}
+
+// Connect returns a connection to a member, signed in.
+func (c *Cluster) Connect(p *Process) *wire.Conn {
+	c.t.Helper()
+	conn := wire.Connect(c.t, p.Addr())
+	if c.Password != "" {
+		conn.Must(c.t, "AUTH", c.Password)
+	}
+	return conn
+}
+
+// Leader waits until all the members that run agree on a leader, and returns it.
+func (c *Cluster) Leader() (leader *Process) {
+	c.t.Helper()
+	err := wire.Poll(func() (bool, error) {
+		leader = nil
+		named := map[string]bool{}
+		for _, p := range c.Members {
+			if !p.Running() {
+				continue
+			}
+			conn := c.Connect(p)
+			view := conn.Must(c.t, "MILLRACE.GROUP", "VIEW")
+			named[wire.Field(view, "leader").Text] = true
+			if wire.Field(view, "role").Text == "leader" {
+				leader = p
+			}
+			_ = conn.Close()
+		}
+		return leader != nil && len(named) == 1, nil
+	})
+	if err != nil {
+		c.t.Fatalf("the cluster has no leader: %v", err)
+	}
+	return leader
+}
+
+// Followers waits as Leader does, and returns the other members that run.
+func (c *Cluster) Followers() []*Process {
+	c.t.Helper()
+	leader := c.Leader()
+	return slices.DeleteFunc(slices.Clone(c.Members), func(p *Process) bool { return p == leader || !p.Running() })
+}
+
+// portsTried keeps the parallel tests of one process from choosing the same port.
+var portsTried atomic.Int64
+
+// ReservePorts returns free ports from below the range that the system hands out, so
+// that no outgoing connection takes one while its server is down.
+func ReservePorts(t testing.TB, n int) (ports []int) {
+	t.Helper()
+	const lowest, span, attempts, perProcess = 10000, 20000, 1000, 61
+	for range attempts {
+		port := lowest + (os.Getpid()*perProcess+int(portsTried.Add(1)))%span
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
 		if err != nil {
 			continue
 		}
-		t.Cleanup(func() { _ = lock.Close() })
-		for port := first; port < first+size-1 && err == nil; port++ {
-			var probe *net.TCPListener
-			if probe, err = listen(port); err == nil {
-				err = probe.Close()
-			}
-		}
-		if err == nil {
-			return first
+		_ = listener.Close()
+		ports = append(ports, port)
+		if len(ports) == n {
+			return ports
 		}
 	}
-	t.Fatal("no range of ports is free")
-	return 0
-}
-
-// Node starts Millrace in a child process that advertises a port from ReserveRange.
-func Node(t testing.TB, port int, flags ...string) *Process {
-	t.Helper()
-	return startNode(t, millraceProcess, port, flags)
-}
-
-func startNode(t testing.TB, newProcess processMaker, port int, flags []string) *Process {
-	t.Helper()
-	p := newProcess(t, append([]string{"--advertise", loopback(port)}, flags...))
-	p.prepare(t)
-	p.Port = port
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("the log of %s:\n%s", p.Addr(), p.Log())
-		}
-	})
-	p.Start()
-	return p
-}
-
-// StartCluster returns the nodes of a sharded cluster, once it has settled.
-func StartCluster(t testing.TB, size, shards int, flags ...string) []*Process {
-	t.Helper()
-	return startCluster(t, millraceProcess, size, shards, flags)
-}
-
-func startCluster(t testing.TB, newProcess processMaker, size, shards int, flags []string) (nodes []*Process) {
-	t.Helper()
-	ports, peers := make([]int, size), make([]string, size)
-	for i := range size {
-		ports[i] = ReserveRange(t)
-		peers[i] = loopback(ports[i])
-	}
-	for _, port := range ports {
-		nodes = append(nodes, startNode(t, newProcess, port, append([]string{"--shards", strconv.Itoa(shards), "--peers", strings.Join(peers, ",")}, flags...)))
-	}
-	for _, p := range nodes {
-		AwaitSettled(t, p)
-	}
-	return nodes
-}
-
-// AwaitSettled returns a node's map once all shards have leaders, spread evenly, and nothing is under way.
-func AwaitSettled(t testing.TB, p *Process) (m topology.Map) {
-	t.Helper()
-	must.Succeed(t, wire.Poll(func() (bool, error) {
-		conn, err := wire.Dial(p.Addr())
-		if err != nil {
-			return false, err
-		}
-		defer conn.Close()
-		reply, err := conn.Do("MILLRACE.SHARDS", "MAP")
-		if err != nil || reply.Null {
-			return false, nil // A connection may end while the cluster forms.
-		}
-		m = topology.Map{}
-		err = json.Unmarshal([]byte(reply.Text), &m)
-		return isSettled(&m), err
-	}))
-	return m
-}
-
-func isSettled(m *topology.Map) bool {
-	leads := make([]int, len(m.Nodes))
-	for _, s := range m.Shards {
-		leader := slices.IndexFunc(m.Nodes, func(n topology.Node) bool { return s.LedBy(n.ID) })
-		if leader < 0 || slices.ContainsFunc(s.Members, func(member topology.Member) bool { return !member.Online }) {
-			return false
-		}
-		leads[leader]++
-	}
-	return len(m.Shards) > 0 && m.HasControl && m.Task == "" && slices.Max(leads)-slices.Min(leads) < 2
+	t.Fatal("too few ports are free")
+	return nil
 }

@@ -13,10 +13,10 @@ func releasedProcess(t testing.TB, flags []string) *Process {
 	return &Process{path: Tool(t, "released/millrace"), flags: flags, readyText: "ready to accept connections"}
 }
 
-// StartReleasedGroup is StartGroup with the last release of Millrace.
-func StartReleasedGroup(t testing.TB, password string, flags ...string) *Group {
+// StartReleasedCluster is StartCluster with the last release of Millrace.
+func StartReleasedCluster(t testing.TB, password string, flags ...string) *Cluster {
 	t.Helper()
-	return startGroup(t, releasedProcess, password, flags)
+	return startCluster(t, releasedProcess, password, flags)
 }
 
 // Upgrade starts this version of Millrace in place of a server that has ended.

@@ -14,8 +14,8 @@ import (
 // NodePorts is how many ports each machine has for its shards.
 const NodePorts = 100
 
-// StartCluster returns n new machines, once they have all their shards and those have settled.
-func (w *World) StartCluster(n, shards int, flags ...string) []*Machine {
+// StartSharded returns n new machines, once they have all their shards and those have settled.
+func (w *World) StartSharded(n, shards int, flags ...string) []*Machine {
 	w.t.Helper()
 	machines := w.AddPeers(n, append([]string{"--shards", fmt.Sprint(shards)}, flags...)...)
 	w.Heal()

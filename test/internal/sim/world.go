@@ -127,8 +127,8 @@ func (w *World) AddPeers(n int, flags ...string) []*Machine {
 	return machines
 }
 
-// StartGroup returns n new machines, once they are a healthy group.
-func (w *World) StartGroup(n int, flags ...string) []*Machine {
+// StartCluster returns n new machines, once they are a healthy group.
+func (w *World) StartCluster(n int, flags ...string) []*Machine {
 	w.t.Helper()
 	machines := w.AddPeers(n, flags...)
 	w.Heal()

@@ -1,4 +1,4 @@
-package group
+package cluster
 
 import (
 	"context"
@@ -31,49 +31,52 @@ var (
 
 type fault struct {
 	name  string
-	cause func(*testing.T, *servers.Group)
+	cause func(*testing.T, *servers.Cluster)
 }
 
 func faults() []fault {
-	restart := func(t *testing.T, g *servers.Group, p *servers.Process, end func()) {
+	restart := func(t *testing.T, cluster *servers.Cluster, p *servers.Process, end func()) {
 		end()
-		awaitWrite(t, g.Leader())
+		awaitWrite(t, cluster.Leader())
 		p.Start()
 	}
 	return []fault{
-		{"kill the leader", func(t *testing.T, g *servers.Group) { p := g.Leader(); restart(t, g, p, p.Kill) }},
-		{"stop the leader", func(t *testing.T, g *servers.Group) { p := g.Leader(); restart(t, g, p, p.Stop) }},
-		{"kill a follower", func(t *testing.T, g *servers.Group) { p := g.Followers()[0]; restart(t, g, p, p.Kill) }},
-		{"pause the leader", func(t *testing.T, g *servers.Group) {
-			leader, follower := g.Leader(), g.Followers()[0]
+		{"kill the leader", func(t *testing.T, cluster *servers.Cluster) { p := cluster.Leader(); restart(t, cluster, p, p.Kill) }},
+		{"stop the leader", func(t *testing.T, cluster *servers.Cluster) { p := cluster.Leader(); restart(t, cluster, p, p.Stop) }},
+		{"kill a follower", func(t *testing.T, cluster *servers.Cluster) {
+			p := cluster.Followers()[0]
+			restart(t, cluster, p, p.Kill)
+		}},
+		{"pause the leader", func(t *testing.T, cluster *servers.Cluster) {
+			leader, follower := cluster.Leader(), cluster.Followers()[0]
 			leader.Signal(syscall.SIGSTOP)
 			awaitWrite(t, follower)
 			leader.Signal(syscall.SIGCONT)
 		}},
-		{"kill all three", func(_ *testing.T, g *servers.Group) {
-			for _, p := range g.Members {
+		{"kill all three", func(_ *testing.T, cluster *servers.Cluster) {
+			for _, p := range cluster.Members {
 				p.Signal(syscall.SIGKILL)
 			}
-			for _, p := range g.Members {
+			for _, p := range cluster.Members {
 				p.Wait()
 				p.Start()
 			}
 		}},
-		{"wipe a follower", func(t *testing.T, g *servers.Group) {
-			p := g.Followers()[0]
-			restart(t, g, p, func() {
+		{"wipe a follower", func(t *testing.T, cluster *servers.Cluster) {
+			p := cluster.Followers()[0]
+			restart(t, cluster, p, func() {
 				p.Kill()
 				if errors.Join(os.RemoveAll(p.Dir), os.Mkdir(p.Dir, 0o750)) != nil {
 					t.Fatal("cannot empty", p.Dir)
 				}
 			})
-			g.Leader()
+			cluster.Leader()
 			dial(t, p.Addr()).await("MILLRACE.GROUP VIEW", `[?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "members", [`+voter+", "+voter+", "+voter+"]]")
-			awaitSameData(t, g, "GET probe")
+			awaitSameData(t, cluster, "GET probe")
 		}},
-		{"run a script for two seconds", func(t *testing.T, g *servers.Group) {
+		{"run a script for two seconds", func(t *testing.T, cluster *servers.Cluster) {
 			const spin = "local stop = redis.call('TIME')[1] + 2; while tonumber(redis.call('TIME')[1]) < stop do end; return redis.call('INCR', 'spun')"
-			_, _ = wire.Connect(t, g.Followers()[0].Addr()).Do("EVAL", spin, "0") // any outcome is allowed
+			_, _ = wire.Connect(t, cluster.Followers()[0].Addr()).Do("EVAL", spin, "0") // any outcome is allowed
 		}},
 	}
 }
@@ -94,11 +97,11 @@ func awaitWrite(t *testing.T, p *servers.Process) {
 }
 
 // awaitSameData waits until every member's own copy answers the reads as the leader does.
-func awaitSameData(t *testing.T, g *servers.Group, reads ...string) {
+func awaitSameData(t *testing.T, cluster *servers.Cluster, reads ...string) {
 	t.Helper()
 	for _, read := range reads {
-		want := wire.Format(g.Connect(g.Leader()).Must(t, strings.Fields(read)...))
-		for _, p := range g.Followers() {
+		want := wire.Format(cluster.Connect(cluster.Leader()).Must(t, strings.Fields(read)...))
+		for _, p := range cluster.Followers() {
 			c := dial(t, p.Addr()).say("READONLY", "+OK")
 			if err := wire.Poll(func() (bool, error) { return wire.Format(c.Must(t, strings.Fields(read)...)) == want, nil }); err != nil {
 				t.Fatalf("%s differs from the leader in %s", p.Addr(), read)
@@ -121,15 +124,15 @@ type history struct {
 // TestProcessFaults runs clients against all three servers while signals strike them.
 func TestProcessFaults(t *testing.T) {
 	t.Parallel()
-	g := servers.StartGroup(t, "", "--checkpoint-size", "256kb")
-	g.Connect(g.Leader()).Must(t, "XGROUP", "CREATE", "jobs", "workers", "0", "MKSTREAM")
+	cluster := servers.StartCluster(t, "", "--checkpoint-size", "256kb")
+	cluster.Connect(cluster.Leader()).Must(t, "XGROUP", "CREATE", "jobs", "workers", "0", "MKSTREAM")
 	h := &history{began: time.Now(), added: map[string]string{}, refused: map[string]bool{}, delivered: map[string][]string{}}
 	ctx, stop := context.WithCancel(t.Context())
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	defer stop()
-	for i := range 2 * len(g.Members) {
-		c := &worker{history: h, t: t, id: i, address: g.Members[i/2].Addr()}
+	for i := range 2 * len(cluster.Members) {
+		c := &worker{history: h, t: t, id: i, address: cluster.Members[i/2].Addr()}
 		clients.Go(func() { c.work(ctx) })
 	}
 
@@ -140,14 +143,14 @@ func TestProcessFaults(t *testing.T) {
 		}
 		h.awaitProgress(t)
 		t.Log(all[i%len(all)].name)
-		all[i%len(all)].cause(t, g)
+		all[i%len(all)].cause(t, cluster)
 	}
 	h.awaitProgress(t)
 	stop()
 	clients.Wait()
-	awaitWrite(t, g.Leader())
-	h.check(t, g.Connect(g.Leader()))
-	awaitSameData(t, g, "XRANGE jobs - +", "XPENDING jobs workers", "XINFO GROUPS jobs", "MGET probe spun")
+	awaitWrite(t, cluster.Leader())
+	h.check(t, cluster.Connect(cluster.Leader()))
+	awaitSameData(t, cluster, "XRANGE jobs - +", "XPENDING jobs workers", "XINFO GROUPS jobs", "MGET probe spun")
 }
 
 func (h *history) awaitProgress(t *testing.T) {

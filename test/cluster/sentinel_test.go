@@ -1,4 +1,4 @@
-package group
+package cluster
 
 import (
 	"fmt"
@@ -12,10 +12,10 @@ import (
 
 func TestSentinelsKnowEachOtherAndFailOver(t *testing.T) {
 	t.Parallel()
-	g := servers.StartGroup(t, password)
+	cluster := servers.StartCluster(t, password)
 	var sentinels []talker
 	var all []string
-	for _, address := range g.Sentinels {
+	for _, address := range cluster.Sentinels {
 		c := signIn(t, address).say("SENTINEL MYID", "re`[0-9a-f]{40}`")
 		sentinels, all = append(sentinels, c), append(all, c.Must(t, "SENTINEL", "MYID").Text+" "+address+" sentinel")
 	}
@@ -27,29 +27,29 @@ func TestSentinelsKnowEachOtherAndFailOver(t *testing.T) {
 			listed = append(listed, field("runid")+" "+net.JoinHostPort(field("ip"), field("port"))+" "+field("flags"))
 		}
 		if want := slices.Concat(all[:i], all[i+1:]); !slices.Equal(slices.Sorted(slices.Values(listed)), slices.Sorted(slices.Values(want))) {
-			t.Errorf("%s lists %q, want %q", g.Sentinels[i], listed, want)
+			t.Errorf("%s lists %q, want %q", cluster.Sentinels[i], listed, want)
 		}
-		c.say("INFO sentinel", contains(fmt.Sprintf("master0:name=mymaster,status=ok,address=%s,slaves=2,sentinels=3", g.Leader().Addr())))
+		c.say("INFO sentinel", contains(fmt.Sprintf("master0:name=mymaster,status=ok,address=%s,slaves=2,sentinels=3", cluster.Leader().Addr())))
 	}
-	signIn(t, g.Leader().Addr()).say("INFO sentinel", `""`).say("ACL SETUSER app on >pw +@connection", "+OK")
-	awaitOnEach(t, g, "millrace_data_format:2", "INFO persistence")
+	signIn(t, cluster.Leader().Addr()).say("INFO sentinel", `""`).say("ACL SETUSER app on >pw +@connection", "+OK")
+	awaitOnEach(t, cluster, "millrace_data_format:2", "INFO persistence")
 
-	app := dial(t, g.Sentinels[indexOf(g, g.Leader())]).say("AUTH app pw", "+OK").say("SENTINEL SENTINELS mymaster", "[?, ?]")
+	app := dial(t, cluster.Sentinels[indexOf(cluster, cluster.Leader())]).say("AUTH app pw", "+OK").say("SENTINEL SENTINELS mymaster", "[?, ?]")
 	app.refuses("SENTINEL FAILOVER mymaster", "NOPERM")
 	sentinels[0].refuses("SENTINEL FAILOVER other", "ERR No such master")
 	for _, viaLeader := range []bool{true, false} {
-		old, via := g.Leader(), g.Followers()[0]
+		old, via := cluster.Leader(), cluster.Followers()[0]
 		if viaLeader {
 			via = old
 		}
-		sentinels[indexOf(g, via)].say("SENTINEL FAILOVER mymaster", "+OK")
-		if g.Leader() == old {
+		sentinels[indexOf(cluster, via)].say("SENTINEL FAILOVER mymaster", "+OK")
+		if cluster.Leader() == old {
 			t.Errorf("%s still leads", old.Addr())
 		}
 	}
 
-	last := sentinels[indexOf(g, g.Leader())]
-	for _, p := range g.Followers() {
+	last := sentinels[indexOf(cluster, cluster.Leader())]
+	for _, p := range cluster.Followers() {
 		p.Kill()
 	}
 	last.await("INFO sentinel", contains("status=odown"))

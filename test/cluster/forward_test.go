@@ -1,4 +1,4 @@
-package group
+package cluster
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ import (
 	"github.com/millrace/millrace/test/internal/wire"
 )
 
-// A pair is the leader and a follower of a group that several tests share.
+// A pair is the leader and a follower of a cluster that several tests share.
 type pair struct{ leader, follower *servers.Process }
 
 func (p pair) connect(t *testing.T) (direct, forwarded talker) {
@@ -25,14 +25,14 @@ func (p pair) connect(t *testing.T) (direct, forwarded talker) {
 
 func TestFollowerForwards(t *testing.T) {
 	t.Parallel()
-	g := servers.StartGroup(t, password)
+	cluster := servers.StartCluster(t, password)
 	for name, test := range map[string]func(pair, *testing.T){
 		"the session's settings": pair.settings, "local commands in order": pair.localCommands, "rights": pair.rights,
 		"transactions": pair.transactions, "blocking reads": pair.blocking, "pushes": pair.pushes,
 		"long pipelines and replies": pair.bulk, "CLIENT KILL": pair.kill, "READONLY": pair.readOnly, "roles": pair.roles,
 		"an RDB file": pair.rdbFile, "a peer with a reserved ID": pair.reservedID,
 	} {
-		t.Run(name, func(t *testing.T) { test(pair{g.Leader(), g.Followers()[0]}, t) })
+		t.Run(name, func(t *testing.T) { test(pair{cluster.Leader(), cluster.Followers()[0]}, t) })
 	}
 }
 

@@ -1,4 +1,4 @@
-package group
+package cluster
 
 import (
 	"fmt"
@@ -58,8 +58,8 @@ func (l *rotationLoad) awaitMore() {
 
 // These are the manual's steps, taken at each member in turn.
 func TestAPasswordIsRotatedUnderLoad(t *testing.T) {
-	g := servers.StartGroup(t, password)
-	awaitOnEach(t, g, "millrace_data_format:2", "INFO persistence") // Each has its copy of the data.
+	cluster := servers.StartCluster(t, password)
+	awaitOnEach(t, cluster, "millrace_data_format:2", "INFO persistence") // Each has its copy of the data.
 	load := &rotationLoad{t: t}
 	load.password.Store(new(password))
 	var running sync.WaitGroup
@@ -68,12 +68,12 @@ func TestAPasswordIsRotatedUnderLoad(t *testing.T) {
 		running.Wait()
 	}
 	defer stop()
-	for _, member := range g.Members {
+	for _, member := range cluster.Members {
 		running.Go(func() { load.run(member.Addr(), 3) })
 		running.Go(func() { load.run(member.Addr(), 1<<30) })
 	}
 	var admin talker
-	for i, member := range g.Members {
+	for i, member := range cluster.Members {
 		old, next := *load.password.Load(), "rotated"+strconv.Itoa(i)
 		load.awaitMore()
 		admin = dial(t, member.Addr()).say("AUTH "+old, "+OK").say("ACL SETUSER default >"+next, "+OK")
@@ -82,7 +82,7 @@ func TestAPasswordIsRotatedUnderLoad(t *testing.T) {
 		load.signingIn.Unlock()
 		load.awaitMore()
 		admin.say("CONFIG SET requirepass "+next, "+OK")
-		for _, each := range g.Members {
+		for _, each := range cluster.Members {
 			dial(t, each.Addr()).say("AUTH "+next, "+OK").say("CONFIG GET requirepass", `["requirepass", "`+next+`"]`).refuses("AUTH "+old, "WRONGPASS")
 		}
 	}

@@ -9,10 +9,10 @@ func executables(path func() string) processMaker {
 	}
 }
 
-// ProgramGroup is StartGroup for executables, such as that of Build. It asks for each member's path.
-func ProgramGroup(t testing.TB, path func() string, flags ...string) *Group {
+// ProgramCluster is StartCluster for executables, such as that of Build. It asks for each member's path.
+func ProgramCluster(t testing.TB, path func() string, flags ...string) *Cluster {
 	t.Helper()
-	return startGroup(t, executables(path), "", flags)
+	return startCluster(t, executables(path), "", flags)
 }
 
 // ProgramNode is Node for the executable of Build.
@@ -21,8 +21,8 @@ func ProgramNode(t testing.TB, port int, flags ...string) *Process {
 	return startNode(t, executables(func() string { return Build(t) }), port, flags)
 }
 
-// ProgramCluster is StartCluster for the executable of Build.
-func ProgramCluster(t testing.TB, size, shards int, flags ...string) []*Process {
+// ProgramSharded is StartSharded for the executable of Build.
+func ProgramSharded(t testing.TB, size, shards int, flags ...string) []*Process {
 	t.Helper()
-	return startCluster(t, executables(func() string { return Build(t) }), size, shards, flags)
+	return startSharded(t, executables(func() string { return Build(t) }), size, shards, flags)
 }

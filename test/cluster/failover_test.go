@@ -1,4 +1,4 @@
-package group
+package cluster
 
 import (
 	"fmt"
@@ -13,12 +13,12 @@ import (
 
 func TestHandoverFailsNoCommandOnAnyServer(t *testing.T) {
 	t.Parallel()
-	g := servers.StartGroup(t, password)
+	cluster := servers.StartCluster(t, password)
 	stop := make(chan struct{})
 	var writers sync.WaitGroup
 	defer writers.Wait()
 	defer close(stop)
-	for _, p := range g.Members {
+	for _, p := range cluster.Members {
 		c := signIn(t, p.Addr()).say("SELECT 2", "+OK")
 		writers.Go(func() {
 			for n := 1; ; n++ {
@@ -35,13 +35,13 @@ func TestHandoverFailsNoCommandOnAnyServer(t *testing.T) {
 		})
 	}
 	for i := range 4 {
-		next, via := g.Followers()[0], g.Leader()
+		next, via := cluster.Followers()[0], cluster.Leader()
 		if i%2 == 1 {
-			via = g.Followers()[1]
+			via = cluster.Followers()[1]
 		}
 		signIn(t, via.Addr()).say(fmt.Sprintf("FAILOVER TO 127.0.0.1 %d", next.Port), "+OK")
-		if g.Leader() != next {
-			t.Fatalf("%s leads, not %s", g.Leader().Addr(), next.Addr())
+		if cluster.Leader() != next {
+			t.Fatalf("%s leads, not %s", cluster.Leader().Addr(), next.Addr())
 		}
 	}
 }
@@ -57,13 +57,13 @@ func incrementInTransaction(c *wire.Conn, key string) (reply resp.Reply, err err
 
 func TestLosingTheLeaderAndThenTheMajority(t *testing.T) {
 	t.Parallel()
-	g := servers.StartGroup(t, password)
-	old, follower := g.Leader(), g.Followers()[0]
+	cluster := servers.StartCluster(t, password)
+	old, follower := cluster.Leader(), cluster.Followers()[0]
 	idle := signIn(t, follower.Addr()).say("INCR n", "1").say("SELECT 5", "+OK").say("SET kept v", "+OK")
 	watching := signIn(t, follower.Addr()).say("WATCH n", "+OK")
 	blocked := signIn(t, follower.Addr()).send("BLPOP never 0")
 	signIn(t, old.Addr()).await("INFO clients", contains("blocked_clients:1"))
-	sentinel := dial(t, g.Sentinels[indexOf(g, follower)])
+	sentinel := dial(t, cluster.Sentinels[indexOf(cluster, follower)])
 	sentinel.refuses("SENTINEL MASTERS", "NOAUTH")
 	sentinel.say("AUTH "+password, "+OK").refuses("GET n", "ERR unknown command")
 	sentinel.say("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster", fmt.Sprintf(`["127.0.0.1", "%d"]`, old.Port))
@@ -75,25 +75,25 @@ func TestLosingTheLeaderAndThenTheMajority(t *testing.T) {
 	watching.expect("closed")
 	blocked.expect("closed")
 	fresh := signIn(t, follower.Addr()).send("INCR n") // during the election
-	leader := g.Leader()
+	leader := cluster.Leader()
 	fresh.expect("2")
 	idle.say("GET kept", `"v"`)
 	sentinel.expect(fmt.Sprintf(`["pmessage", "*", "+switch-master", "mymaster 127.0.0.1 %d 127.0.0.1 %d"]`, old.Port, leader.Port))
 
-	last := g.Followers()[0]
+	last := cluster.Followers()[0]
 	leader.Kill()
 	c := signIn(t, last.Addr())
 	c.await("INFO replication", contains("master_link_status:down"))
 	const refusal = "-NOLEADER this server cannot reach a leader of its cluster, so the command did not run"
 	c.send("INCR n", "MULTI", "INCR n", "EXEC", "PING").
 		expect(refusal, "+OK", refusal, "-EXECABORT Transaction discarded because of previous errors.", "+PONG")
-	signIn(t, g.Sentinels[indexOf(g, last)]).say("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster", "nil-array")
+	signIn(t, cluster.Sentinels[indexOf(cluster, last)]).say("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster", "nil-array")
 
 	c.say("MILLRACE.GROUP DETACH", "+OK").say("INCR n", "3")
 }
 
-func indexOf(g *servers.Group, p *servers.Process) int {
-	return slices.Index(g.Members, p)
+func indexOf(cluster *servers.Cluster, p *servers.Process) int {
+	return slices.Index(cluster.Members, p)
 }
 
 func TestReplicaCopiesAndTakesOver(t *testing.T) {

@@ -1,6 +1,6 @@
-// Package group checks groups of real processes from the outside: forwarding,
+// Package cluster checks clusters of real processes from the outside: forwarding,
 // Sentinel, replicas, membership, and what survives signals.
-package group
+package cluster
 
 import (
 	"strings"
