@@ -227,7 +227,6 @@ var inertSettings = []inertSetting{
 	{"syslog-facility", "local0", anyWord, startOnly},
 	{"syslog-ident", "redis", anyWord, startOnly},
 	{"tcp-backlog", "511", count32, startOnly},
-	{"tls-cluster", "no", yesNo, live},
 	{"tls-dh-params-file", "", anyWord, live},
 	{"tls-prefer-server-ciphers", "no", yesNo, live},
 	{"tls-session-cache-size", "20480", count32, live},

@@ -96,6 +96,22 @@ func TestBadFilesAreLocatedAndPasswordsAreNotShown(t *testing.T) {
 	}
 }
 
+func TestTLSClusterRefusesPeersInPlainText(t *testing.T) {
+	const both = "tls-cluster yes\nport 1\ntls-port 2\ntls-cert-file c\ntls-key-file k\ntls-auth-clients no\n"
+	for file, refused := range map[string]bool{
+		"tls-cluster no":               false,
+		"tls-cluster yes":              true,
+		both + "advertise localhost:1": true,
+		both + "advertise localhost:2": false,
+	} {
+		inFolder(t, "main.conf", file)
+		_, err := Load([]string{"main.conf"}, Texts{})
+		if refused != (err != nil) || refused && !strings.Contains(err.Error(), "peers would not use TLS") {
+			t.Errorf("%q: got %v", file, err)
+		}
+	}
+}
+
 func TestRewrite(t *testing.T) {
 	const added = rewriteHeading + "\n"
 	for _, test := range []struct {

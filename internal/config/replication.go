@@ -18,6 +18,7 @@ type Replication struct {
 	MasterUser string
 	MasterAuth string
 	TLS        bool // the server that ReplicaOf names is reached over TLS
+	RequireTLS bool // peers must be reached over TLS
 
 	SentinelPort int    // 0 for none
 	SentinelName string // what Sentinel clients call the leader
@@ -43,6 +44,8 @@ func (c *Config) replicationDirectives() []directive {
 			"Password with which this server signs in to its peers"},
 		{"tls-replication", boolean(&r.TLS), live,
 			"Reach the Redis that replicaof names over TLS"},
+		{"tls-cluster", boolean(&r.RequireTLS), startOnly,
+			"Refuse to start unless peers use TLS, which they do if advertise names tls-port"},
 		{"sentinel-port", integer(&r.SentinelPort, 0, math.MaxUint16), startOnly,
 			"Port on which this server answers as a Sentinel; 0 for none"},
 		{"sentinel-name", single(&r.SentinelName, "NAME", same, oneWord), startOnly,
@@ -132,6 +135,8 @@ func (c *Config) checkReplication() error {
 		return errors.New("peers needs advertise, the address at which they reach this server")
 	case r.ReplicaOf != "" && r.ReplicaOf == r.Advertise:
 		return errors.New("replicaof names this server itself")
+	case r.RequireTLS && !c.PeersUseTLS():
+		return errors.New("tls-cluster is on, but peers would not use TLS: set tls-port, and give that port in advertise")
 	}
 	for _, address := range r.Peers { // replicaof may name a Redis, so it is checked on contact
 		if err := c.CheckPeer(address); err != nil {
