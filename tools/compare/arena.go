@@ -14,9 +14,9 @@ import (
 
 // An arena runs workloads on each contender in turn, all by one way.
 //
-// A run gets new servers, with two exceptions that save time. The rounds of a workload that changes
-// nothing share one filling, and a cluster is emptied instead of being formed again. A server
-// that is kept comes to rest before another is measured.
+// A run gets new servers, with some exceptions that save time. The rounds of a workload that changes
+// nothing share one filling, and a cluster or a server with cold values is emptied instead of being
+// started again. A server that is kept comes to rest before another is measured.
 type arena struct {
 	*comparison
 	via      way
@@ -27,6 +27,17 @@ type arena struct {
 func (c *comparison) newArena(via way, contenders []contender) *arena {
 	admitted := slices.DeleteFunc(slices.Clone(contenders), func(who contender) bool { return !via.admits(who) })
 	return &arena{c, via, admitted, map[int]*deployment{}}
+}
+
+func (a *arena) keepsServers() bool {
+	return a.via.replicated || a.via.under == sharded || a.via.under == coldValues
+}
+
+func (a *arena) needsNewKeys(w bench.Workload, round int) bool {
+	if w.ReadOnly {
+		return round == 0
+	}
+	return a.via.under != coldValues
 }
 
 // clear removes the servers that were kept.
@@ -44,7 +55,7 @@ func (a *arena) measure(ctx context.Context, w bench.Workload, rounds int) (m me
 		if err != nil {
 			err = fmt.Errorf("%s by %s: %w", w.Name, a.via.name, err)
 		}
-		if err != nil || !a.via.replicated {
+		if err != nil || !a.keepsServers() {
 			err = errors.Join(err, a.clear())
 		}
 	}()
@@ -72,16 +83,19 @@ func (a *arena) run(ctx context.Context, w bench.Workload, index, round int) (on
 		}
 		a.kept[index] = d
 	}
-	if round == 0 || !w.ReadOnly {
+	if a.needsNewKeys(w, round) {
 		err = d.prepare(ctx, w)
 	}
 	if err == nil {
 		one, err = d.sample(ctx, w)
 	}
+	if err == nil {
+		err = a.via.under.check(ctx, d, w)
+	}
 	switch {
 	case err != nil:
 		return sample{}, d.explain(ctx, err)
-	case w.ReadOnly || a.via.replicated:
+	case w.ReadOnly || a.keepsServers():
 		return one, d.awaitRest(ctx)
 	}
 	return one, a.clear()

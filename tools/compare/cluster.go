@@ -35,22 +35,34 @@ type shape struct {
 // withCluster runs f once a new cluster has settled, and removes the cluster afterwards.
 // A peer gets a process for each copy of each shard.
 func (c *comparison) withCluster(ctx context.Context, who contender, want shape, f func(*deployment) error) (err error) {
-	form := c.formShards
 	if who.isPeer() {
-		form, want.nodes = c.formPeers, want.shards*want.copies
+		want.nodes = want.shards * want.copies
 	}
 	ports := make([]int, want.nodes)
 	for i := range ports {
 		ports[i] = cmp.Or(int(c.port), firstClusterPort) + i*max(clusterPorts/want.nodes, want.shards)
 	}
-	nodes, err := form(ctx, who, want, ports)
+	nodes, err := c.form(ctx, who, want, ports)
 	if err == nil {
 		err = f(&deployment{server: nodes[0], copies: nodes[1:]})
 	}
+	return errors.Join(removeAll(ctx, nodes, err), settleDisk(c.dir))
+}
+
+// removeAll removes the nodes, and adds their logs to err if that is not nil.
+func removeAll(ctx context.Context, nodes []*server, err error) error {
 	for _, s := range nodes {
 		err = errors.Join(s.explain(ctx, err), s.remove())
 	}
-	return errors.Join(err, settleDisk(c.dir))
+	return err
+}
+
+// form starts a node on each port. The caller removes them, after a failure too.
+func (c *comparison) form(ctx context.Context, who contender, want shape, ports []int) ([]*server, error) {
+	if who.isPeer() {
+		return c.formPeers(ctx, who, want, ports)
+	}
+	return c.formShards(ctx, who, want, ports)
 }
 
 func (c *comparison) formShards(ctx context.Context, who contender, want shape, ports []int) (nodes []*server, _ error) {
@@ -116,10 +128,14 @@ func isSettled(m *topology.Map, want shape) bool {
 }
 
 func (c *comparison) formPeers(ctx context.Context, who contender, want shape, ports []int) (nodes []*server, err error) {
+	buses := make([]string, len(ports))
 	for i, port := range ports {
+		if buses[i], err = c.freePort(ctx); err != nil {
+			return nodes, err
+		}
 		own := who
 		own.flags = append(slices.Clone(who.flags),
-			"--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(port+1), "--repl-diskless-sync-delay", "0")
+			"--cluster-enabled", "yes", "--cluster-port", buses[i], "--repl-diskless-sync-delay", "0")
 		s, err := c.launchAt(ctx, own, strconv.Itoa(port), "")
 		if err != nil {
 			return nodes, err
@@ -129,8 +145,8 @@ func (c *comparison) formPeers(ctx context.Context, who contender, want shape, p
 			slots := hashslot.All.Part(i, want.shards)
 			err = s.retry(ctx, "CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(slots.First), strconv.Itoa(slots.End-1))
 		}
-		for _, other := range ports[:i] {
-			err = errors.Join(err, s.retry(ctx, "CLUSTER", "MEET", loopback, strconv.Itoa(other), strconv.Itoa(other+1)))
+		for j, other := range ports[:i] {
+			err = errors.Join(err, s.retry(ctx, "CLUSTER", "MEET", loopback, strconv.Itoa(other), buses[j]))
 		}
 		if err != nil {
 			return nodes, err

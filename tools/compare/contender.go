@@ -112,19 +112,36 @@ func (c *comparison) binary(ctx context.Context, name string) (string, error) {
 	if *named != "" {
 		return *named, nil
 	}
-	path := filepath.Join(cmp.Or(os.Getenv("MILLRACE_TOOLS"), ".tools"), name, "bin", name+"-server")
-	cmd := exec.CommandContext(ctx, "scripts/install-tools", name)
-	if source, ours := map[string]string{millrace: "./cmd/millrace", nothing: "./tools/nothing"}[name]; ours {
-		fmt.Fprintln(c.log, "building", source)
-		path = filepath.Join(c.dir, name)
-		cmd = exec.CommandContext(ctx, "go", "build", "-o", path, source)
+	path, err := c.obtain(ctx, name)
+	if err == nil {
+		*named = path
 	}
+	return path, err
+}
+
+// obtain builds a server that is ours, and installs a peer.
+func (c *comparison) obtain(ctx context.Context, name string) (path string, _ error) {
+	source, ours := map[string]string{millrace: "./cmd/millrace", nothing: "./tools/nothing"}[name]
+	if !ours {
+		dir, err := installTool(ctx, name)
+		return filepath.Join(dir, "bin", name+"-server"), err
+	}
+	fmt.Fprintln(c.log, "building", source)
+	path = filepath.Join(c.dir, name)
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, source)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0"), c.log
 	if err := cmd.Run(); err != nil {
 		return "", fmt.Errorf("%v: %w", cmd, err)
 	}
-	*named = path
 	return path, nil
+}
+
+// installTool returns the folder of a tool, which it installs if that is missing.
+func installTool(ctx context.Context, name string) (dir string, _ error) {
+	if output, err := exec.CommandContext(ctx, "scripts/install-tools", name).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("installing %s: %w\n%s", name, err, output)
+	}
+	return filepath.Abs(filepath.Join(cmp.Or(os.Getenv("MILLRACE_TOOLS"), ".tools"), name))
 }
 
 // release returns what the program says of its version.

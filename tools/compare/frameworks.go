@@ -3,13 +3,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -46,7 +44,8 @@ func frameworks() []framework {
 		{"sidekiq", "Sidekiq", 2000, []string{"queue:default", "retry", "dead"},
 			func(ctx context.Context, dir string) ([]string, error) {
 				program := filepath.Join(dir, "jobs.rb")
-				return []string{"ruby", program}, errors.Join(installTool(ctx, "sidekiq"), os.WriteFile(program, sidekiqProgram, 0o600))
+				_, err := installTool(ctx, "sidekiq")
+				return []string{"ruby", program}, errors.Join(err, os.WriteFile(program, sidekiqProgram, 0o600))
 			}},
 		{"asynq", "asynq", 2000, []string{"asynq:{default}:pending", "asynq:{default}:active", "asynq:{default}:retry", "asynq:{default}:archived"},
 			func(context.Context, string) ([]string, error) {
@@ -86,22 +85,16 @@ func selectWorkloads(names ...string) ([]bench.Workload, error) {
 // workload returns one that this program names itself, so a wrong name is a bug.
 func workload(name string) bench.Workload { return must.Get(bench.Select(name))[0] }
 
-func installTool(ctx context.Context, name string) error {
-	if output, err := exec.CommandContext(ctx, "scripts/install-tools", name).CombinedOutput(); err != nil {
-		return fmt.Errorf("installing %s: %w\n%s", name, err, output)
-	}
-	return nil
-}
-
 // installBullMQ writes the program into dir, beside a link to the packages: Node.js looks for those
 // only in the folders above a program.
 func installBullMQ(ctx context.Context, dir string, source []byte) (program string, err error) {
-	if err := installTool(ctx, "node"); err != nil {
+	tool, err := installTool(ctx, "node")
+	if err != nil {
 		return "", err
 	}
-	packages, err := filepath.Abs(filepath.Join(cmp.Or(os.Getenv("MILLRACE_TOOLS"), ".tools"), "node", "node_modules"))
+	packages := filepath.Join(tool, "node_modules")
 	program = filepath.Join(dir, "bullmq.mjs")
-	return program, errors.Join(err, os.Symlink(packages, filepath.Join(dir, "node_modules")), os.WriteFile(program, source, 0o600))
+	return program, errors.Join(os.Symlink(packages, filepath.Join(dir, "node_modules")), os.WriteFile(program, source, 0o600))
 }
 
 func (d *draft) frameworks(ctx context.Context) {

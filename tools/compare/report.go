@@ -40,6 +40,7 @@ func sections() []section {
 		{frameworksSuite, withPeers, syncing, 2 * time.Second, (*draft).frameworks},
 		{"types", withPeers, syncing, 400 * time.Millisecond, (*draft).types},
 		{"ways", withRedis, syncing, 300 * time.Millisecond, (*draft).waysIn},
+		{"features", withRedis, syncing, 250 * time.Millisecond, (*draft).features},
 		{"corners", withRedis, syncing, time.Second, (*draft).corners},
 		{coldSuite, []string{millrace}, nil, 0, (*draft).cold},
 		{"order", []string{millrace}, nil, 0, (*draft).order},

@@ -36,37 +36,55 @@ func (d *draft) types(ctx context.Context) {
 	d.printRates(rows)
 }
 
-// familyWorkloads returns a workload or two of each family, each with small input and then with large.
-func (d *draft) familyWorkloads() (workloads []bench.Workload) {
-	small := bench.Params{Clients: 20, Pipeline: 1, Size: 64, Count: 5, Items: 1000}
-	large := bench.Params{Clients: 8, Pipeline: 32, Size: 2000, Count: 200, Items: 20_000}
-	for _, w := range d.workloads(
-		"xadd", "queue-batched", "xrange", "set", "get", "lpush-rpop", "hset", "sadd-srem", "zadd", "lua-queue", "publish",
-		"queue-ordered", "fcall-queue", "geoadd", "pfadd",
-	) {
-		workloads = append(workloads, w.With(small), w.With(large))
-	}
-	return workloads
+func smallInput() bench.Params {
+	return bench.Params{Clients: 20, Pipeline: 1, Size: 64, Count: 5, Items: 1000}
 }
 
-// waysIn prints a ratio for each family, size and way.
+func largeInput() bench.Params {
+	return bench.Params{Clients: 8, Pipeline: 32, Size: 2000, Count: 200, Items: 20_000}
+}
+
+// familyWorkloads returns a workload or two of each family.
+func (d *draft) familyWorkloads() []bench.Workload {
+	return d.workloads(
+		"xadd", "queue-batched", "xrange", "set", "get", "lpush-rpop", "hset", "sadd-srem", "zadd", "lua-queue", "publish",
+		"queue-ordered", "fcall-queue", "geoadd", "pfadd",
+	)
+}
+
 func (d *draft) waysIn(ctx context.Context) {
-	workloads, titles := d.familyWorkloads(), []string{"Workload", "Input"}
-	rows := make([][]string, len(workloads))
-	for i, w := range workloads {
-		rows[i] = [][]string{{code(w.Name), "small"}, {"", "large"}}[i%2]
+	d.printWays(ctx, noCondition, d.rounds, d.familyWorkloads(), smallInput(), largeInput())
+}
+
+// printWays prints a ratio for each workload, input and way.
+func (d *draft) printWays(ctx context.Context, under condition, rounds int, workloads []bench.Workload, small, large bench.Params) {
+	titles := []string{"Workload", "Input"}
+	var rows [][]string
+	for _, w := range workloads {
+		rows = append(rows, []string{code(w.Name), "small"}, []string{"", "large"})
+	}
+	var sized []bench.Workload // All run with one input first, since one may use the keys of the one before it.
+	for _, input := range []bench.Params{small, large} {
+		for _, w := range workloads {
+			sized = append(sized, w.With(input))
+		}
 	}
 	ways, err := selectWays(d.ways)
 	d.note(err)
 	measured, losses := 0, 0
 	for _, via := range ways {
+		via.under = under
+		if !slices.ContainsFunc(workloads, via.takes) {
+			continue
+		}
 		titles = append(titles, via.title)
-		for i, m := range d.measureAll(ctx, via, workloads, d.rounds) {
+		for i, m := range d.measureAll(ctx, via, sized, rounds) {
+			row := &rows[i%len(workloads)*2+i/len(workloads)]
 			if !via.takes(m.Workload) {
-				rows[i] = append(rows[i], "")
+				*row = append(*row, "")
 				continue
 			}
-			rows[i] = append(rows[i], m.ratioCell())
+			*row = append(*row, m.ratioCell())
 			measured++
 			if m.ratio(millrace, always) < 1 {
 				losses++

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -28,6 +29,8 @@ type way struct {
 	// the primary, since a replica forwards nothing, and WAITAOF makes its writes as safe as a cluster's.
 	replicated bool
 	localReads bool // the clients of both read from a copy
+
+	under condition
 }
 
 func allWays() []way {
@@ -65,6 +68,9 @@ func (via way) takes(w bench.Workload) bool {
 	if w.Suite == frameworksSuite { // it brings its own clients
 		return via == plainWay() || via.embedded
 	}
+	if via.under == sharded && via.replicated && !via.localReads {
+		return false // A shard's follower forwards nothing.
+	}
 	return w.ReadOnly || !via.localReads
 }
 
@@ -82,7 +88,10 @@ type deployment struct {
 	copies     []*server
 	clients    *bench.Session
 	used       bool
+	archive    string // its folder, if any
 	launchCopy func(context.Context) (*server, error)
+
+	needsReadOnly bool // a copy reads its own data only after READONLY
 }
 
 func (c *comparison) newDeployment(ctx context.Context, who contender) (*deployment, error) {
@@ -94,23 +103,21 @@ func (c *comparison) newDeployment(ctx context.Context, who contender) (*deploym
 func (c *comparison) deploy(ctx context.Context, who contender, via way) (d *deployment, err error) {
 	who.embedded = via.embedded && who.name == millrace
 	target := bench.Target{Server: remote.Server{RESP3: c.resp3 || via.resp3}, Wrapping: via.wrapping}
+	if via.wrapping == bench.InScript && via.under != noCondition {
+		target.Wrapping = bench.InKeyedScript // Only declared keys are foreseen, or routed.
+	}
 	if via.tls {
 		if err := c.addTLS(ctx, &who, &target); err != nil {
 			return nil, err
 		}
 	}
-	if via.replicated && who.isPeer() {
-		who.flags = append(slices.Clone(who.flags), "--repl-diskless-sync-delay", "0") // or the first copy waits 5 s
-	}
-	if d, err = c.newDeployment(ctx, who); err != nil {
+	if d, err = c.launchAll(ctx, who, via); err != nil {
 		return nil, err
 	}
 	endpoint := d.server
 	if via.replicated {
-		if err := d.replicate(ctx, 2); err != nil {
-			return nil, errors.Join(d.explain(ctx, err), d.remove())
-		}
-		target.WaitAOF, target.ReadOnly = 1, via.localReads && !who.isPeer()
+		d.needsReadOnly = !who.isPeer() || via.under == sharded
+		target.WaitAOF, target.ReadOnly = 1, via.localReads && d.needsReadOnly
 		if via.localReads || !who.isPeer() {
 			endpoint = d.copies[0]
 		}
@@ -120,6 +127,35 @@ func (c *comparison) deploy(ctx context.Context, who contender, via way) (d *dep
 	}
 	target.Timeout = remote.DefaultTimeout
 	d.clients = d.Via(target)
+	return d, nil
+}
+
+// launchAll starts the servers that a way needs, under its condition.
+func (c *comparison) launchAll(ctx context.Context, who contender, via way) (d *deployment, err error) {
+	copies := 0
+	if via.replicated {
+		copies = 2
+	}
+	var flags []string
+	var archive string
+	switch {
+	case via.under == sharded:
+		return c.deployShard(ctx, who, 1+copies)
+	case !who.isPeer():
+		if flags, archive, err = via.under.flags(c.dir); err != nil {
+			return nil, err
+		}
+	case via.replicated:
+		flags = []string{"--repl-diskless-sync-delay", "0"} // or the first copy waits 5 s
+	}
+	who.flags = slices.Concat(flags, who.flags)
+	if d, err = c.newDeployment(ctx, who); err != nil {
+		return nil, err
+	}
+	d.archive = archive
+	if err := d.replicate(ctx, copies); err != nil {
+		return nil, errors.Join(d.explain(ctx, err), d.remove())
+	}
 	return d, nil
 }
 
@@ -157,7 +193,7 @@ func (d *deployment) remove() (err error) {
 	for _, s := range d.servers() {
 		err = errors.Join(err, s.remove())
 	}
-	return err
+	return errors.Join(err, os.RemoveAll(d.archive))
 }
 
 // prepare leaves every server with w's keys and no others, and at rest.
@@ -178,7 +214,7 @@ func (d *deployment) prepare(ctx context.Context, w bench.Workload) error {
 	mark := strconv.FormatInt(time.Now().UnixNano(), 10)
 	_, err := d.Do(ctx, "SET", d.Key("prepared"), mark)
 	for _, s := range d.copies {
-		local := s.Via(bench.Target{Server: remote.Server{Address: s.address(), ReadOnly: !s.isPeer()}})
+		local := s.Via(bench.Target{Server: remote.Server{Address: s.address(), ReadOnly: d.needsReadOnly}})
 		if err == nil {
 			err = awaitReply(ctx, local, mark, "GET", d.Key("prepared"))
 		}

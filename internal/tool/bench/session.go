@@ -47,7 +47,8 @@ type Session struct {
 
 	target     Target
 	prefix     string
-	hasLibrary atomic.Bool // for Clean to delete
+	hasLibrary atomic.Bool   // for Clean to delete
+	runs       atomic.Uint64 // that have been measured
 }
 
 // A prefix goes into SCAN's pattern and into templates, so it must mean nothing to either.
@@ -67,6 +68,9 @@ func (s *Session) Via(target Target) *Session {
 	target.Timeout = cmp.Or(target.Timeout, s.target.Timeout)
 	return &Session{Progress: s.Progress, target: target, prefix: s.prefix}
 }
+
+// Address returns the server's.
+func (s *Session) Address() string { return s.target.Address }
 
 // Key returns the key that commands call @name.
 func (s *Session) Key(name string) string { return s.prefix + name }
@@ -123,10 +127,11 @@ func (s *Session) Measure(ctx context.Context, w Workload) (Result, error) {
 // measure returns the load once it has finished.
 func (s *Session) measure(ctx context.Context, w Workload) (*load, error) {
 	l := s.newLoad("measuring", w.Params)
+	l.values.random.Seed(0, s.runs.Add(1)) // or a run would ask for just the keys that the last one has left in memory
 	if !w.transacts {
-		l.wrapper = newWrapper(s.target.Wrapping, s.target.RESP3)
+		l.wrapper = newWrapper(s.target.Wrapping, s.target.RESP3, s.prefix)
 	}
-	if l.wrapper.Wrapping == InScript {
+	if l.wrapper.scripted() {
 		if _, err := s.Do(ctx, "SCRIPT", "LOAD", relayScript(s.target.RESP3)); err != nil {
 			return nil, err
 		}

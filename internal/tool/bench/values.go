@@ -26,8 +26,8 @@ var corpus = sync.OnceValue(func() []byte {
 // eventTypes are of one length, as everything in a template must be.
 var eventTypes = [...]string{"order.created", "order.updated", "order.shipped", "payment.taken"}
 
-// values fills the slots of templates. Every load starts from the same seed, so that servers under
-// comparison get the same data.
+// values fills the slots of templates. The seed depends only on how many runs a session has had, so
+// servers under comparison get the same data.
 type values struct {
 	random   rand.PCG
 	items    uint64

@@ -19,12 +19,15 @@ const (
 	Bare          Wrapping = iota
 	InTransaction          // each batch goes between MULTI and EXEC
 	InScript               // each command goes through redis.call, unless it runs a script already
+	InKeyedScript          // the same, and the script declares the command's first key
 )
 
 const (
 	multi = "*1\r\n$5\r\nMULTI\r\n"
 	exec  = "*1\r\n$4\r\nEXEC\r\n"
 )
+
+func (how Wrapping) scripted() bool { return how == InScript || how == InKeyedScript }
 
 // relayScript runs its arguments as a command, and replies as that command would have.
 func relayScript(resp3 bool) string {
@@ -37,19 +40,28 @@ func relayScript(resp3 bool) string {
 // A wrapper rewrites the requests that actors have queued, so that no actor need know of it.
 type wrapper struct {
 	Wrapping
-	scriptCall []byte // the arguments that go before a command, encoded
+	scriptCall []byte // EVALSHA and the script's name, encoded
+	keyPrefix  []byte
 	parser     resp.Parser
 	batch      []byte
 }
 
-const scriptCallArgs = 3
+func newWrapper(how Wrapping, resp3 bool, keyPrefix string) wrapper {
+	call := resp.AppendBulk(resp.AppendBulk(nil, "EVALSHA"), scriptName(relayScript(resp3)))
+	return wrapper{Wrapping: how, scriptCall: call, keyPrefix: []byte(keyPrefix)}
+}
 
-func newWrapper(how Wrapping, resp3 bool) wrapper {
-	w := wrapper{Wrapping: how}
-	for _, arg := range [scriptCallArgs]string{"EVALSHA", scriptName(relayScript(resp3)), "0"} {
-		w.scriptCall = resp.AppendBulk(w.scriptCall, arg)
+// appendScriptCall appends the start of a request, up to the command that the script is to run.
+func (w *wrapper) appendScriptCall(out []byte, command [][]byte) []byte {
+	const callArgs = 3 // with the number of keys
+	for i := 1; i < len(command) && w.Wrapping == InKeyedScript; i++ {
+		if bytes.HasPrefix(command[i], w.keyPrefix) {
+			out = append(resp.AppendHeader(out, '*', callArgs+1+len(command)), w.scriptCall...)
+			return resp.AppendBulk(append(out, "$1\r\n1\r\n"...), command[i])
+		}
 	}
-	return w
+	out = append(resp.AppendHeader(out, '*', callArgs+len(command)), w.scriptCall...)
+	return append(out, "$1\r\n0\r\n"...)
 }
 
 // wrap encloses the requests in out[from:].
@@ -66,8 +78,8 @@ func (w *wrapper) wrap(out []byte, from int) []byte {
 		}
 		request := rest[:length]
 		switch enclose := !waits(args); {
-		case w.Wrapping == InScript && enclose && !bytes.HasPrefix(args[0], []byte("EVAL")) && string(args[0]) != "FCALL":
-			out = append(resp.AppendHeader(out, '*', scriptCallArgs+len(args)), w.scriptCall...)
+		case w.scripted() && enclose && !bytes.HasPrefix(args[0], []byte("EVAL")) && string(args[0]) != "FCALL":
+			out = w.appendScriptCall(out, args)
 			request = request[bytes.IndexByte(request, '\n')+1:]
 		case w.Wrapping == InTransaction && enclose && !open:
 			out, open = append(out, multi...), true

@@ -20,13 +20,15 @@ func encoded(commands ...string) (requests []byte) {
 func TestWrappingLeavesOutWhatWaitsAndWhatWasQueuedBefore(t *testing.T) {
 	const blocking, script = "XREAD BLOCK 0 STREAMS s $", "EVALSHA 1 0"
 	relay := "EVALSHA " + scriptName(relayScript(false)) + " 0 "
+	keyed := "EVALSHA " + scriptName(relayScript(false)) + " 1 a "
 	batch := []string{"GET old", "GET a", script, blocking, "GET b", "WAITAOF 1 1 0", "GET c"}
 	for how, want := range map[Wrapping][]string{
 		Bare:          batch,
 		InTransaction: {"GET old", "MULTI", "GET a", script, "EXEC", blocking, "MULTI", "GET b", "EXEC", "WAITAOF 1 1 0", "MULTI", "GET c", "EXEC"},
 		InScript:      {"GET old", relay + "GET a", script, blocking, relay + "GET b", "WAITAOF 1 1 0", relay + "GET c"},
+		InKeyedScript: {"GET old", keyed + "GET a", script, blocking, relay + "GET b", "WAITAOF 1 1 0", relay + "GET c"},
 	} {
-		w := newWrapper(how, false)
+		w := newWrapper(how, false, "a")
 		if got := w.wrap(encoded(batch...), len(encoded(batch[0]))); string(got) != string(encoded(want...)) {
 			t.Errorf("wrapping %d gave %q", how, got)
 		}
@@ -46,7 +48,7 @@ func (r *recorder) handle(got *reply) error {
 // unwrapped feeds input to a client in pieces of the given size.
 func unwrapped(input string, piece int) (string, error) {
 	var r recorder
-	c := (&load{wrapper: newWrapper(InTransaction, false)}).newClient()
+	c := (&load{wrapper: newWrapper(InTransaction, false, "")}).newClient()
 	c.actor = &r
 	for input != "" {
 		n := copy(c.room()[:piece], input)
@@ -82,7 +84,7 @@ func TestAFailedTransactionFailsTheRun(t *testing.T) {
 
 func TestEachKindOfActorPassesItsChecksWhenWrapped(t *testing.T) {
 	address := millracetest.Start(t).Addr()
-	for _, how := range []Wrapping{InTransaction, InScript} {
+	for _, how := range []Wrapping{InTransaction, InScript, InKeyedScript} {
 		for _, name := range []string{"queue-batched", "drain", "xautoclaim", "delivery", "hget", "watch-exec", "lua-queue", "publish"} {
 			for _, resp3 := range []bool{false, true} {
 				session, err := NewSession(Target{Server: remote.Server{Address: address, RESP3: resp3}, Wrapping: how}, "")
