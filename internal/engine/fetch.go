@@ -187,7 +187,7 @@ func (e *Engine) fetchBlocks(keys []checkpoint.BlockKey, bytes int, sparse bool)
 
 func (e *Engine) startFetch(f *fetch) {
 	e.accounts.fetching += f.bytes
-	archive := e.keyspace.Cache().Archive()
+	store := e.keyspace.Cache().Store()
 	e.host.Background(func() {
 		for _, value := range f.values {
 			value.Run()
@@ -199,9 +199,9 @@ func (e *Engine) startFetch(f *fetch) {
 			var block []byte
 			var err error
 			if f.parts == nil {
-				block, err = archive.ReadBlock(key)
+				block, err = store.ReadBlock(key)
 			} else {
-				block, f.parts[i], err = archive.LocateBlock(key)
+				block, f.parts[i], err = store.LocateBlock(key)
 			}
 			if err != nil {
 				block = nil // The command that needs it will meet the error itself.

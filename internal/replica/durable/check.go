@@ -84,8 +84,8 @@ func (r *Report) checkData(folder *folder, stored *store.Store, progress Progres
 	if err != nil {
 		return err
 	}
-	archive := &countingArchive{Archive: stored}
-	k := newKeyspace(archive, config.Default())
+	counting := &countingStore{Store: stored}
+	k := newKeyspace(counting, config.Default())
 	replay := func(effects []byte) error {
 		r.LogEntries++
 		return k.Apply(effects)
@@ -108,7 +108,7 @@ func (r *Report) checkData(folder *folder, stored *store.Store, progress Progres
 	r.add(err)
 	r.AsOf = k.AsOf()
 	r.Keys, r.Share, r.HasPeers = k.Keys(), k.Share(), max(len(metadata.Members), len(identity.Members)) > 1
-	archive.read = blockProgress(k, progress)
+	counting.read = blockProgress(k, progress)
 	return k.Verify()
 }
 
@@ -124,15 +124,15 @@ func blockProgress(k *keyspace.Keyspace, progress Progress) (read func()) {
 	}
 }
 
-// A countingArchive tells of each block that is read from it.
-type countingArchive struct {
-	checkpoint.Archive
+// A countingStore tells of each block that is read from it.
+type countingStore struct {
+	checkpoint.Store
 	read func()
 }
 
-func (a *countingArchive) ReadBlock(key checkpoint.BlockKey) ([]byte, error) {
-	if a.read != nil {
-		a.read()
+func (s *countingStore) ReadBlock(key checkpoint.BlockKey) ([]byte, error) {
+	if s.read != nil {
+		s.read()
 	}
-	return a.Archive.ReadBlock(key)
+	return s.Store.ReadBlock(key)
 }

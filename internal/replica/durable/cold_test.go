@@ -261,17 +261,17 @@ func TestValuesLeaveMemoryAsTheyAreWritten(t *testing.T) {
 	r.until(func() bool { return k.Memory() < limit })
 }
 
-// A recordingArchive notes whether each record was first read ahead.
-type recordingArchive struct {
-	checkpoint.Archive
+// A recordingStore notes whether each record was first read ahead.
+type recordingStore struct {
+	checkpoint.Store
 	ahead bool
 	first map[string]bool
 }
 
-func (a *recordingArchive) Records(start, end []byte, visit func(key, record []byte) error) error {
-	return a.Archive.Records(start, end, func(key, record []byte) error {
-		if _, read := a.first[string(key)]; !read {
-			a.first[string(key)] = a.ahead
+func (s *recordingStore) Records(start, end []byte, visit func(key, record []byte) error) error {
+	return s.Store.Records(start, end, func(key, record []byte) error {
+		if _, read := s.first[string(key)]; !read {
+			s.first[string(key)] = s.ahead
 		}
 		return visit(key, record)
 	})
@@ -286,22 +286,22 @@ func TestJobsThatAreTakenInOrderAreReadAhead(t *testing.T) {
 		queue.Push(list.Left, make([]byte, 1000))
 	}
 	must.Do(r.save())
-	archive := &recordingArchive{Archive: r.store, first: map[string]bool{}}
-	k := keyspace.New(archive, keyspace.Options{})
+	recording := &recordingStore{Store: r.store, first: map[string]bool{}}
+	k := keyspace.New(recording, keyspace.Options{})
 	must.Do(k.Load(t.Context()))
 	for i := range jobs {
 		must.Get(k.DB(0).Text(fmt.Append(nil, i)))
 		must.Get(k.DB(0).List([]byte("queue"))).Drop(list.Right, 1)
-		archive.ahead = true
+		recording.ahead = true
 		if ahead := k.TakeReadAhead(); ahead != nil {
 			ahead.Run()
 			ahead.Admit()
 		}
-		archive.ahead = false
+		recording.ahead = false
 	}
 	for _, prefix := range []byte{checkpoint.ValueRecords, checkpoint.PageRecords} {
 		all, ahead := 0, 0
-		for key, wasAhead := range archive.first {
+		for key, wasAhead := range recording.first {
 			if key[0] == prefix {
 				all++
 			}

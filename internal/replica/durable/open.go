@@ -231,10 +231,10 @@ func segmentBytes(cfg *config.Config) int {
 	return size
 }
 
-func newKeyspace(archive checkpoint.Archive, cfg *config.Config) *keyspace.Keyspace {
+func newKeyspace(stored checkpoint.Store, cfg *config.Config) *keyspace.Keyspace {
 	// Packing fewer keys would save less than the cache or the collector's garbage takes.
 	packFrom := min(cfg.CacheSize/256, 128<<10)
-	return keyspace.New(archive, keyspace.Options{CacheBytes: cfg.CacheSize, BlockBytes: cfg.BlockSize, Limits: memoryLimits(cfg), PackFrom: packFrom})
+	return keyspace.New(stored, keyspace.Options{CacheBytes: cfg.CacheSize, BlockBytes: cfg.BlockSize, Limits: memoryLimits(cfg), PackFrom: packFrom})
 }
 
 func memoryLimits(cfg *config.Config) keyspace.Limits {

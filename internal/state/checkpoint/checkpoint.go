@@ -127,8 +127,8 @@ type RecordReader interface {
 	Records(start, end []byte, visit func(key, record []byte) error) error
 }
 
-// An Archive reads every batch stored so far.
-type Archive interface {
+// A Store reads every batch stored so far.
+type Store interface {
 	RecordReader
 	BlockReader
 	PartReader
@@ -136,7 +136,7 @@ type Archive interface {
 	Snapshot() Snapshot
 }
 
-// A Snapshot is an Archive at one moment.
+// A Snapshot is a Store at one moment.
 type Snapshot interface {
 	BlockReader
 	Close() error

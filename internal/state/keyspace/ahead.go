@@ -60,7 +60,7 @@ func (h *heading) noteDrain(d drain) {
 // A ReadAhead reads what consumers will soon need. Run does that, and Admit takes it in.
 type ReadAhead struct {
 	keyspace *Keyspace
-	archive  checkpoint.RecordReader
+	store    checkpoint.RecordReader
 	windows  []window
 	lists    []listAhead
 }
@@ -88,7 +88,7 @@ func (k *Keyspace) TakeReadAhead() *ReadAhead {
 	if len(windows)+len(lists) == 0 {
 		return nil
 	}
-	return &ReadAhead{k, k.archive, windows, lists}
+	return &ReadAhead{k, k.store, windows, lists}
 }
 
 // Run may be called on any goroutine. It leaves errors to whoever needs the record. Values are
@@ -96,7 +96,7 @@ func (k *Keyspace) TakeReadAhead() *ReadAhead {
 func (r *ReadAhead) Run() {
 	for _, l := range r.lists {
 		start, end := l.Span()
-		_ = r.archive.Records(slices.Concat(l.prefix, start), slices.Concat(l.prefix, end), func(key, page []byte) error {
+		_ = r.store.Records(slices.Concat(l.prefix, start), slices.Concat(l.prefix, end), func(key, page []byte) error {
 			l.Take(key[objectKeyLen:], codec.NewReader(page))
 			return nil
 		})
@@ -104,7 +104,7 @@ func (r *ReadAhead) Run() {
 	for _, w := range r.windows {
 		start, end := appendObjectKey(nil, w.prefix, w.index*valuesPerWindow), appendObjectKey(nil, w.prefix, (w.index+1)*valuesPerWindow)
 		bytes := 0
-		_ = r.archive.Records(start, end, func(_, record []byte) error {
+		_ = r.store.Records(start, end, func(_, record []byte) error {
 			bytes += len(record)
 			if bytes > maxWindowBytes {
 				return errReadEnough
@@ -116,7 +116,7 @@ func (r *ReadAhead) Run() {
 
 // Admit follows Run. It does nothing if the keyspace is discarded.
 func (r *ReadAhead) Admit() {
-	if r.keyspace.archive == nil {
+	if r.keyspace.store == nil {
 		return
 	}
 	for _, l := range r.lists {

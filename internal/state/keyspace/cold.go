@@ -128,7 +128,7 @@ func (o *Object) loadCold() {
 	if k.mayWait() && o.state&stateBorrowed == 0 {
 		panic(k.fetchOf(o))
 	}
-	v, err := readValue(k.archive, stubOf(o))
+	v, err := readValue(k.store, stubOf(o))
 	if err != nil {
 		panic(&stream.ReadError{Err: o.damaged(err)})
 	}
@@ -211,7 +211,7 @@ func (p *objectPages) ReadPage(key []byte, decode func(*codec.Reader)) {
 	o := (*Object)(p)
 	k, found := o.db.keyspace, false
 	start := append(appendObjectKey(nil, o.state.pagePrefix(), o.number), key...)
-	err := k.archive.Records(start, append(start[:len(start):len(start)], 0), func(_, page []byte) error {
+	err := k.store.Records(start, append(start[:len(start):len(start)], 0), func(_, page []byte) error {
 		r := codec.NewReader(page)
 		decode(r)
 		found = true

@@ -7,7 +7,7 @@ import (
 // A Fetch is a cold value that a command has to wait for. Run reads it, and Admit then
 // takes it in. Commands that want the same value meanwhile get the same Fetch.
 type Fetch struct {
-	archive  checkpoint.RecordReader
+	store    checkpoint.RecordReader
 	keyspace *Keyspace
 	db       *DB
 	key      string
@@ -23,7 +23,7 @@ func (k *Keyspace) mayWait() bool {
 func (k *Keyspace) fetchOf(o *Object) *Fetch {
 	k.Stats.Hits = k.begun.hits // The next run counts them.
 	if k.fetches[o.number] == nil {
-		k.fetches[o.number] = &Fetch{archive: k.archive, keyspace: k, db: o.db, key: o.key, stub: stubOf(o)}
+		k.fetches[o.number] = &Fetch{store: k.store, keyspace: k, db: o.db, key: o.key, stub: stubOf(o)}
 	}
 	return k.fetches[o.number]
 }
@@ -55,7 +55,7 @@ func (f *Fetch) Cancel() { delete(f.keyspace.fetches, f.stub.number()) }
 
 // Run may be called on any goroutine. If it fails, the command meets the error itself.
 func (f *Fetch) Run() {
-	if v, err := readValue(f.archive, f.stub); err == nil {
+	if v, err := readValue(f.store, f.stub); err == nil {
 		f.value = v
 	}
 }

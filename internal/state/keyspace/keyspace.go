@@ -65,7 +65,7 @@ type Keyspace struct {
 	nextNumber uint64
 	format     Format
 	skips      map[*Object][]skip // while a log of format 1 is replayed
-	archive    checkpoint.RecordReader
+	store      checkpoint.RecordReader
 	cache      *stream.Cache
 	observe    Observer
 	replayed   ReplayObserver
@@ -87,16 +87,16 @@ type Keyspace struct {
 	touched byte // keeps the compiler from removing the reads of LookAhead
 }
 
-// New returns an empty keyspace, whose cold values and stream blocks come from archive.
-func New(archive checkpoint.Archive, opts Options) *Keyspace {
+// New returns an empty keyspace, whose cold values and stream blocks come from the store.
+func New(store checkpoint.Store, opts Options) *Keyspace {
 	k := &Keyspace{
-		archive:    archive,
+		store:      store,
 		residency:  residency{ceiling: unlimited, packFrom: opts.PackFrom, fetches: map[uint64]*Fetch{}},
 		catalog:    map[string][]byte{},
 		nextNumber: 1,
 		format:     Format1,
 		skips:      map[*Object][]skip{},
-		cache:      stream.NewCache(archive, opts.CacheBytes, opts.BlockBytes),
+		cache:      stream.NewCache(store, opts.CacheBytes, opts.BlockBytes),
 		observe:    func(int, string, config.Events, string) {},
 		replayed:   ReplayObserver{func(int, string) {}, func() {}, func(Message) {}},
 	}

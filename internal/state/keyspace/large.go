@@ -37,13 +37,13 @@ func (o *Object) Large() bool {
 // largeInStore reads no more of a cold value than it takes to tell. One that cannot be read counts as large.
 func (o *Object) largeInStore() bool {
 	if o.kind == KindList { // Its head and index have its length, and its chunks stay cold.
-		v, err := readValue(o.db.keyspace.archive, stubOf(o))
+		v, err := readValue(o.db.keyspace.store, stubOf(o))
 		l, ok := v.(list.Editor)
 		return err != nil || !ok || l.Len() >= LargeElements || l.Memory()+l.ColdBytes() >= largeKeyBytes
 	}
 	start, end := objectSpan(o.state.valuePrefix(), o.number)
 	parts, bytes := 0, 0
-	return o.db.keyspace.archive.Records(start, end, func(key, record []byte) error {
+	return o.db.keyspace.store.Records(start, end, func(key, record []byte) error {
 		parts, bytes = parts+1, bytes+len(key)+len(record)
 		if parts > LargeElements || bytes >= largeKeyBytes {
 			return errLargeEnough

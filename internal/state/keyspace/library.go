@@ -27,7 +27,7 @@ func (k *Keyspace) Libraries() iter.Seq2[string, []byte] {
 
 // LoadCatalog is Load for the catalog alone.
 func (k *Keyspace) LoadCatalog() error {
-	return k.archive.Records([]byte{recordCatalog}, []byte{recordCatalog + 1}, (&loader{keyspace: k}).load)
+	return k.store.Records([]byte{recordCatalog}, []byte{recordCatalog + 1}, (&loader{keyspace: k}).load)
 }
 
 // IsLibraryEntry reports whether a catalog entry is a library's. Unlike users and

@@ -23,18 +23,18 @@ type loader struct {
 	foreignStreams []*Object // They go last, since other streams may share their blocks.
 }
 
-// Load fills k, which must be new, from its archive's index. Values that are stored
+// Load fills k, which must be new, from its store's index. Values that are stored
 // apart from that stay cold, and so do the others once the limits are reached.
 func (k *Keyspace) Load(ctx context.Context) error { return (&loader{keyspace: k}).run(ctx) }
 
-// Visit passes each key in k's archive to visit, and keeps none. Only a stream may be changed,
-// which the archive does not see. k must be new, and is of no use afterwards.
+// Visit passes each key in k's store to visit, and keeps none. Only a stream may be changed,
+// which the store does not see. k must be new, and is of no use afterwards.
 func (k *Keyspace) Visit(visit func(*Object) error) error {
 	return (&loader{keyspace: k, visit: visit}).run(context.Background())
 }
 
 func (l *loader) run(ctx context.Context) error {
-	err := l.keyspace.archive.Records(nil, []byte{recordValue}, func(key, record []byte) error {
+	err := l.keyspace.store.Records(nil, []byte{recordValue}, func(key, record []byte) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

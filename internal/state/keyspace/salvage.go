@@ -28,7 +28,7 @@ type Salvager struct {
 
 // Salvager returns a salvager for k, which must be new. It is given the index, and reads
 // the other records from source. It passes the records that it accepts to keep, which must
-// put them in k's archive before k is used, and says what it leaves out to lose.
+// put them in k's store before k is used, and says what it leaves out to lose.
 func (k *Keyspace) Salvager(source checkpoint.RecordReader, keep func(key, record []byte), lose func(error)) *Salvager {
 	return &Salvager{loader: loader{keyspace: k}, source: source, keep: keep, lose: lose}
 }
@@ -99,10 +99,10 @@ func (s *Salvager) Finish() {
 // keepValue copies a value that is apart from the index, once all of it has proved sound.
 func (s *Salvager) keepValue(o *Object) error {
 	k := o.db.keyspace
-	own := k.archive
-	k.archive = s.source
+	own := k.store
+	k.store = s.source
 	err := o.verify()
-	k.archive = own
+	k.store = own
 	for _, prefix := range []byte{recordValue, recordPage} {
 		if start, end := objectSpan(prefix, o.number); err == nil {
 			err = s.source.Records(start, end, func(key, record []byte) error {

@@ -60,7 +60,7 @@ func (o *Object) Glimpse() (length int, member []byte) {
 		}
 		return o.AsZSet().Len(), firstMember(o.AsZSet().Set)
 	}
-	v, err := readRecords(o.db.keyspace.archive, stubOf(o), 1)
+	v, err := readRecords(o.db.keyspace.store, stubOf(o), 1)
 	if err != nil {
 		panic(&stream.ReadError{Err: o.damaged(err)})
 	}

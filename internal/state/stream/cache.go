@@ -54,7 +54,7 @@ const cachedBlockOverhead = 200
 // keyspace. Blocks stay until a checkpoint has stored them, and after that for
 // as long as they are among the most recently used.
 type Cache struct {
-	archive              checkpoint.Archive
+	store                checkpoint.Store
 	capacity, blockBytes int
 	pinBytes             int // where a Plan stops growing, and Retain gives way
 
@@ -86,9 +86,9 @@ type CacheStats struct {
 
 // NewCache returns a cache of capacity bytes, for streams whose blocks grow to
 // blockBytes.
-func NewCache(archive checkpoint.Archive, capacity, blockBytes int) *Cache {
+func NewCache(store checkpoint.Store, capacity, blockBytes int) *Cache {
 	c := &Cache{
-		archive: archive, capacity: capacity, blockBytes: blockBytes, pinBytes: maxPinBytes,
+		store: store, capacity: capacity, blockBytes: blockBytes, pinBytes: maxPinBytes,
 		blocks:  map[checkpoint.BlockKey]*cachedBlock{},
 		holders: map[uint64][]*Stream{},
 		changes: blockChanges{rewrites: map[checkpoint.BlockKey]bitmap{}},
@@ -106,8 +106,8 @@ func (c *Cache) LimitPinned(bytes int64) { c.pinBytes = int(min(bytes, maxPinByt
 // Stats returns the current figures.
 func (c *Cache) Stats() CacheStats { return c.stats }
 
-// Archive returns the store of cold blocks, for reading them in the background.
-func (c *Cache) Archive() checkpoint.Archive { return c.archive }
+// Store returns where the cold blocks are, for reading them in the background.
+func (c *Cache) Store() checkpoint.Store { return c.store }
 
 // Evict drops blocks until the cache is within its capacity.
 func (c *Cache) Evict() {
@@ -136,7 +136,7 @@ func (c *Cache) Load(key checkpoint.BlockKey) {
 	}
 }
 
-// Admit takes a block that was read from the Archive. Call Evict once the
+// Admit takes a block that was read from the Store. Call Evict once the
 // reader that wanted it has had its turn.
 func (c *Cache) Admit(key checkpoint.BlockKey, stored []byte) {
 	c.stats.BlockReads++
@@ -181,7 +181,7 @@ func (c *Cache) readWhole(key checkpoint.BlockKey) (contents, error) {
 	if c.nonblocking {
 		return contents{}, ErrCold
 	}
-	stored, err := c.archive.ReadBlock(key)
+	stored, err := c.store.ReadBlock(key)
 	if err != nil {
 		return contents{}, err
 	}

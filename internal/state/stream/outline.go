@@ -86,7 +86,7 @@ func (c *Cache) AdmitParts(key checkpoint.BlockKey, block []byte, parts []checkp
 
 // LoadOutlined reads a block, and keeps its outline too. It leaves any error to the cursor that needs the block.
 func (c *Cache) LoadOutlined(key checkpoint.BlockKey) {
-	if block, parts, err := c.archive.LocateBlock(key); err == nil && len(block) > 0 {
+	if block, parts, err := c.store.LocateBlock(key); err == nil && len(block) > 0 {
 		c.AdmitParts(key, block, parts)
 		c.keep(key, block)
 	}
@@ -157,7 +157,7 @@ func (s *partSource) read(key checkpoint.BlockKey, pos, end Position) (contents,
 	}
 	part := &o[sort.Search(len(o), func(i int) bool { return key.Start+Position(o[i].end) > pos })]
 	var ok bool
-	s.buffer, ok = s.archive.ReadPart(part.Part, s.buffer)
+	s.buffer, ok = s.store.ReadPart(part.Part, s.buffer)
 	if !ok {
 		return contents{}, ErrCold
 	}

@@ -11,7 +11,7 @@ import (
 
 // outline has the cache learn a block's parts, and not the block.
 func (w *world) outline(key checkpoint.BlockKey) {
-	block, parts, _ := w.archive.LocateBlock(key)
+	block, parts, _ := w.store.LocateBlock(key)
 	w.cache.AdmitParts(key, block, parts)
 }
 
@@ -34,8 +34,8 @@ func TestPartsGiveWhatBlocksWould(t *testing.T) {
 				w.outline(unread.Block)
 			}
 		}
-		if w.archive.PartReads < 100 {
-			t.Errorf("seed %d: only %d parts were read", seed, w.archive.PartReads)
+		if w.store.PartReads < 100 {
+			t.Errorf("seed %d: only %d parts were read", seed, w.store.PartReads)
 		}
 	}
 }

@@ -27,7 +27,7 @@ type subject struct {
 type world struct {
 	t          *testing.T
 	random     *rand.Rand
-	archive    *memoryArchive
+	store      *memoryStore
 	cache      *Cache
 	subjects   []*subject
 	volumes    uint64
@@ -38,8 +38,8 @@ type world struct {
 func newWorld(t *testing.T, seed uint64, cacheBytes, blockBytes int) *world {
 	t.Helper()
 	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), volumes: 1}
-	w.archive = &memoryArchive{blocks: map[checkpoint.BlockKey][]byte{}}
-	w.cache = NewCache(w.archive, cacheBytes, blockBytes)
+	w.store = &memoryStore{blocks: map[checkpoint.BlockKey][]byte{}}
+	w.cache = NewCache(w.store, cacheBytes, blockBytes)
 	w.subjects = []*subject{{Editor: New(w.cache, 1)}}
 	return w
 }
@@ -75,17 +75,17 @@ func (w *world) remove(s *subject, i int) {
 }
 
 func (w *world) cut() {
-	w.store()
-	w.cache.BeginCheckpoint(w.archive, true)
+	w.finishCheckpoint()
+	w.cache.BeginCheckpoint(w.store, true)
 	for _, s := range w.subjects {
 		s.saved.Save(s.Editor)
 	}
 	w.storing = true
 }
 
-func (w *world) store() {
+func (w *world) finishCheckpoint() {
 	if w.storing {
-		w.archive.apply()
+		w.store.apply()
 		w.cache.CheckpointStored()
 		w.storing = false
 	}
@@ -93,8 +93,8 @@ func (w *world) store() {
 
 func (w *world) restart() {
 	w.cut()
-	w.store()
-	w.cache, w.afterwards = NewCache(w.archive, w.cache.capacity, w.cache.blockBytes), nil
+	w.finishCheckpoint()
+	w.cache, w.afterwards = NewCache(w.store, w.cache.capacity, w.cache.blockBytes), nil
 	for _, s := range w.subjects {
 		s.Editor = New(w.cache, s.volume)
 		if err := s.saved.Load(s.Editor); err != nil {
@@ -182,7 +182,7 @@ func (w *world) readLater(s *subject) {
 	var plan Plan
 	s.Plan(&plan, w.anyRange(s), NoLimit, true)
 	for _, key := range append(plan.Needed, plan.Ahead...) {
-		stored, _ := w.archive.ReadBlock(key)
+		stored, _ := w.store.ReadBlock(key)
 		w.afterwards = append(w.afterwards, func() { w.cache.Admit(key, stored) })
 	}
 }
@@ -195,7 +195,7 @@ func (w *world) step() {
 	case roll < 55:
 		w.cut()
 	case roll < 65:
-		w.store()
+		w.finishCheckpoint()
 	case roll < 66:
 		w.restart()
 	case roll < 72:
@@ -231,9 +231,9 @@ func TestStreamsActLikeSlicesWhateverIsInMemory(t *testing.T) {
 			}
 			w.subjects = nil
 			w.cut()
-			w.store()
-			if len(w.archive.blocks) > 0 || w.cache.Changes() > 0 {
-				t.Fatalf("%d blocks and %d changes outlive their streams", len(w.archive.blocks), w.cache.Changes())
+			w.finishCheckpoint()
+			if len(w.store.blocks) > 0 || w.cache.Changes() > 0 {
+				t.Fatalf("%d blocks and %d changes outlive their streams", len(w.store.blocks), w.cache.Changes())
 			}
 		})
 	}
@@ -246,15 +246,15 @@ func TestDeletedEntriesGiveTheirSpaceBack(t *testing.T) {
 		w.add(s, "body", strings.Repeat("x", 500))
 	}
 	w.restart()
-	full := w.archive.bytes()
+	full := w.store.bytes()
 	for i := range slices.Backward(s.entries) {
 		if i%10 != 0 {
 			w.remove(s, i)
 		}
 	}
 	w.restart()
-	if w.archive.bytes() > full/4 {
-		t.Errorf("a tenth of the entries take %d of %d bytes", w.archive.bytes(), full)
+	if w.store.bytes() > full/4 {
+		t.Errorf("a tenth of the entries take %d of %d bytes", w.store.bytes(), full)
 	}
 	var cursor Cursor
 	cursor.Open(s.stream)
@@ -268,7 +268,7 @@ func TestAMissingBlockIsAnErrorAndNotAShorterStream(t *testing.T) {
 		w.add(s, "name", "value")
 	}
 	w.restart()
-	delete(w.archive.blocks, s.index.key(place{0, 1}))
+	delete(w.store.blocks, s.index.key(place{0, 1}))
 	if err := s.Verify(); err == nil || !strings.Contains(err.Error(), errShortBlock.Error()) {
 		t.Errorf("Verify gives %v", err)
 	}
@@ -289,7 +289,7 @@ func TestAPlannedReadWaitsForNothing(t *testing.T) {
 		r := After(s.entries[w.random.IntN(500)].id, 1+w.random.IntN(100))
 		s.Plan(&plan, r, NoLimit, false)
 		for _, key := range plan.Needed {
-			w.cache.Admit(key, slices.Clone(w.archive.blocks[key]))
+			w.cache.Admit(key, slices.Clone(w.store.blocks[key]))
 		}
 		cursor.Open(s.stream)
 		for cursor.Select(r); cursor.Next(); {

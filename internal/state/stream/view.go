@@ -20,7 +20,7 @@ func (s *Stream) View() *View {
 	v := &View{
 		index:    s.index,
 		unsaved:  map[checkpoint.BlockKey]contents{},
-		snapshot: s.cache.archive.Snapshot(),
+		snapshot: s.cache.store.Snapshot(),
 	}
 	v.index.pages = slices.Clone(v.index.pages)
 	x := &v.index

@@ -8,7 +8,7 @@ import (
 	"github.com/millrace/millrace/internal/state/checkpoint"
 )
 
-var _ checkpoint.Archive = (*Store)(nil)
+var _ checkpoint.Store = (*Store)(nil)
 
 // Records implements checkpoint.RecordReader.
 func (s *Store) Records(start, end []byte, visit func(key, record []byte) error) error {
@@ -70,7 +70,7 @@ type Snapshot struct {
 	view  *pebble.Snapshot
 }
 
-// Snapshot implements checkpoint.Archive.
+// Snapshot implements checkpoint.Store.
 func (s *Store) Snapshot() checkpoint.Snapshot { return s.Freeze() }
 
 // Records is Store.Records as of the snapshot's moment.
