@@ -116,25 +116,25 @@ func (q *waitQueue) joinCohort(name []byte) *cohort {
 	if len(name) == 0 {
 		return nil
 	}
-	r := q.cohorts[string(name)]
-	if r == nil {
-		r = (&cohort{name: string(name)})
+	c := q.cohorts[string(name)]
+	if c == nil {
+		c = &cohort{name: string(name)}
 		if q.cohorts == nil {
 			q.cohorts = map[string]*cohort{}
 		}
-		q.cohorts[r.name] = r
+		q.cohorts[c.name] = c
 	}
-	r.waiters++
-	return r
+	c.waiters++
+	return c
 }
 
-func (q *waitQueue) leaveCohort(r *cohort) {
-	if r == nil {
+func (q *waitQueue) leaveCohort(c *cohort) {
+	if c == nil {
 		return
 	}
-	r.waiters--
-	if r.waiters == 0 {
-		delete(q.cohorts, r.name)
+	c.waiters--
+	if c.waiters == 0 {
+		delete(q.cohorts, c.name)
 	}
 }
 

@@ -36,7 +36,7 @@ type Origin uint8
 // The origins.
 const (
 	FromClient   Origin = iota
-	AfterFetch          // again, now that its cold blocks are in
+	AfterFetch          // again, now that its cold blocks and values are in
 	AfterWakeUp         // again, while it is blocked on keys
 	AfterCatchUp        // again, after Call.CatchUp
 	InTransaction

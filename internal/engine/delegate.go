@@ -21,7 +21,7 @@ const controlWait = 3 * time.Second
 // SetCatalog gives the engine a copy of the control shard's catalog.
 func (e *Engine) SetCatalog(catalog *keyspace.Keyspace) { e.routing.catalog = catalog }
 
-// Catalog returns the keyspace whose catalog has the scripts and functions. Only one that does not Delegate may change it.
+// Catalog returns the keyspace whose catalog has the scripts and functions. The engine may change it only while Delegates is false.
 func (e *Engine) Catalog() *keyspace.Keyspace { return cmp.Or(e.routing.catalog, e.keyspace) }
 
 // Delegates reports whether a change to what the whole cluster shares has to be made elsewhere.

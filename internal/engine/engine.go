@@ -39,7 +39,8 @@ type Host interface {
 	Behind() bool
 	// CatchUp is as in replica.Replicator.
 	CatchUp(limit time.Duration, done func(current bool))
-	// Delegate has a command run one step nearer to the leader of the control shard. It calls done as AskLeader does.
+	// Delegate has a command run one step nearer to the leader of the control shard.
+	// It calls done as replica.Replicator.AskLeader does.
 	Delegate(command []string, done func(resp.Reply, error))
 }
 
@@ -64,7 +65,7 @@ type Engine struct {
 	Slowlog trace.Slowlog
 	Spikes  trace.Spikes
 	Tracker tracking.Tracker
-	// LoadedKeys is how many there were at the start.
+	// LoadedKeys is the number of keys at the start.
 	LoadedKeys int
 
 	host     Host

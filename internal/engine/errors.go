@@ -27,7 +27,7 @@ func ErrArity(c *Command) error {
 	return resp.Errorf("wrong number of arguments for '%s' command", c.FullName)
 }
 
-// ErrCannotRead reports a block that the store has failed to deliver.
+// ErrCannotRead reports a block or a value that the store has failed to deliver.
 func ErrCannotRead(cause error) error { return resp.Error("IOERR " + cause.Error()) }
 
 // ErrSubcommandSyntax is for a known subcommand with arguments that it does not take.

@@ -84,7 +84,7 @@ func (s *Session) finish(mark int, err error) {
 	if limit := &s.engine.Config.ClientOutputBufferLimit.Normal; limit.Hard|limit.Soft != 0 {
 		s.limitReplies(s.Out.Mark() - mark)
 	}
-	if cap(s.Out.Buf) != s.held.out {
+	if cap(s.Out.Buf) != s.charged.out {
 		s.account()
 	}
 	if s.Tracking.Caching { // That lasts through other CLIENT commands, and through a whole transaction.
@@ -246,7 +246,7 @@ func (c *Call) runGuarded() (err error) {
 		k.EndCommand()
 		cause := recover()
 		_, unread := cause.(*stream.ReadError)
-		if (unread || c.Session.wait.reason == waitingForBlocks && errors.Is(err, errWaiting)) && ownEffects(k) != changes {
+		if (unread || c.Session.wait.reason == waitingForStore && errors.Is(err, errWaiting)) && ownEffects(k) != changes {
 			panic(fmt.Sprintf("%s stopped for the store with its work half done: %v", c.Command.FullName, cause))
 		}
 		if cause != nil {

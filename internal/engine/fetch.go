@@ -118,7 +118,7 @@ func (c *Call) waitToFetch(coldBytes int) bool {
 		s.postpone(c.Command, c.Args)
 		return false
 	}
-	s.startWaiting(waitingForBlocks, c.Command, c.Args)
+	s.startWaiting(waitingForStore, c.Command, c.Args)
 	s.shortfall.coldBytes, s.wait.fetches, s.wait.failed = 0, 0, nil
 	return true
 }

@@ -53,3 +53,13 @@ func (e *Engine) timeCall(c *Call, took time.Duration) {
 		e.noteLatency(event, took)
 	}
 }
+
+func (e *Engine) logSlow(c *Call, took time.Duration) {
+	entry := trace.SlowEntry{At: e.UnixTime(), Took: took}
+	if c.Origin != InScript {
+		entry.Addr, entry.ClientName = c.Session.conn.Info().Addr, c.Session.Name
+	}
+	e.Stats.Slow.add(took)
+	c.Command.Stats.Slow.add(took)
+	e.Slowlog.Add(entry, c.Command.FullName, c.Args, e.Config)
+}

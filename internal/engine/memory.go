@@ -54,8 +54,8 @@ type accounts struct {
 	quietUntil time.Duration // when the next shortage may be logged
 }
 
-// A holding is what a session has charged to the budget.
-type holding struct {
+// charges are what a session has charged to the budget.
+type charges struct {
 	input, replies int64
 	// These are the parts that its connection has, and the capacity of Out when they were charged.
 	connInput, connOutput, out int
@@ -149,12 +149,12 @@ func (c *Call) ScriptRoom() int { return max(c.Engine.accounts.room/3, minScript
 
 // Account charges the budget for the session's buffers, given those that its connection has.
 func (s *Session) Account(input, output int) {
-	s.held.connInput, s.held.connOutput = input, output
+	s.charged.connInput, s.charged.connOutput = input, output
 	s.account()
 }
 
 // ReplyBytes returns what the session has charged to the budget for its replies.
-func (s *Session) ReplyBytes() int { return int(s.held.replies) }
+func (s *Session) ReplyBytes() int { return int(s.charged.replies) }
 
 // Room returns how many more bytes the session may take. It may be negative.
 func (s *Session) Room() int { return s.engine.accounts.room }
@@ -163,7 +163,7 @@ func (s *Session) Room() int { return s.engine.accounts.room }
 func (s *Session) MakeRoom(bytes int) bool { return s.engine.makeRoom(bytes) }
 
 func (s *Session) account() {
-	h := &s.held
+	h := &s.charged
 	h.out = cap(s.Out.Buf)
 	waiting := cap(s.wait.saved.bytes)
 	if len(s.transaction.queue) > 0 { // One that was too large has let go of its commands.
@@ -177,12 +177,12 @@ func (s *Session) account() {
 }
 
 func (s *Session) chargeFor(input, replies int64) {
-	if grown := replies - s.held.replies; grown > SmallBytes {
+	if grown := replies - s.charged.replies; grown > SmallBytes {
 		a := &s.engine.accounts
 		a.lastReply, a.lastMoved = grown, min(grown, int64(s.engine.keyspace.EffectBytes()))
 	}
-	s.engine.charge(memory.Input, &s.held.input, input)
-	s.engine.charge(memory.Replies, &s.held.replies, replies)
+	s.engine.charge(memory.Input, &s.charged.input, input)
+	s.engine.charge(memory.Replies, &s.charged.replies, replies)
 	s.engine.measureRoom()
 }
 
@@ -196,7 +196,7 @@ func (c *Call) explainReplyLimit(err error) error {
 	if !errors.Is(err, ErrReplyTooBig) || e.accounts.replyRoom >= e.Config.MaxReplySize {
 		return err
 	}
-	passing := e.Memory.Used(memory.Checkpoints) + e.Memory.Used(memory.Input) + e.Memory.Used(memory.Replies) - s.held.input - s.held.replies
+	passing := e.Memory.Used(memory.Checkpoints) + e.Memory.Used(memory.Input) + e.Memory.Used(memory.Replies) - s.charged.input - s.charged.replies
 	passing += e.keyspace.Memory() - e.keyspace.Pinned()
 	if !c.Command.Has(ReadOnly) || !c.mayWaitForRoom() || passing < int64(e.accounts.room) {
 		e.NoteShortage("refusing a large reply; raise memory-budget or the container's limit")

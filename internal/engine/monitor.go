@@ -2,7 +2,6 @@ package engine
 
 import (
 	"slices"
-	"time"
 
 	"github.com/millrace/millrace/internal/engine/trace"
 )
@@ -40,14 +39,4 @@ func (e *Engine) showToMonitors(c *Call, replied bool) {
 			m.Push(line)
 		}
 	}
-}
-
-func (e *Engine) logSlow(c *Call, took time.Duration) {
-	entry := trace.SlowEntry{At: e.UnixTime(), Took: took}
-	if c.Origin != InScript {
-		entry.Addr, entry.ClientName = c.Session.conn.Info().Addr, c.Session.Name
-	}
-	e.Stats.Slow.add(took)
-	c.Command.Stats.Slow.add(took)
-	e.Slowlog.Add(entry, c.Command.FullName, c.Args, e.Config)
 }

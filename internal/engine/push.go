@@ -11,9 +11,9 @@ const (
 	// lagBytes is the backlog of pushes at which a client counts as lagging,
 	// unless a quarter of the hard limit is less.
 	lagBytes = 4 << 20
-	// catchUpTime is how long those who push to a lagging client wait for it to
+	// lagGrace is how long those who push to a lagging client wait for it to
 	// read half of that. One that does not is given no second wait until it has.
-	catchUpTime = 250 * time.Millisecond
+	lagGrace = 250 * time.Millisecond
 )
 
 // pushes is a session's state for output that answers none of its requests.
@@ -21,11 +21,11 @@ type pushes struct {
 	deferred resp.Writer // what came in the middle of its own reply
 	backlog  int         // at least the pushed bytes that are unsent
 
-	lagging      bool
-	catchUpUntil time.Duration
-	catchUp      timer
-	overLimit    overLimit // of the pubsub class
-	overNormal   overLimit // of the class of its replies
+	lagging    bool
+	graceUntil time.Duration
+	graceTimer timer
+	overLimit  overLimit // of the pubsub class
+	overNormal overLimit // of the class of its replies
 
 	waitsFor *Session // a lagging client that this one has pushed to
 }
@@ -62,7 +62,7 @@ func (s *Session) Push(message []byte) {
 		s.writePushed(message)
 	}
 	s.conn.Wake()
-	if cap(s.Out.Buf) != s.held.out {
+	if cap(s.Out.Buf) != s.charged.out {
 		s.accountPushes()
 	}
 	if p.lagging || p.overLimit.soft || p.backlog+len(message) >= e.pushWatermark() {
@@ -119,11 +119,11 @@ func (s *Session) limitBacklog(added int) {
 		p.lagging = false
 	}
 	if backlog >= mark && !p.lagging {
-		p.lagging, p.catchUpUntil = true, e.time.elapsed+catchUpTime
-		p.catchUp.fire = func() {} // it only makes the server take a turn
-		e.time.start(&p.catchUp, p.catchUpUntil)
+		p.lagging, p.graceUntil = true, e.time.elapsed+lagGrace
+		p.graceTimer.fire = func() {} // it only makes the server take a turn
+		e.time.start(&p.graceTimer, p.graceUntil)
 	}
-	if sender := e.current; sender != nil && sender != s && p.lagging && e.time.elapsed < p.catchUpUntil {
+	if sender := e.current; sender != nil && sender != s && p.lagging && e.time.elapsed < p.graceUntil {
 		sender.pushes.waitsFor = s
 	}
 
@@ -134,7 +134,7 @@ func (s *Session) limitBacklog(added int) {
 // client that is reading what the last ones pushed.
 func (s *Session) outrunsReceiver() bool {
 	e, r := s.engine, s.pushes.waitsFor
-	if e.sessions[r.ID] == r && e.time.elapsed < r.pushes.catchUpUntil && r.unsentBytes() > e.pushWatermark()/2 {
+	if e.sessions[r.ID] == r && e.time.elapsed < r.pushes.graceUntil && r.unsentBytes() > e.pushWatermark()/2 {
 		return true
 	}
 	s.pushes.waitsFor = nil

@@ -111,7 +111,7 @@ func (e *Engine) roleChanged(beganLeading bool) {
 // which only this server's former role could honour. The others carry on.
 func (e *Engine) releaseSessions() {
 	for _, s := range e.sessions {
-		waitsForData := s.Blocked() || s.wait.reason == waitingForBlocks
+		waitsForData := s.Blocked() || s.wait.reason == waitingForStore
 		unsettled := s.dependence != Independent || s.unsentBytes() > 0 || len(s.Sections) > 0 || waitsForData || s.Binding() != Free
 		if e.Sharded() {
 			unsettled = s.losesOutput()

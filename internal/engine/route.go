@@ -258,6 +258,6 @@ func (c *Call) AwaitNews(limit time.Duration) (waiting error) {
 // losesOutput reports whether a leader that steps down in a sharded cluster has to close a
 // connection. The others stay, and are sent on by MOVED.
 func (s *Session) losesOutput() bool {
-	unconfirmed := s.engine.role.Unreadable && (s.unsentBytes() > 0 || len(s.Sections) > 0 || s.wait.reason == waitingForBlocks)
+	unconfirmed := s.engine.role.Unreadable && (s.unsentBytes() > 0 || len(s.Sections) > 0 || s.wait.reason == waitingForStore)
 	return s.dependence != Independent || s.conn.Info().Holding || unconfirmed || s.Blocked() && s.wait.blocked.count == 0
 }

@@ -63,7 +63,7 @@ type Session struct {
 	pushes      pushes
 	transaction transaction
 	wait        wait
-	held        holding
+	charged     charges
 	shortfall   shortfall
 }
 

@@ -43,7 +43,7 @@ func (t *Table) disable(c *Command) {
 	}
 }
 
-// renamedTo is named for a long name, such as a random one that serves as a password.
+// renamedTo looks up a name that is too long to be a command's own, such as a random one that serves as a password.
 func (t *Table) renamedTo(name []byte) *Command {
 	if len(name) > t.longestName {
 		return nil

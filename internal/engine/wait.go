@@ -26,7 +26,7 @@ type waitReason uint8
 const (
 	notWaiting waitReason = iota
 	waitingForKeys
-	waitingForBlocks
+	waitingForStore
 	waitingForHost
 	waitingPostponed
 )
@@ -44,8 +44,8 @@ type wait struct {
 	hold    hold
 
 	blocked blockedOn             // if waitingForKeys
-	fetches int                   // if waitingForBlocks: how many are still to arrive
-	failed  []checkpoint.BlockKey // the blocks that the others could not read
+	fetches int                   // if waitingForStore: how many are still to arrive
+	failed  []checkpoint.BlockKey // the blocks that its fetches could not read
 }
 
 // A waitRef names one wait of a session, which may be over.

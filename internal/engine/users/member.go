@@ -19,7 +19,7 @@ type memberAccess struct {
 // Key returns the secret with which the members of the cluster sign in to each other, or "".
 func (r *Registry) Key() string { return r.members.key }
 
-// SetKey replaces it.
+// SetKey replaces that secret.
 func (r *Registry) SetKey(key string) { r.members.key = key }
 
 func (m *memberAccess) accepts(name, key string) bool {
