@@ -69,7 +69,7 @@ func (d *Deletion) Remove(t target) int {
 		s.DropReferences([]stream.ID{id})
 	default:
 	}
-	if !t.found || !s.Holds(t.Position) { // the command may name it twice
+	if !t.found || !s.IsLive(t.Position) { // the command may name it twice
 		return EntryNotFound
 	}
 	s.DeleteEntry(t.Position, t.Size)

@@ -59,12 +59,8 @@ func (d *Dict[V]) hash(key string) uint32 { return uint32(maphash.String(d.seed,
 
 // Find returns the place of key's value, or nil. It is valid until the next
 // Add or Delete.
-func (d *Dict[V]) Find(key []byte) *V { return d.place(d.Index(key)) }
-
-// FindString is Find for a string.
-func (d *Dict[V]) FindString(key string) *V { return d.place(d.IndexString(key)) }
-
-func (d *Dict[V]) place(i int) *V {
+func (d *Dict[V]) Find(key []byte) *V {
+	i := d.Index(key)
 	if i < 0 {
 		return nil
 	}

@@ -27,7 +27,7 @@ func TestDictMatchesAMapWhileGrowingAndShrinking(t *testing.T) {
 			}
 			model[key] = step
 			if present {
-				*d.FindString(key) = step
+				*d.Find([]byte(key)) = step
 			} else {
 				d.Add(key, step)
 			}

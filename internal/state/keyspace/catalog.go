@@ -2,12 +2,16 @@ package keyspace
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 )
 
 // The catalog is durable state that belongs to no database, such as users. Its
 // names begin with their subject: "user/alice". FLUSHALL leaves it alone.
+
+// UserEntry and a name hold that user's rules.
+const UserEntry = "user/"
 
 // SetCatalog stores a catalog entry. An empty value removes it.
 func (k *Keyspace) SetCatalog(name string, value []byte) {
@@ -44,4 +48,9 @@ func (k *Keyspace) Catalog(prefix string) iter.Seq2[string, []byte] {
 			}
 		}
 	}
+}
+
+// CopyCatalog returns a keyspace that has only the catalog as it is now. Any goroutine may read that.
+func (k *Keyspace) CopyCatalog() *Keyspace {
+	return &Keyspace{catalog: maps.Clone(k.catalog), format: k.format, Stats: Stats{CatalogChanges: k.Stats.CatalogChanges}}
 }

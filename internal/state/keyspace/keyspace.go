@@ -56,7 +56,7 @@ func (s *Stats) Reset() {
 	*s = Stats{Effects: s.Effects, CatalogChanges: s.CatalogChanges, UpkeepEffects: s.UpkeepEffects}
 }
 
-// A Keyspace is all the data of one server. It is not safe for concurrent use.
+// A Keyspace is all the data of one shard. It is not safe for concurrent use.
 type Keyspace struct {
 	Stats Stats
 
@@ -102,6 +102,15 @@ func New(store checkpoint.Store, opts Options) *Keyspace {
 	}
 	k.SetLimits(opts.Limits)
 	return k
+}
+
+// Discard ends the use of k, and lets go of its data. Sessions and reused buffers
+// keep stray pointers to its databases, each of which would otherwise hold all of it in memory.
+func (k *Keyspace) Discard() {
+	for _, db := range k.dbs {
+		*db = DB{}
+	}
+	*k = Keyspace{}
 }
 
 // Observe sets the one observer.
@@ -163,4 +172,14 @@ func (k *Keyspace) Keys() (n int) {
 		n += db.Len()
 	}
 	return n
+}
+
+// Empty reports whether there is neither a key nor a library, nor the marks of restored data.
+func (k *Keyspace) Empty() bool {
+	for name := range k.catalog {
+		if IsLibraryEntry(name) {
+			return false
+		}
+	}
+	return k.Keys() == 0 && k.AsOf() == 0 && k.catalog[CopiedEntry] == nil
 }

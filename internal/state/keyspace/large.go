@@ -1,8 +1,6 @@
 package keyspace
 
 import (
-	"errors"
-
 	"github.com/millrace/millrace/internal/state/list"
 	"github.com/millrace/millrace/internal/state/stream"
 )
@@ -13,9 +11,7 @@ const (
 	largeKeyBytes = 1 << 20
 )
 
-var errLargeEnough = errors.New("the value is large")
-
-// Large reports whether deleting the key destroys much. A cold value that is one record, such as a string, is not read for that.
+// Large reports whether deleting the key destroys much. A cold value that is one record, such as a short string, is not read for that.
 func (o *Object) Large() bool {
 	if o.Cold() {
 		return o.state&stateHasParts != 0 && o.largeInStore()
@@ -46,7 +42,7 @@ func (o *Object) largeInStore() bool {
 	return o.db.keyspace.store.Records(start, end, func(key, record []byte) error {
 		parts, bytes = parts+1, bytes+len(key)+len(record)
 		if parts > LargeElements || bytes >= largeKeyBytes {
-			return errLargeEnough
+			return errReadEnough
 		}
 		return nil
 	}) != nil

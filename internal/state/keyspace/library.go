@@ -25,21 +25,6 @@ func (k *Keyspace) Libraries() iter.Seq2[string, []byte] {
 	}
 }
 
-// LoadCatalog is Load for the catalog alone.
-func (k *Keyspace) LoadCatalog() error {
-	return k.store.Records([]byte{recordCatalog}, []byte{recordCatalog + 1}, (&loader{keyspace: k}).load)
-}
-
 // IsLibraryEntry reports whether a catalog entry is a library's. Unlike users and
 // settings, those are part of the data that Redis saves and replicates.
 func IsLibraryEntry(name string) bool { return strings.HasPrefix(name, libraryEntry) }
-
-// Empty reports whether there is neither a key nor a library, nor anything that a restore has brought and that must be kept.
-func (k *Keyspace) Empty() bool {
-	for name := range k.catalog {
-		if IsLibraryEntry(name) {
-			return false
-		}
-	}
-	return k.Keys() == 0 && k.AsOf() == 0 && k.catalog[CopiedEntry] == nil
-}

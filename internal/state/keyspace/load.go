@@ -27,6 +27,11 @@ type loader struct {
 // apart from that stay cold, and so do the others once the limits are reached.
 func (k *Keyspace) Load(ctx context.Context) error { return (&loader{keyspace: k}).run(ctx) }
 
+// LoadCatalog is Load for the catalog alone.
+func (k *Keyspace) LoadCatalog() error {
+	return k.store.Records([]byte{recordCatalog}, []byte{recordCatalog + 1}, (&loader{keyspace: k}).load)
+}
+
 // Visit passes each key in k's store to visit, and keeps none. Only a stream may be changed,
 // which the store does not see. k must be new, and is of no use afterwards.
 func (k *Keyspace) Visit(visit func(*Object) error) error {

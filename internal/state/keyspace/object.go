@@ -66,6 +66,11 @@ func (o *Object) Encoding() string {
 	return o.kind.String()
 }
 
+func (o *Object) use(unixMs int64) {
+	o.usedAt = uint32(unixMs / 1000)
+	o.state |= stateUsed
+}
+
 // IdleSeconds returns the time since a command last used the object.
 func (o *Object) IdleSeconds() int64 {
 	if o.usedAt == 0 {

@@ -4,8 +4,6 @@ import "strconv"
 
 // The catalog's entries about data that was restored from a backup or an archive.
 const (
-	// UserEntry and a name hold that user's rules.
-	UserEntry = "user/"
 	// CopiedEntry marks data whose users were configured on another server, until this one has taken them over.
 	CopiedEntry = "copied"
 	// asOfEntry holds AsOf, in decimal. In a sharded cluster, only the control shard's counts.

@@ -9,8 +9,6 @@ import (
 
 	"github.com/millrace/millrace/internal/state/checkpoint"
 	"github.com/millrace/millrace/internal/state/codec"
-	"github.com/millrace/millrace/internal/state/list"
-	"github.com/millrace/millrace/internal/state/stream"
 )
 
 // A Salvager loads a checkpoint that lacks some of its records. It
@@ -145,35 +143,4 @@ func (k *Keyspace) DeleteUnreadable(lose func(error)) {
 			lose(s.damaged(fmt.Errorf("%d entries with IDs after %v, up to %v", before-s.Len(), gap.After, gap.Last)))
 		}
 	}
-}
-
-// verify reads all that is cold of a value that is no stream, and keeps none of it.
-func (o *Object) verify() error {
-	return errors.Unwrap(stream.Guard(func() {
-		o := o.borrow()
-		o.Load()
-		if l := o.AsList(); o.kind == KindList && l.ColdBytes() > 0 {
-			for range l.Walk(list.Left, 0) {
-			}
-		}
-	}))
-}
-
-// Verify reads every stream entry and cold value, and names each key that is damaged.
-// The rest was checked as it was loaded.
-func (k *Keyspace) Verify() error {
-	var faults []error
-	for _, db := range k.dbs {
-		for i := range db.Len() {
-			if err := db.view(i).verify(); err != nil {
-				faults = append(faults, err)
-			}
-		}
-	}
-	for s := range k.streams() {
-		if err := s.Verify(); err != nil {
-			faults = append(faults, s.damaged(err))
-		}
-	}
-	return errors.Join(faults...)
 }

@@ -170,7 +170,7 @@ func (k *Keyspace) ContinueCheckpoint() (done bool) {
 	return true
 }
 
-// CheckpointStored says that the Store can now read the last batch.
+// CheckpointStored says that the store can now read the last batch.
 func (k *Keyspace) CheckpointStored() {
 	k.saver.storing = false
 	for _, db := range k.dbs {

@@ -30,8 +30,3 @@ func (db *DB) NoteUse(key []byte, unixMs int64) {
 		*db.keys.Tag(i) = uint32(unixMs / 1000)
 	}
 }
-
-func (o *Object) use(unixMs int64) {
-	o.usedAt = uint32(unixMs / 1000)
-	o.state |= stateUsed
-}

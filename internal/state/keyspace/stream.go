@@ -178,7 +178,7 @@ func (s Stream) DeleteEntry(pos stream.Position, size int) bool {
 	return s.edit().DeleteEntry(pos, size)
 }
 
-// DeleteEntries is DeleteEntry for any number of live entries of one block.
+// DeleteEntries is DeleteEntry for any number of live entries of one block, which no group may still need.
 func (s Stream) DeleteEntries(victims []stream.Victim) {
 	for _, v := range victims {
 		s.record(opStreamDelete).Uint(v.Position).Size(v.Size)

@@ -3,7 +3,6 @@ package stream
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
@@ -136,7 +135,7 @@ func (c *Cache) Load(key checkpoint.BlockKey) {
 	}
 }
 
-// Admit takes a block that was read from the Store. Call Evict once the
+// Admit takes a block that was read from the store. Call Evict once the
 // reader that wanted it has had its turn.
 func (c *Cache) Admit(key checkpoint.BlockKey, stored []byte) {
 	c.stats.BlockReads++
@@ -269,23 +268,6 @@ func (c *Cache) writable(key checkpoint.BlockKey, pos Position, before ID) *cach
 	return r
 }
 
-// A ReadError is what a Cursor panics with when the store fails it. Treating
-// the entries as absent would let a command act on a falsehood, so the whole
-// command is abandoned instead.
-type ReadError struct {
-	Block checkpoint.BlockKey // zero if the keyspace could not read a value of another type
-	Err   error
-}
-
-func (e *ReadError) Error() string {
-	if e.Block == (checkpoint.BlockKey{}) {
-		return "reading " + e.Err.Error()
-	}
-	return fmt.Sprintf("reading block %d of stream %d: %v", e.Block.Start, e.Block.Volume, e.Err)
-}
-
-func (e *ReadError) Unwrap() error { return e.Err }
-
 // ErrCold is the cause of a ReadError within WithoutWaiting.
 var ErrCold = errors.New("it is not in memory")
 
@@ -295,19 +277,4 @@ func (c *Cache) WithoutWaiting(work func()) error {
 	c.nonblocking = true
 	defer func() { c.nonblocking = false }()
 	return Guard(work)
-}
-
-// Guard runs read, and returns the ReadError that it panics with, if any.
-func Guard(read func()) (err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case *ReadError:
-			err = cause
-		default:
-			panic(cause)
-		}
-	}()
-	read()
-	return nil
 }

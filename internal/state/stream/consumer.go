@@ -36,6 +36,24 @@ func (c *Consumer) ActiveAt() int64 { return c.activeAt }
 // is no effect, and is stored only along with the consumer's next change.
 func (c *Consumer) Seen(now int64) { c.seenAt = now }
 
+// Heard notes a sign of life that is no attempt to read, and so not for XINFO.
+func (c *Consumer) Heard(now int64) { c.heardAt = now }
+
+// Block notes that a client has begun to wait under the consumer's name.
+func (c *Consumer) Block() { c.blocked++ }
+
+// Unblock undoes one Block.
+func (c *Consumer) Unblock(now int64) { c.blocked, c.heardAt = c.blocked-1, now }
+
+// SilentSince returns when the consumer was last heard of, which is now for one
+// that is blocked.
+func (c *Consumer) SilentSince(now int64) int64 {
+	if c.blocked > 0 {
+		return now
+	}
+	return max(c.seenAt, c.heardAt)
+}
+
 // Consumer returns the named consumer, or nil.
 func (g *Group) Consumer(name []byte) *Consumer { return g.consumers[string(name)] }
 

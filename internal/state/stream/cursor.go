@@ -141,6 +141,18 @@ func (c *Cursor) Values() []byte {
 	return c.entries[c.pos-c.runStart].values.of(c.contents.data[c.runOffset:])
 }
 
+// Count returns how many entries r selects, reading at most two blocks.
+func (c *Cursor) Count(r Range) int {
+	if r.Last.Less(r.First) {
+		return 0
+	}
+	n := c.countUpTo(r.Last)
+	if before, ok := r.First.Prev(); ok {
+		n -= c.countUpTo(before)
+	}
+	return min(n, r.Limit)
+}
+
 func (c *Cursor) countUpTo(id ID) int {
 	if !c.index.valid(c.index.findID(id)) {
 		return c.index.length

@@ -188,6 +188,16 @@ func (g GroupEditor) Assign(owner *Consumer, at int64, deliveries []Delivery) {
 	}
 }
 
+// Requeue makes entries pending with no owner, and due for the next read of new
+// entries. Unlike a release, that holds whatever the policy.
+func (g GroupEditor) Requeue(deliveries []Delivery) {
+	g.dirty = true
+	for _, d := range deliveries {
+		g.sequence++
+		g.store(record{id: d.ID, stamp: firstRequeued + g.sequence}, d.Count)
+	}
+}
+
 // store puts r on the pending list, and returns the count that its ID had there.
 func (g *Group) store(r record, deliveries int64) (earlier uint32) {
 	r.count = uint32(min(deliveries, largeCount))

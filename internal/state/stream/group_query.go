@@ -38,6 +38,12 @@ func (g *Group) Released() iter.Seq[ID] {
 	}
 }
 
+// IsRequeued reports whether an entry is pending as Requeue left it.
+func (g *Group) IsRequeued(id ID) bool {
+	s, found := g.pending.search(id)
+	return found && g.pending.at(s).owner == noOwner && g.pending.at(s).stamp >= firstRequeued
+}
+
 // PendingBounds returns the least and the greatest pending ID. There must be one.
 func (g *Group) PendingBounds() (first, last ID) {
 	chunks := g.pending.chunks

@@ -59,17 +59,6 @@ type Keyed struct {
 	Key      []byte
 }
 
-// Value returns the value of the first field with this name, or nil.
-func (f Fields) Value(name string) []byte {
-	n, pairs := f.Pairs()
-	for range n {
-		if found, value := pairs.Name(), pairs.Value(); string(found) == name {
-			return value
-		}
-	}
-	return nil
-}
-
 // setOrder makes the Ordering follow a new policy.
 func (g *Group) setOrder(field string, perKey int64) {
 	o := g.ordering

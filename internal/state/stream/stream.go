@@ -223,6 +223,18 @@ func (s Editor) MarkDeleted(id ID) {
 // tombstonesOverhead estimates the memory that a block's tombstones take.
 const tombstonesOverhead = 160
 
+// IsLive reports whether the entry at pos is live. It reads no block.
+func (s *Stream) IsLive(pos Position) bool {
+	p := s.index.findPosition(pos)
+	return s.index.valid(p) && s.index.isLive(p, pos)
+}
+
+// A Victim is an entry to delete, with the bytes that its values take.
+type Victim struct {
+	Position Position
+	Size     int
+}
+
 // DeleteEntry removes the entry at pos, whose values take size bytes. It reports
 // whether there was one.
 func (s Editor) DeleteEntry(pos Position, size int) bool {

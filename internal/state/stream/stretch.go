@@ -58,18 +58,6 @@ func (l *pendingList) between(first, last ID) (n int, lowest ID) {
 	return n + to.record - from.record, l.at(from).id
 }
 
-// A Victim is an entry to delete, with the bytes that its values take.
-type Victim struct {
-	Position Position
-	Size     int
-}
-
-// Holds reports whether the entry at pos is live. It reads no block.
-func (s *Stream) Holds(pos Position) bool {
-	p := s.index.findPosition(pos)
-	return s.index.valid(p) && s.index.isLive(p, pos)
-}
-
 // AppendVictims appends all the entries of a Stretch, each with their mean size.
 func (s *Stream) AppendVictims(victims []Victim, t Stretch) []Victim {
 	x := &s.index

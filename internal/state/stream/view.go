@@ -44,18 +44,6 @@ func (v *View) Close() error { return v.snapshot.Close() }
 // OpenView points the cursor at a view.
 func (c *Cursor) OpenView(v *View) { c.open(v, &v.index) }
 
-// Count returns how many entries r selects, reading at most two blocks.
-func (c *Cursor) Count(r Range) int {
-	if r.Last.Less(r.First) {
-		return 0
-	}
-	n := c.countUpTo(r.Last)
-	if before, ok := r.First.Prev(); ok {
-		n -= c.countUpTo(before)
-	}
-	return min(n, r.Limit)
-}
-
 func (v *View) peek(key checkpoint.BlockKey) contents { return v.unsaved[key] }
 
 func (v *View) searchFrom(key checkpoint.BlockKey, _ ID) Position { return key.Start }
