@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/millrace/millrace/internal/storage/store"
+	"github.com/millrace/millrace/internal/storage/files"
 )
 
 // Free space is measured this often, and after this much log.
@@ -42,7 +42,7 @@ func (s *State) watchDisk(now time.Time) (next time.Duration) {
 
 func (s *State) measureDisk() {
 	s.disk.freeBytes, s.disk.logBytes = -1, s.node.Log().Written()
-	if free, known := store.FreeBytes(s.folder.fs, s.folder.dir); known {
+	if free, known := files.FreeBytes(s.folder.fs, s.folder.dir); known {
 		s.disk.freeBytes = int64(min(free, math.MaxInt64))
 	}
 	low := s.DiskLow()

@@ -1,4 +1,5 @@
-// Package files has the steps that make a file or a name outlive a power cut, and a read that never waits.
+// Package files has the steps that make a file or a name outlive a power cut, a read that
+// never waits, and a disk's free space.
 package files
 
 import (
@@ -30,6 +31,13 @@ func SyncDir(fsys vfs.FS, path string) error {
 		return fmt.Errorf("syncing %s: %w", path, err)
 	}
 	return nil
+}
+
+// FreeBytes returns the free space on the disk that holds dir. Some network and FUSE
+// file systems report zero for every figure, which does not mean that they are full.
+func FreeBytes(fsys vfs.FS, dir string) (free uint64, known bool) {
+	usage, err := fsys.GetDiskUsage(dir)
+	return usage.AvailBytes, err == nil && (usage.TotalBytes > 0 || usage.AvailBytes > 0)
 }
 
 // RetryInterrupted repeats a call that a signal has interrupted, which loses no

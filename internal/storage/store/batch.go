@@ -17,8 +17,8 @@ const (
 	maxBatchBytes = 4<<30 - 1<<20
 	// maxSpareBytes is the largest batch buffer that is kept for reuse.
 	maxSpareBytes = 32 << 20
-	// maxPartBytes is where the records go on in a new buffer, since growing one is a pause for the loop.
-	maxPartBytes = 16 << 20
+	// maxBufferBytes is where the records go on in a new buffer, since growing one is a pause for the loop.
+	maxBufferBytes = 16 << 20
 	// recordOverhead is more than a batch adds to a key and its record.
 	recordOverhead = 32
 	// fragmentBytes is the size of the pieces that an entry larger than any block is cut into.
@@ -80,7 +80,7 @@ func (b *Batch) Expect(bytes int) {
 
 // Put implements checkpoint.Batch.
 func (b *Batch) Put(key, record []byte) {
-	if size := b.encoded.Len(); size >= maxPartBytes && size+len(key)+len(record)+recordOverhead > cap(b.encoded.Repr()) {
+	if size := b.encoded.Len(); size >= maxBufferBytes && size+len(key)+len(record)+recordOverhead > cap(b.encoded.Repr()) {
 		b.earlier, b.earlierBytes, b.encoded = append(b.earlier, b.encoded), b.earlierBytes+size, new(pebble.Batch)
 	}
 	b.set(b.recordKey(key), record)
@@ -160,7 +160,7 @@ func (b *Batch) hasRoom(n int) bool {
 // Any error is final.
 func (s *Store) Apply(b *Batch, metadata []byte) error {
 	s.health.pace.noteBatch(b.hurried)
-	s.joinParts(b)
+	s.joinBuffers(b)
 	if err := s.encodeBlocks(b); err != nil {
 		return err
 	}
@@ -186,13 +186,13 @@ func (s *Store) Apply(b *Batch, metadata []byte) error {
 	return s.health.err()
 }
 
-func (s *Store) joinParts(b *Batch) {
+func (s *Store) joinBuffers(b *Batch) {
 	if len(b.earlier) == 0 || b.err != nil {
 		return
 	}
-	whole := s.db.NewBatchWithSize(b.earlierBytes + b.encoded.Len() + maxPartBytes) // with room for the blocks
-	for _, part := range append(b.earlier, b.encoded) {
-		b.err = cmp.Or(b.err, whole.Apply(part, nil))
+	whole := s.db.NewBatchWithSize(b.earlierBytes + b.encoded.Len() + maxBufferBytes) // with room for the blocks
+	for _, each := range append(b.earlier, b.encoded) {
+		b.err = cmp.Or(b.err, whole.Apply(each, nil))
 	}
 	b.encoded, b.earlier, b.earlierBytes = whole, nil, 0
 }

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/storage/files"
 )
 
 const (
@@ -130,16 +131,9 @@ func (r *reclaimer) due(region *region, deadBytes uint64) bool {
 			price += table.Size
 		}
 	}
-	if free, known := FreeBytes(r.store.fs, r.store.dir); known && price > deadBytes+free/2 {
+	if free, known := files.FreeBytes(r.store.fs, r.store.dir); known && price > deadBytes+free/2 {
 		return false // the new tables would fill the disk before the old ones went
 	}
 	allowance := uint64(time.Since(region.sweptAt).Seconds() * sweepBytesPerSecond)
 	return r.urgent.Load() || price <= allowance || deadBytes >= price/worthwhileShare
-}
-
-// FreeBytes returns the free space on the disk that holds dir. Some network and FUSE
-// file systems report zero for every figure, which does not mean that they are full.
-func FreeBytes(fsys vfs.FS, dir string) (free uint64, known bool) {
-	usage, err := fsys.GetDiskUsage(dir)
-	return usage.AvailBytes, err == nil && (usage.TotalBytes > 0 || usage.AvailBytes > 0)
 }

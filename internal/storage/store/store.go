@@ -5,8 +5,8 @@
 // store is exactly as some batch left it: the last one flushed, or a later one.
 // Pebble's own log is off. The caller's log covers what is not yet flushed.
 //
-// Pieces of blocks are compressed once, and written once into blob files.
-// Compactions move only their keys, until much of a blob file is dead.
+// Pieces of blocks are compressed once. They and the larger values are written once into
+// blob files. Compactions move only their keys, until much of a blob file is dead.
 //
 // After a failed sync the store changes no file again.
 //
