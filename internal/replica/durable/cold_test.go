@@ -315,6 +315,23 @@ func TestJobsThatAreTakenInOrderAreReadAhead(t *testing.T) {
 	}
 }
 
+func TestValuesThatAreReadAtRandomAreNotReadAhead(t *testing.T) {
+	const keys = 4000
+	r := open(t, faultfs.New(), testDir)
+	for i := range keys {
+		r.set(fmt.Sprint(i), 200)
+	}
+	must.Do(r.save())
+	k := keyspace.New(r.store, keyspace.Options{})
+	must.Do(k.Load(t.Context()))
+	for reads, i := range r.rng.Perm(keys) {
+		must.Get(k.DB(0).Text(fmt.Append(nil, i)))
+		if k.TakeReadAhead() != nil {
+			t.Fatalf("it read ahead after %d reads", reads)
+		}
+	}
+}
+
 // The chunk has the same size and count afterwards, and is cold again.
 func TestAChunkThatChangesWhileItIsReadAhead(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))

@@ -9,10 +9,13 @@ import (
 )
 
 // Jobs are taken in about the order in which they were written, which is the order of their
-// records. So once reads of values move from one window of numbers to the next, the window after
-// that is worth reading ahead. So are the next chunks of a list that is being drained.
+// records. So once a run of reads in one window of numbers have each been near the last, the next
+// window is worth reading ahead. So are the next chunks of a list that is being drained.
 const (
 	valuesPerWindow = 512
+	// Reads at random make such a run about once in 100,000. They must not cause more, since a
+	// window costs as much as hundreds of reads.
+	runReads, nearNumbers = 9, valuesPerWindow / 8
 	// maxWindowBytes ends a window of large values early.
 	maxWindowBytes = 1 << 20
 	maxDrainBytes  = 4 << 20
@@ -26,6 +29,13 @@ type window struct {
 	index  uint64
 }
 
+// A run is the latest reads in a window, each of which was near the one before.
+type run struct {
+	window
+	last  uint64 // an object number
+	reads int
+}
+
 // A drain is the end of a list that consumers take from. The object may have been deleted or evicted.
 type drain struct {
 	object *Object
@@ -34,19 +44,22 @@ type drain struct {
 
 // heading is where the reads of cold data are going.
 type heading struct {
-	recent  [64]window // each in the place that its index chooses
+	runs    [64]run // each in the place that its window's index chooses
 	windows []window
 	drains  []drain
 }
 
 func (h *heading) noteValue(s stub) {
-	w := window{s.state().valuePrefix(), s.number() / valuesPerWindow}
-	place := func(w window) *window { return &h.recent[w.index%uint64(len(h.recent))] }
-	if *place(w) == w {
-		return
+	number := s.number()
+	w := window{s.state().valuePrefix(), number / valuesPerWindow}
+	r := &h.runs[w.index%uint64(len(h.runs))]
+	near := max(number, r.last)-min(number, r.last) <= nearNumbers
+	if r.window != w || !near && r.reads < runReads { // A whole run stands, so that it asks only once.
+		*r = run{window: w}
 	}
-	*place(w) = w
-	if previous := (window{w.prefix, w.index - 1}); *place(previous) == previous && len(h.windows) < maxWanted {
+	r.last = number
+	r.reads++
+	if r.reads == runReads && len(h.windows) < maxWanted {
 		h.windows = append(h.windows, window{w.prefix, w.index + 1})
 	}
 }
