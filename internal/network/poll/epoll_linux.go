@@ -19,6 +19,8 @@ const (
 	spinTime = 40 * time.Microsecond
 	// maxSpinBackoff is the most waits that go straight to sleep after a spin in vain.
 	maxSpinBackoff = 64
+	// spinsPerMiss must succeed to make up for one in vain, since even those keep a core from the clients.
+	spinsPerMiss = 4
 )
 
 // An epollSet is the part of an epoller that its links use.
@@ -110,11 +112,11 @@ func (p *epoller[T]) spin() int {
 	}
 	for start := time.Now(); time.Since(start) < spinTime; {
 		if n := p.poll(); n > 0 {
-			p.spinBackoff = 0
+			p.spinBackoff = max(p.spinBackoff-1, 0)
 			return n
 		}
 	}
-	p.skipSpins, p.spinBackoff = p.spinBackoff, min(2*p.spinBackoff+1, maxSpinBackoff)
+	p.skipSpins, p.spinBackoff = p.spinBackoff, min(p.spinBackoff+spinsPerMiss, maxSpinBackoff)
 	return 0
 }
 
