@@ -37,6 +37,7 @@ func sections() []section {
 		{"queues", withCeilings, everyMode, 2 * time.Second, (*draft).queues},
 		{"latency", withCeilings, everyMode, 2 * time.Second, (*draft).latency},
 		{slowDiskSection, withPeers, syncing, 2 * time.Second, (*draft).slowDisk},
+		{everysec, withPeers, []string{everysec}, 2 * time.Second, (*draft).lazySync},
 		{frameworksSuite, withPeers, syncing, 2 * time.Second, (*draft).frameworks},
 		{"types", withPeers, syncing, 400 * time.Millisecond, (*draft).types},
 		{"ways", withRedis, syncing, 300 * time.Millisecond, (*draft).waysIn},

@@ -90,6 +90,23 @@ func (d *draft) slowDisk(ctx context.Context) {
 	d.headline(slowDiskSection, text.String())
 }
 
+// lazySync has Millrace sync once a second, as its peers in this section do.
+func (d *draft) lazySync(ctx context.Context) {
+	for i, who := range d.contenders {
+		if who.name == millrace {
+			d.contenders[i].flags = append(who.flags, "--appendfsync", everysec)
+		}
+	}
+	t := newTable(d.out, 1, "Workload", "Millrace", "The faster peer", "Ratio")
+	for _, m := range d.measure(ctx, "xadd-one-client", "xadd", "xadd-pipelined") {
+		if m.all == nil {
+			t.row(code(m.Name), failed)
+			continue
+		}
+		t.row(code(m.Name), rateOf(m.of(millrace)), rateOf(m.rival(everysec)), formatRatio(m.ratio(millrace, everysec)))
+	}
+}
+
 // printRates has a column for the rate of each server that syncs, for Millrace's ratio to each kind of
 // peer, and for each ceiling.
 func (d *draft) printRates(rows []queueRow) {
