@@ -104,10 +104,14 @@ func (c *Call) awaitFetches(plan *stream.Plan, values ...*keyspace.Fetch) error 
 
 // fetchBytes is what the fetch of a value is charged.
 func (e *Engine) fetchBytes(value *keyspace.Fetch) int {
-	if value.MayBeLarge() { // Its size is unknown, so no other command's fits beside it.
+	switch {
+	case value.Small():
+		return keyspace.SmallValueBytes
+	case value.MayBeLarge(): // Its size is unknown, so no other command's fits beside it.
 		return e.maxFetchBytes()/2 + 1
+	default:
+		return SmallBytes
 	}
-	return SmallBytes
 }
 
 // waitToFetch begins the command's wait, and reports whether it may fetch so many bytes. If not, it is postponed.

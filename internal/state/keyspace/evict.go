@@ -207,6 +207,10 @@ func (db *DB) evict(i int) {
 	k, o := db.keyspace, s.object
 	nextExpiry := o.nextExpiry()
 	if !o.Cold() {
+		o.state &^= stateSmall
+		if o.counted <= SmallValueBytes && o.kind != KindList { // A list may have shed chunks.
+			o.state |= stateSmall
+		}
 		o.makeCold(nextExpiry)
 		k.cold++
 		k.Stats.ValuesEvicted++

@@ -47,8 +47,14 @@ func (db *DB) Foresee(key []byte) *Fetch {
 	return db.keyspace.fetchOf(o)
 }
 
-// MayBeLarge is false of a value that is one record, which is some tens of KiB at most.
-func (f *Fetch) MayBeLarge() bool { return f.stub.state()&stateHasParts != 0 }
+// SmallValueBytes is the most memory that a Small value takes.
+const SmallValueBytes = 16 << 10
+
+// Small reports whether the value was so when it left memory. Of one that is cold since the start, that is unknown.
+func (f *Fetch) Small() bool { return f.stub.state()&stateSmall != 0 }
+
+// MayBeLarge is false of a Small value, and of one that is one record, which is some tens of KiB at most.
+func (f *Fetch) MayBeLarge() bool { return !f.Small() && f.stub.state()&stateHasParts != 0 }
 
 // Cancel is for a Fetch that will not be run.
 func (f *Fetch) Cancel() { delete(f.keyspace.fetches, f.stub.number()) }

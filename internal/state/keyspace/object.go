@@ -17,12 +17,12 @@ type Object struct {
 	deadline heap.Handle
 	usedAt   uint32 // Unix seconds
 	pinned   uint32 // its share of Keyspace.pinned, or whollyPinned
-	kind     Kind
 	state    objectState
+	kind     Kind
 	savedIn  uint8 // see saver.isSaving
 }
 
-type objectState uint8
+type objectState uint16
 
 const (
 	stateChanged  objectState = 1 << iota // it has changed since the last cut
@@ -33,6 +33,7 @@ const (
 	stateCold                             // its value is only in the store
 	stateUsed                             // since the hand of eviction last passed it
 	stateBorrowed                         // it is a copy for reading, which no database lists
+	stateSmall                            // if it is cold, it is known to have taken at most SmallValueBytes
 )
 
 // editorOf returns o's value, or the zero E if it is of another kind. Editors must
