@@ -1,7 +1,9 @@
 package command
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -89,6 +91,46 @@ func TestOthersAreServedWhileAValueIsFetched(t *testing.T) {
 	r.finishJobs()
 	if got := fmt.Sprint(first.receive(), " ", second.receive(), " ", len(r.reads), r.engine.Keyspace().Stats.Hits); got != "1 2 1 3" {
 		t.Errorf("the replies, the reads and the hits are %s", got)
+	}
+}
+
+// prefetch tells of the requests that follow the one which waits.
+func (c *rigClient) prefetch(lines ...string) {
+	var requests [][][]byte
+	for _, line := range lines {
+		requests = append(requests, bytes.Fields([]byte(line)))
+	}
+	c.PrefetchPipeline(slices.Values(requests))
+}
+
+func TestTheValuesOfAPipelineAreFetchedTogether(t *testing.T) {
+	r := newRig(coldValues(), noCache)
+	c := r.connect().send("STRLEN", "t1")
+	c.prefetch("GET t1", "HLEN h1", "HGET h1 a", "TYPE h2", "SET z1 a", "GET t2", "GET missing", "SELECT 1", "HLEN h2")
+	const jobs = 2 * 2 // Each has its work and its end.
+	if len(r.jobs) != jobs {
+		t.Errorf("there are %d halves of jobs", len(r.jobs))
+	}
+	r.finishJobs()
+	if got := fmt.Sprint(c.receive(), " ", len(r.reads), r.engine.Keyspace().Stats.Hits); got != "300 3 1" {
+		t.Errorf("the reply, the reads and the hits are %s", got)
+	}
+	if c.send("HLEN", "h1").Waiting() || c.send("GET", "t2").Waiting() {
+		t.Error("a value of the pipeline is still cold")
+	}
+}
+
+func TestAPipelineThatOverwritesAValueIgnoresItsFetch(t *testing.T) {
+	r := newRig(coldValues(), noCache)
+	c := r.connect().send("HLEN", "h1")
+	c.prefetch("SET t1 new", "GET t1")
+	for _, job := range r.jobs[:3] { // The old value has been read, and has yet to reach the loop.
+		job()
+	}
+	r.jobs = r.jobs[3:]
+	replies := c.receive() + " " + c.do("SET t1 new")
+	if got := replies + " " + c.do("GET t1"); got != "2 OK new" {
+		t.Errorf("the replies are %q", got)
 	}
 }
 

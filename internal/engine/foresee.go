@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/millrace/millrace/internal/redis/acl"
@@ -8,8 +9,12 @@ import (
 	"github.com/millrace/millrace/internal/state/stream"
 )
 
-// maxForeseenValues bounds the values that one transaction or script waits for.
-const maxForeseenValues = 1024
+const (
+	// maxForeseenValues bounds the values that one transaction or script waits for.
+	maxForeseenValues = 1024
+	// maxPipelineValues bounds those that are read for a pipeline, since whoever needs one waits for them all.
+	maxPipelineValues = 32
+)
 
 // A foresight is the cold data that a transaction or script is likely to read. Neither can wait
 // once it has begun, so it waits for this beforehand, and reads anything else on the spot.
@@ -67,18 +72,69 @@ func (c *Call) mayForesee() bool { return c.Origin == FromClient && len(c.Engine
 
 // addKeys adds the cold values of a command's keys, as far as they may be fetched at once.
 func (f *foresight) addKeys(c *Call, command *Command, args [][]byte) {
-	if command.Has(ReadOnly) && command.Has(Fast) && command.Categories&acl.Keyspace != 0 {
-		return // The likes of EXISTS and TTL read no value.
-	}
-	for i, flags := range command.KeyIndexes(args) {
-		if flags&(KeyOW|KeyRM|KeyNotKey) != 0 && flags&KeyAccess == 0 {
-			continue
-		}
+	for key := range keysToLoad(command, args) {
 		if f.valueBytes >= c.Engine.maxFetchBytes() || len(f.values) == maxForeseenValues {
 			return
 		}
-		if value := c.DB.Foresee(args[i]); value != nil && !slices.Contains(f.values, value) {
+		if value := c.DB.Foresee(key); value != nil && !slices.Contains(f.values, value) {
 			f.values, f.valueBytes = append(f.values, value), f.valueBytes+c.Engine.fetchBytes(value)
 		}
 	}
+}
+
+// keysToLoad yields the keys whose values a command is likely to read.
+func keysToLoad(command *Command, args [][]byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		if command.Has(ReadOnly) && command.Has(Fast) && command.Categories&acl.Keyspace != 0 {
+			return // The likes of EXISTS and TTL read no value.
+		}
+		for i, flags := range command.KeyIndexes(args) {
+			reads := flags&(KeyOW|KeyRM|KeyNotKey) == 0 || flags&KeyAccess != 0
+			if reads && !yield(args[i]) {
+				return
+			}
+		}
+	}
+}
+
+// WaitsForStore reports whether the session's command waits for cold data.
+func (s *Session) WaitsForStore() bool { return s.wait.reason == waitingForStore }
+
+// PrefetchPipeline starts reading the cold values of the requests behind one that WaitsForStore,
+// so that they do not each wait in turn. It keeps none of the requests.
+func (s *Session) PrefetchPipeline(requests iter.Seq[[][]byte]) {
+	e, f := s.engine, new(fetch)
+	if e.keyspace.ColdKeys() == 0 {
+		return
+	}
+	var command *Command
+	for args := range requests {
+		var err error
+		command, err = s.table.Resolve(args, command)
+		if err != nil || command.Name == "select" || !s.addAhead(f, command, args) {
+			break
+		}
+	}
+	if len(f.values) > 0 {
+		e.startFetch(f)
+	}
+}
+
+// addAhead adds a command's cold values to f, and reports whether they all fit. Nobody
+// waits for them yet, so they leave half of the room to the values that are needed now.
+func (s *Session) addAhead(f *fetch, command *Command, args [][]byte) bool {
+	e, inFlight := s.engine, s.engine.waits.fetcher.values
+	for key := range keysToLoad(command, args) {
+		value := s.Keys().Foresee(key)
+		if value == nil || inFlight[value] != nil {
+			continue
+		}
+		bytes := f.bytes + int64(e.fetchBytes(value))
+		if len(f.values) == maxPipelineValues || e.accounts.fetching+bytes > int64(e.maxFetchBytes()/2) {
+			value.Cancel()
+			return false
+		}
+		inFlight[value], f.values, f.bytes = f, append(f.values, value), bytes
+	}
+	return true
 }

@@ -143,6 +143,9 @@ func (c *Client) run(input []byte) (used int, err error) {
 			}
 		}
 		used += length
+		if used < len(input) && c.session.WaitsForStore() {
+			c.session.PrefetchPipeline(c.nextRequests(input[used:], limits))
+		}
 	}
 	c.unparsed = used < len(input)
 	return used, nil

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"iter"
 
 	"github.com/millrace/millrace/internal/redis/resp"
 	"github.com/millrace/millrace/internal/state/keyspace"
@@ -39,4 +40,25 @@ func (c *Client) lookAhead(input []byte, limits resp.Limits) {
 		keys = append(keys, args[1])
 	}
 	c.session.Keys().LookAhead(keys)
+}
+
+// maxNextRequests bounds the parsing that each wait for the store repeats.
+const maxNextRequests = 64
+
+// nextRequests yields the first whole requests in input, each of which is valid until the next.
+func (c *Client) nextRequests(input []byte, limits resp.Limits) iter.Seq[[][]byte] {
+	return func(yield func([][]byte) bool) {
+		rest := input[:min(len(input), maxTurnInput)]
+		for range maxNextRequests {
+			args, length, err := c.scout.Parse(rest, limits)
+			if err != nil || length == 0 {
+				c.scout.Reset()
+				return
+			}
+			if len(args) > 0 && !yield(args) {
+				return
+			}
+			rest = rest[length:]
+		}
+	}
 }

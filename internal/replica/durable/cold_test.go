@@ -332,6 +332,24 @@ func TestValuesThatAreReadAtRandomAreNotReadAhead(t *testing.T) {
 	}
 }
 
+func TestAValueInPartsIsKnownToBeSmallUntilItGrows(t *testing.T) {
+	r := open(t, faultfs.New(), testDir)
+	k, key := r.Keyspace(), []byte("h")
+	k.DB(0).CreateHash(key)
+	for _, size := range []int{5000, keyspace.SmallValueBytes} {
+		must.Get(k.DB(0).Hash(key)).Set([]byte("f"), make([]byte, size), false)
+		r.set("last", 1) // The key that was changed last stays in memory.
+		must.Do(r.save())
+		k.SetLimits(keyspace.Limits{Values: 1})
+		for k.Evict() {
+		}
+		fetch := k.DB(0).Foresee(key)
+		if want := size < keyspace.SmallValueBytes; fetch == nil || fetch.Small() != want || fetch.MayBeLarge() == want {
+			t.Fatalf("a field of %d bytes has the fetch %+v", size, fetch)
+		}
+	}
+}
+
 // The chunk has the same size and count afterwards, and is cold again.
 func TestAChunkThatChangesWhileItIsReadAhead(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))

@@ -126,6 +126,7 @@ func (o *Object) loadCold() {
 	}
 	k := o.db.keyspace
 	if k.mayWait() && o.state&stateBorrowed == 0 {
+		k.Stats.Hits = k.begun.hits // The next run counts them.
 		panic(k.fetchOf(o))
 	}
 	v, err := readValue(k.store, stubOf(o))

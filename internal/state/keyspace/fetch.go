@@ -21,7 +21,6 @@ func (k *Keyspace) mayWait() bool {
 }
 
 func (k *Keyspace) fetchOf(o *Object) *Fetch {
-	k.Stats.Hits = k.begun.hits // The next run counts them.
 	if k.fetches[o.number] == nil {
 		k.fetches[o.number] = &Fetch{store: k.store, keyspace: k, db: o.db, key: o.key, stub: stubOf(o)}
 	}
