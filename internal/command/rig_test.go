@@ -162,6 +162,7 @@ func (r *rig) connect() *rigClient {
 }
 
 func (c *rigClient) Wake()                 {}
+func (c *rigClient) Continue()             {}
 func (c *rigClient) Kill()                 {}
 func (c *rigClient) Info() engine.ConnInfo { return engine.ConnInfo{Local: true} }
 

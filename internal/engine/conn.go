@@ -7,6 +7,9 @@ type Conn interface {
 	// Wake says that the session gained output or stopped waiting, other than
 	// by its own Execute.
 	Wake()
+	// Continue is Wake for a command that waited for the store, and has then run as in Execute.
+	// The session knows what that reply depends on.
+	Continue()
 	// Kill has the connection closed soon, without sending what it holds.
 	Kill()
 	// Info describes the connection as it is now.

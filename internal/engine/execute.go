@@ -94,8 +94,7 @@ func (s *Session) finish(mark int, err error) {
 		s.proxy.Answered()
 	}
 	if s.Waiting() {
-		s.stopWaiting()
-		s.conn.Wake()
+		s.endWait()
 	}
 }
 

@@ -74,6 +74,17 @@ func (s *Session) startWaiting(reason waitReason, command *Command, args [][]byt
 	s.wait.serial++
 }
 
+// endWait tells the connection that the command has its reply.
+func (s *Session) endWait() {
+	fetched := s.WaitsForStore()
+	s.stopWaiting()
+	if fetched {
+		s.conn.Continue()
+	} else {
+		s.conn.Wake()
+	}
+}
+
 func (s *Session) stopWaiting() {
 	e, w := s.engine, &s.wait
 	switch w.reason {

@@ -39,6 +39,11 @@ type conn struct {
 // Wake implements engine.Conn.
 func (c *conn) Wake() {
 	c.woken = true
+	c.Continue()
+}
+
+// Continue implements engine.Conn.
+func (c *conn) Continue() {
 	c.Activate()
 	c.scheduleIfRunnable()
 }

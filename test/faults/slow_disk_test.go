@@ -181,6 +181,32 @@ func TestOnlyRepliesThatShowAnUnsyncedWriteWaitForTheDisk(t *testing.T) {
 	}
 }
 
+func TestAReadOfAColdValueWaitsOnlyForTheWritesThatItShows(t *testing.T) {
+	t.Parallel()
+	s := startSlow(t)
+	s.Must(t, "MSET", "cold1", strings.Repeat("x", 300), "cold2", strings.Repeat("x", 300))
+	s.Must(t, "SET", "busy", "old")
+	s.Must(t, "CONFIG", "SET", "value-cache-size", "1")
+	s.Must(t, "SAVE")
+	must.Succeed(t, wire.Poll(func() (bool, error) {
+		info, err := s.Do("INFO", "memory")
+		return strings.Contains(info.Text, "millrace_cold_keys:3"), err // The key that was changed last stays.
+	}))
+	writer, reader := s.dial(t), s.dial(t)
+	s.stall.Lock()
+	defer s.stall.Unlock()
+	must.Succeed(t, writer.Send("SET", "busy", "new"))
+	if !s.holdsReply(t, writer) {
+		t.Error("the write was answered before the sync")
+	}
+	s.Must(t, "GET", "cold1")
+	must.Succeed(t, reader.Send("MGET", "cold2", "busy"))
+	must.Succeed(t, wire.Poll(func() (bool, error) {
+		info, err := s.Describe(reader)
+		return info != nil && info["obl"] != "0", err
+	}))
+}
+
 func TestACleanStopAnswersTheWritesInFlight(t *testing.T) {
 	t.Parallel()
 	s := startSlow(t)

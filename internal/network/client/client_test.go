@@ -28,6 +28,7 @@ func (idleHost) Behind() bool           { return false }
 type idleConn struct{}
 
 func (idleConn) Wake()                 {}
+func (idleConn) Continue()             {}
 func (idleConn) Kill()                 {}
 func (idleConn) Info() engine.ConnInfo { return engine.ConnInfo{Local: true} }
 
