@@ -16,8 +16,8 @@ const (
 	EventCheckpoint  = "checkpoint"
 )
 
-// Watch runs work, and records the event if that passes latency-monitor-threshold.
-func (e *Engine) Watch(event string, work func()) {
+// TimeEvent runs work, and records the event if that passes latency-monitor-threshold.
+func (e *Engine) TimeEvent(event string, work func()) {
 	if e.Config.LatencyMonitorThreshold == 0 {
 		work()
 		return

@@ -124,8 +124,8 @@ func (e *Engine) Room() int { return e.accounts.room }
 // Requests and reads ask for their room, but a pop or a delivery is never cut short.
 func (e *Engine) Overdrawn() bool { return e.accounts.overdrawn }
 
-// Spare leaves the replies of one client out of Overdrawn, so that any value can be popped.
-func (e *Engine) Spare(bytes int) {
+// ExemptReplies leaves the replies of one client out of Overdrawn, so that any value can be popped.
+func (e *Engine) ExemptReplies(bytes int) {
 	e.accounts.spared = bytes
 	e.measureRoom()
 }

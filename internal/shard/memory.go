@@ -70,7 +70,7 @@ func (c *conn) settleMemory(outputStalled bool) (read bool) {
 
 // relieveMemory runs between turns. The sweep sees to it that there is one each second.
 func (cs *clients) relieveMemory() {
-	cs.engine.Spare(0)
+	cs.engine.ExemptReplies(0)
 	if cs.engine.Overdrawn() {
 		cs.trimAndSpare()
 	}
@@ -98,7 +98,7 @@ func (cs *clients) trimAndSpare() {
 		all, largest = all+c.replyBytes(), max(largest, c.replyBytes())
 	}
 	if int64(all-largest) <= cs.engine.Memory.Size().Capacity()/8 {
-		cs.engine.Spare(largest)
+		cs.engine.ExemptReplies(largest)
 	}
 }
 

@@ -142,7 +142,7 @@ func (s *Shard) commit() {
 	}
 	var ready membership.Ready
 	var err error
-	e.Watch(engine.EventCommit, func() { ready, err = s.member.step() })
+	e.TimeEvent(engine.EventCommit, func() { ready, err = s.member.step() })
 	s.clients.ticket, s.clients.progress = ready.Ticket, client.Progress{Confirmed: ready.Confirmed, Committed: ready.Released}
 	if ready.Keyspace != nil {
 		e.SetKeyspace(ready.Keyspace)
@@ -181,7 +181,7 @@ func (s *Shard) setStatus(next replica.Status) {
 func (s *Shard) maintain() (sleep time.Duration) {
 	var err error
 	s.state.LeaveToOthers(s.engine.Memory.Others(memory.Data))
-	s.engine.Watch(engine.EventCheckpoint, func() { sleep, err = s.state.Maintain(s.clock.Now()) })
+	s.engine.TimeEvent(engine.EventCheckpoint, func() { sleep, err = s.state.Maintain(s.clock.Now()) })
 	if err != nil {
 		s.fail(err)
 	}

@@ -17,21 +17,14 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net"
-	"strconv"
 	"sync"
 	"time"
 
-	"go.etcd.io/raft/v3/raftpb"
-
 	"github.com/millrace/millrace/internal/config"
 	"github.com/millrace/millrace/internal/replica"
-	"github.com/millrace/millrace/internal/replica/consensus"
 	"github.com/millrace/millrace/internal/replica/durable"
 	"github.com/millrace/millrace/internal/replica/peer"
 	"github.com/millrace/millrace/internal/replica/topology"
-	"github.com/millrace/millrace/internal/state/keyspace"
-	"github.com/millrace/millrace/internal/system/clock"
 )
 
 // A Loop is the goroutine that owns a Manager.
@@ -83,25 +76,6 @@ type Manager struct {
 	failure    error
 	upgraded   map[uint64]bool          // the servers that are known to apply the newest format
 	warned     map[string]time.Duration // when each warning was last logged
-}
-
-// links is the state that lasts while the server is a member of one cluster.
-type links struct {
-	mesh     *peer.Mesh
-	ctx      context.Context // ends with the membership
-	cancel   context.CancelFunc
-	messages []*raftpb.Message
-	dialAt   map[uint64]time.Duration // when each peer may be dialed again
-
-	committedAtTick uint64
-	seekRoomAt      time.Duration
-	snapshotsSent   int64
-	securedChanges  int64          // to the catalog, as of the last secureCatalog
-	sentinelPorts   map[uint64]int // of the peers that have been linked
-	inquiries
-	reach
-	sleep
-	snapshots
 }
 
 // Start makes the server a lone one, a member or a candidate for joining, as the data
@@ -157,34 +131,6 @@ func (m *Manager) isEmpty() bool {
 	return m.state.Keyspace().Empty() && !m.state.Keyspace().Sharded() && (m.state.Node().Alone() || m.state.Identity().Waiting())
 }
 
-// enter starts work as a member.
-func (m *Manager) enter() {
-	node := m.state.Node()
-	l := &links{dialAt: map[uint64]time.Duration{}, sentinelPorts: map[uint64]int{}}
-	hear := func(note peer.Note) { m.loop.Post(func() { m.takeNote(l, note) }) }
-	l.mesh = peer.NewMesh(node.ID(), m.loop.Wake, hear, node.Writing)
-	l.ctx, l.cancel = context.WithCancel(m.ctx)
-	l.pins, l.open = map[uint64]uint64{}, map[uint64]*inquiry{}
-	node.Connect(func(messages []*raftpb.Message) {
-		l.wake()
-		m.encloseKey(messages)
-		l.mesh.Send(messages)
-	})
-	m.links, m.tickAt = l, 0
-}
-
-// leave ends the search or the membership, as far as this process is concerned.
-func (m *Manager) leave() {
-	if m.search != nil {
-		m.search.cancel()
-	}
-	if l := m.links; l != nil {
-		l.cancel()
-		l.mesh.Close()
-	}
-	m.search, m.links = nil, nil
-}
-
 // Close ends every goroutine and operation. The tasks that they have posted must
 // still be run.
 func (m *Manager) Close() {
@@ -207,106 +153,6 @@ func (m *Manager) Idle() bool {
 }
 
 func (m *Manager) midScript() bool { return m.state.Keyspace().Holding() }
-
-// A Ready is what a Step has brought about. The shard must act on it before it runs another command.
-type Ready struct {
-	// Ticket is what the output so far must wait for. That may leave once Released has reached it,
-	// or Confirmed if it shows only what had committed.
-	Ticket, Released, Confirmed uint64
-	Status                      replica.Status
-	// InTouchUntil is the Elapsed up to which a member that does not lead may trust its copy of the users.
-	InTouchUntil time.Duration
-	// Keyspace is nil unless it replaces the one before.
-	Keyspace *keyspace.Keyspace
-}
-
-// Step commits the effects so far, and attends to the peers, the timers and the
-// operations. The status and the keyspace change at no other time.
-func (m *Manager) Step() (Ready, error) {
-	var err error
-	if m.Idle() && m.spawned == 0 {
-		err = m.state.Commit()
-	} else {
-		err = m.stepWithPeers()
-	}
-	node := m.state.Node()
-	return Ready{
-		Ticket: node.Ticket(), Released: node.Released(), Confirmed: node.Confirmed(),
-		Status: m.status, InTouchUntil: m.touch.until(), Keyspace: m.state.TakeKeyspace(),
-	}, err
-}
-
-func (m *Manager) stepWithPeers() error {
-	now := m.loop.Elapsed()
-	// After a stall the missed ticks are dropped: the peers were not to blame.
-	ticked := now >= m.tickAt && !m.asleep()
-	if ticked {
-		m.tickAt = now + consensus.TickInterval
-	}
-	if m.links != nil {
-		m.receive(ticked)
-		m.tellUsedKeys()
-		m.askIfDue(now, ticked)
-	}
-	if err := m.state.Commit(); err != nil {
-		return err
-	}
-	m.takeResults()
-	if m.links != nil {
-		m.settleSnapshot()
-		m.secureCatalog()
-		m.obeySleepCall()
-	}
-	if ticked && m.links != nil {
-		m.dialPeers(now)
-		m.keepLog()
-		m.updateMembers()
-		m.seekRoom(now)
-		m.knock(now)
-		m.declineLeadership()
-		m.doze()
-	} else if ticked && m.search != nil {
-		m.continueSearch(now)
-	}
-	m.advanceOperations(now)
-	m.upgradeFormat()
-	m.updateStatus()
-	m.noteTouch(now)
-	return m.failure
-}
-
-func (m *Manager) receive(tick bool) {
-	l, node := m.links, m.state.Node()
-	var lost []uint64
-	l.messages, lost = l.mesh.Take(l.messages)
-	for _, message := range l.messages {
-		l.wakeFor(message)
-		if message.GetType() == raftpb.MsgTransferLeader {
-			m.considerGivingWay(message)
-			continue
-		}
-		answered := node.Answer(message, m.remark)
-		if !answered && node.Step(message) {
-			m.fetchSnapshot(message.GetFrom(), string(message.GetContext()))
-		}
-	}
-	for _, id := range lost {
-		l.wake()
-		node.Suspect(id)
-	}
-	if tick {
-		node.Tick()
-	}
-	m.offerSnapshot()
-}
-
-// NextTimer returns how long Step can be left uncalled.
-func (m *Manager) NextTimer() time.Duration {
-	if m.Idle() || m.asleep() {
-		return clock.Never
-	}
-	return max(0, m.tickAt-m.loop.Elapsed())
-}
 
 // fail makes the next Step stop the server. It reports whether there is an error.
 func (m *Manager) fail(err error) bool {
@@ -358,50 +204,4 @@ func (m *Manager) warn(message string, err error) {
 	}
 	m.warned[key] = now
 	m.log.Warn(message, "reason", err)
-}
-
-// hello introduces this server.
-func (m *Manager) hello(purpose peer.Purpose) peer.Hello {
-	address := m.address()
-	if address == "" {
-		address = net.JoinHostPort("", strconv.Itoa(m.config.PeerPort()))
-	}
-	return peer.Hello{
-		Format: durable.FormatVersion, Purpose: purpose, Cluster: m.state.Identity().Cluster, ID: m.state.Node().ID(), Address: address,
-		Shard: shardName(m.shard), SentinelPort: m.config.Replication.SentinelPort,
-	}
-}
-
-// redialInterval is the pause between attempts to link to a peer.
-const redialInterval = 200 * time.Millisecond
-
-// dialPeers links to every voter, and the leader to everyone. A replica thus
-// works even where its primary cannot reach it or sign in to it.
-func (m *Manager) dialPeers(now time.Duration) {
-	l, node := m.links, m.state.Node()
-	for _, member := range m.members().Members {
-		if member.ID == node.ID() || member.Learner && !node.Serving() || l.mesh.Linked(member.ID) || now < l.dialAt[member.ID] {
-			continue
-		}
-		l.dialAt[member.ID] = clock.Never
-		hello, dialer := m.hello(peer.ToLink), m.loop.Dialer()
-		hello.To = member.ID
-		var conn *peer.Conn
-		var answer peer.Answer
-		var err error
-		m.spawn(func() { conn, answer, err = dialer.Open(l.ctx, member.Address, hello) }, func() {
-			m.noteFormat(answer.ID, answer.Format)
-			l.dialAt[member.ID] = m.loop.Elapsed() + redialInterval
-			switch {
-			case err != nil:
-				m.warn("cannot reach the peer "+member.Address, err)
-			case m.links != l:
-				conn.Drop()
-			default:
-				l.sentinelPorts[member.ID] = answer.SentinelPort
-				l.mesh.Add(conn, member.ID, member.Address, peer.Dialed)
-				m.standIfFirstFounder()
-			}
-		})
-	}
 }
