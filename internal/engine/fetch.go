@@ -105,9 +105,9 @@ func (c *Call) awaitFetches(plan *stream.Plan, values ...*keyspace.Fetch) error 
 // fetchBytes is what the fetch of a value is charged.
 func (e *Engine) fetchBytes(value *keyspace.Fetch) int {
 	switch {
-	case value.Small():
-		return keyspace.SmallValueBytes
-	case value.MayBeLarge(): // Its size is unknown, so no other command's fits beside it.
+	case value.MaxBytes() > 0:
+		return value.MaxBytes()
+	case value.HasParts(): // Its size is unknown, so no other command's fits beside it.
 		return e.maxFetchBytes()/2 + 1
 	default:
 		return SmallBytes

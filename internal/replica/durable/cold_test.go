@@ -332,19 +332,19 @@ func TestValuesThatAreReadAtRandomAreNotReadAhead(t *testing.T) {
 	}
 }
 
-func TestAValueInPartsIsKnownToBeSmallUntilItGrows(t *testing.T) {
+func TestAnEvictedValueKeepsABoundOnItsSize(t *testing.T) {
 	r := open(t, faultfs.New(), testDir)
 	k, key := r.Keyspace(), []byte("h")
 	k.DB(0).CreateHash(key)
-	for _, size := range []int{5000, keyspace.SmallValueBytes} {
+	for _, step := range [][2]int{{5000, 16 << 10}, {100_000, 256 << 10}, {300_000, 0}, {30_000, 64 << 10}} {
+		size, bound := step[0], step[1]
 		must.Get(k.DB(0).Hash(key)).Set([]byte("f"), make([]byte, size), false)
 		r.set("last", 1) // The key that was changed last stays in memory.
 		must.Do(r.save())
 		k.SetLimits(keyspace.Limits{Values: 1})
 		for k.Evict() {
 		}
-		fetch := k.DB(0).Foresee(key)
-		if want := size < keyspace.SmallValueBytes; fetch == nil || fetch.Small() != want || fetch.MayBeLarge() == want {
+		if fetch := k.DB(0).Foresee(key); fetch == nil || fetch.MaxBytes() != bound {
 			t.Fatalf("a field of %d bytes has the fetch %+v", size, fetch)
 		}
 	}

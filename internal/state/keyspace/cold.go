@@ -34,15 +34,15 @@ type slot struct {
 	stub   stub
 }
 
-// A stub holds an object's number (52 bits), kind (3) and state (9). The time of its
+// A stub holds an object's number (51 bits), kind (3) and state (10). The time of its
 // last use is the entry's tag.
 type stub uint64
 
-func stubOf(o *Object) stub { return stub(o.number<<12 | uint64(o.kind)<<9 | uint64(o.state)) }
+func stubOf(o *Object) stub { return stub(o.number<<13 | uint64(o.kind)<<10 | uint64(o.state)) }
 
-func (s stub) number() uint64     { return uint64(s >> 12) }
-func (s stub) kind() Kind         { return Kind(s >> 9 & 7) }
-func (s stub) state() objectState { return objectState(s & (1<<9 - 1)) }
+func (s stub) number() uint64     { return uint64(s >> 13) }
+func (s stub) kind() Kind         { return Kind(s >> 10 & 7) }
+func (s stub) state() objectState { return objectState(s & (1<<10 - 1)) }
 
 // find returns the object with index i in the database, which may be -1 for none.
 func (db *DB) find(i int) *Object {

@@ -207,9 +207,9 @@ func (db *DB) evict(i int) {
 	k, o := db.keyspace, s.object
 	nextExpiry := o.nextExpiry()
 	if !o.Cold() {
-		o.state &^= stateSmall
-		if o.counted <= SmallValueBytes && o.kind != KindList { // A list may have shed chunks.
-			o.state |= stateSmall
+		o.state &^= sizeClassBits
+		if o.kind != KindList { // A list may have shed chunks, so its memory does not tell its size.
+			o.state |= sizeClassOf(o.counted)
 		}
 		o.makeCold(nextExpiry)
 		k.cold++

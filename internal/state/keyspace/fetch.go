@@ -1,6 +1,8 @@
 package keyspace
 
 import (
+	"slices"
+
 	"github.com/millrace/millrace/internal/state/checkpoint"
 )
 
@@ -46,14 +48,20 @@ func (db *DB) Foresee(key []byte) *Fetch {
 	return db.keyspace.fetchOf(o)
 }
 
-// SmallValueBytes is the most memory that a Small value takes.
-const SmallValueBytes = 16 << 10
+// sizeBounds has the most memory that a value of each size class takes. The first class has no bound.
+var sizeBounds = [...]int{0, 16 << 10, 64 << 10, 256 << 10}
 
-// Small reports whether the value was so when it left memory. Of one that is cold since the start, that is unknown.
-func (f *Fetch) Small() bool { return f.stub.state()&stateSmall != 0 }
+// sizeClassOf returns the bits of the state of a value that took so much memory.
+func sizeClassOf(bytes int64) objectState {
+	class := slices.IndexFunc(sizeBounds[:], func(bound int) bool { return bytes <= int64(bound) })
+	return objectState(max(class, 0)) << sizeClassShift
+}
 
-// MayBeLarge is false of a Small value, and of one that is one record, which is some tens of KiB at most.
-func (f *Fetch) MayBeLarge() bool { return !f.Small() && f.stub.state()&stateHasParts != 0 }
+// MaxBytes bounds the value's memory. It is 0 for a large value, a list, or one that has been cold since the start.
+func (f *Fetch) MaxBytes() int { return sizeBounds[f.stub.state()>>sizeClassShift] }
+
+// HasParts is false of a value that is one record, which is some tens of KiB at most.
+func (f *Fetch) HasParts() bool { return f.stub.state()&stateHasParts != 0 }
 
 // Cancel is for a Fetch that will not be run.
 func (f *Fetch) Cancel() { delete(f.keyspace.fetches, f.stub.number()) }

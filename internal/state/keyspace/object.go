@@ -33,7 +33,10 @@ const (
 	stateCold                             // its value is only in the store
 	stateUsed                             // since the hand of eviction last passed it
 	stateBorrowed                         // it is a copy for reading, which no database lists
-	stateSmall                            // if it is cold, it is known to have taken at most SmallValueBytes
+
+	// Two more bits hold the size class of a cold value, an index of sizeBounds.
+	sizeClassShift             = iota
+	sizeClassBits  objectState = 3 << sizeClassShift
 )
 
 // editorOf returns o's value, or the zero E if it is of another kind. Editors must

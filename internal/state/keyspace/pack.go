@@ -131,7 +131,7 @@ func (o *Object) unpack() {
 func (db *DB) evictPacked(i int) {
 	k := db.keyspace
 	name, s := db.keys.At(i)
-	cold := s.stub | stub(stateCold|stateSmall)
+	cold := s.stub&^stub(sizeClassBits) | stub(stateCold|sizeClassOf(maxPackedBytes))
 	k.memory -= stubBytes(name, s.stub) - stubBytes(name, cold)
 	k.cold++
 	k.Stats.ValuesEvicted++
