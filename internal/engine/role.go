@@ -80,6 +80,9 @@ func (e *Engine) SetStatus(next replica.Status) {
 	if newTerm && previous.Role == replica.Leader || previous.Role == replica.Replica && next.Role == replica.Follower {
 		e.releaseSessions()
 	}
+	if next.Role == replica.Follower && next.Leader != "" && !e.Sharded() {
+		e.Unpause() // CLIENT UNPAUSE goes to the leader from now on, so nobody could end a pause here.
+	}
 	e.roleChanged(newTerm && next.Role == replica.Leader)
 	if newTerm && next.Role == replica.Leader { // Clients that stayed blocked through an election may have missed what came.
 		for name := range e.waits.queues.byName {

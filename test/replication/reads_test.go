@@ -183,6 +183,22 @@ func TestTheLeaderSeesTheReadsThatItMust(t *testing.T) {
 	})
 }
 
+func TestAPauseEndsWithItsLeadership(t *testing.T) {
+	simulate(t, func(t *testing.T, w *sim.World) {
+		group := w.StartCluster(3)
+		old := w.Leader(group...)
+		old.Must("CLIENT", "PAUSE", "600000")
+		w.Isolate(old, true)
+		leader := w.Leader(others(group, old)...)
+		w.Heal()
+		leader.Must("SET", "k", "new")
+		w.AwaitSameData(group...)
+		r := readers{T: t, world: w, leader: leader, follower: old}
+		r.connect()
+		r.wantRun(old, "GET k", "new")
+	})
+}
+
 func TestAFollowersReadResetsTheIdleTime(t *testing.T) {
 	t.Parallel()
 	withReaders(t, 3, func(r readers) {
