@@ -27,6 +27,9 @@ const (
 	maxDestructions     = 32
 	maxDestructionBytes = 1 << 10
 	stampLengthBytes    = 2
+
+	// maxStampLeadMs is how far ahead of the clock a burst of destructions may take the stamps.
+	maxStampLeadMs = 100
 )
 
 var errNoStamp = errors.New("it does not end with its time")
@@ -50,8 +53,11 @@ func (k *Keyspace) AppendStamp(effects []byte, now int64) []byte {
 		return effects
 	}
 	s := &k.journal.stamp
-	if len(s.Destructions) > 0 && (now == s.Time || now == s.Time-1) {
-		now = s.Time + 1 // There has to be a moment that has the earlier entries, and not this one.
+	if lead := s.Time - now; 0 <= lead && lead <= maxStampLeadMs { // A greater lead means that the clock was set back.
+		now = s.Time
+		if len(s.Destructions) > 0 && lead < maxStampLeadMs {
+			now++ // There has to be a moment that has the earlier entries, and not this one.
+		}
 	}
 	var room [32]byte
 	body := codec.Writer{Buf: room[:0]}
