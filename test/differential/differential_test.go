@@ -41,7 +41,7 @@ func TestAgainstRedis(t *testing.T) {
 		{"tiny", []string{"--block-size", "128", "--cache-size", "512", "--value-cache-size", "1", "--checkpoint-size", "1024"}},
 	}
 	if testing.Short() {
-		*seeds, *steps = 1, *steps/2
+		*seeds = 1 // With fewer steps, a restart would end the only interval of packing.
 	}
 	for stream, setting := range settings {
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
