@@ -80,8 +80,10 @@ func delaySyncs(listener int, delay time.Duration, exited <-chan struct{}) {
 		due time.Time
 	}
 	var waiting []stopped
-	// A disk does not wait for a processor. Without root's rights, the delay is only less exact.
-	_ = unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 1}, 0)
+	// A disk does not wait for a processor. Without root's rights, the delay is only less exact. Real-time priority
+	// would not do: Go's runtime spins while it waits for another thread, which this one would keep from running.
+	_ = unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_NORMAL, Nice: -20, Runtime: uint64(100 * time.Microsecond)}, 0)
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
 	for {
 		for ; len(waiting) > 0 && !time.Now().Before(waiting[0].due); waiting = waiting[1:] {
 			control(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response{id: waiting[0].id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}))
