@@ -113,6 +113,7 @@ func (c *Cache) drop(s *Stream, key checkpoint.BlockKey, end Position) {
 		return
 	}
 	delete(c.changes.rewrites, key)
+	c.setOutline(key, nil)
 	if r := c.blocks[key]; r != nil {
 		neverSaved := r.unsavedBytes > 0 && r.unsavedFrom == key.Start
 		if n := len(c.changes.unsaved); n > 0 && c.changes.unsaved[n-1] == r {

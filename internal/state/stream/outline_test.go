@@ -61,3 +61,21 @@ func TestOutlinesTakeHalfTheCacheAtMostAndLeaveWhenIdle(t *testing.T) {
 		t.Errorf("idle outlines take %d bytes", used)
 	}
 }
+
+func TestOutlinesLeaveWithTheirTrimmedBlocks(t *testing.T) {
+	const entries = 1000
+	w := newWorld(t, 1, 64<<10, 16<<10)
+	s := w.subjects[0]
+	for i := range entries {
+		w.add(s, "body", fmt.Sprint(i, strings.Repeat("x", 200)))
+	}
+	w.restart()
+	for key := range s.BlockKeys() {
+		w.outline(key)
+	}
+	before := w.cache.outlines.bytes
+	s.Trim(entries)
+	if after := w.cache.outlines.bytes; before == 0 || after != 0 {
+		t.Errorf("outlines took %d bytes before the trim, and %d after it", before, after)
+	}
+}
