@@ -144,7 +144,7 @@ func (c *Client) run(input []byte) (used int, err error) {
 		}
 		used += length
 		if used < len(input) && c.session.WaitsForStore() {
-			c.session.PrefetchPipeline(c.nextRequests(input[used:], limits))
+			c.prefetch(input[used:], limits)
 		}
 	}
 	c.unparsed = used < len(input)

@@ -24,13 +24,7 @@ func (c *Client) lookAheadIfDue(requests int, rest []byte, limits resp.Limits) {
 func (c *Client) lookAhead(input []byte, limits resp.Limits) {
 	var buffer [keyspace.MaxLookahead][]byte
 	keys := buffer[:0]
-	for range keyspace.MaxLookahead {
-		args, length, err := c.scout.Parse(input, limits)
-		if err != nil || length == 0 {
-			c.scout.Reset()
-			break
-		}
-		input = input[length:]
+	for args := range c.nextRequests(input, limits, keyspace.MaxLookahead) {
 		if len(args) < 2 {
 			continue
 		}
@@ -42,14 +36,19 @@ func (c *Client) lookAhead(input []byte, limits resp.Limits) {
 	c.session.Keys().LookAhead(keys)
 }
 
-// maxNextRequests bounds the parsing that each wait for the store repeats.
-const maxNextRequests = 64
+// maxPrefetchRequests bounds the parsing that each wait for the store repeats.
+const maxPrefetchRequests = 64
 
-// nextRequests yields the first whole requests in input, each of which is valid until the next.
-func (c *Client) nextRequests(input []byte, limits resp.Limits) iter.Seq[[][]byte] {
+// prefetch has the cold values of a pipeline read while the request before them waits for the store.
+func (c *Client) prefetch(input []byte, limits resp.Limits) {
+	c.session.PrefetchPipeline(c.nextRequests(input[:min(len(input), maxTurnInput)], limits, maxPrefetchRequests))
+}
+
+// nextRequests yields up to n whole requests from the start of input. Each list of arguments is valid until the next.
+func (c *Client) nextRequests(input []byte, limits resp.Limits, n int) iter.Seq[[][]byte] {
 	return func(yield func([][]byte) bool) {
-		rest := input[:min(len(input), maxTurnInput)]
-		for range maxNextRequests {
+		rest := input
+		for range n {
 			args, length, err := c.scout.Parse(rest, limits)
 			if err != nil || length == 0 {
 				c.scout.Reset()
